@@ -1,0 +1,46 @@
+"""Pluggable equality for nested ML and RL data: are two values the same, and if not, where?"""
+
+from eqreg._api import (
+    OptionKeywords,
+    assert_close,
+    assert_equal,
+    diff,
+    equal,
+    fingerprint,
+    flatten_with_path,
+    union,
+)
+from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._model.comparator import Comparator, Node, compare_as
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._model.options import Options
+from eqreg._model.path import Path
+from eqreg._registry.plugins import hookimpl
+from eqreg._registry.registry import Registry, default_registry, register
+from eqreg._report.diff import Diff, MismatchError
+
+__all__ = [
+    "ArrayComparator",
+    "Comparator",
+    "ComparisonError",
+    "Diff",
+    "Difference",
+    "MismatchError",
+    "Node",
+    "OptionKeywords",
+    "Options",
+    "Path",
+    "Registry",
+    "assert_close",
+    "assert_equal",
+    "compare_as",
+    "default_registry",
+    "diff",
+    "equal",
+    "fingerprint",
+    "flatten_with_path",
+    "hookimpl",
+    "register",
+    "union",
+]

@@ -1,0 +1,1 @@
+"""Comparators for the standard library, for unregistered objects and for arrays."""

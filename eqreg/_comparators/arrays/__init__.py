@@ -1,0 +1,1 @@
+"""Array arithmetic for every library. Only `comparator` may be imported before NumPy is needed."""

@@ -1,0 +1,178 @@
+"""Applies the tolerance rule to flat blocks, in NumPy or on a device.
+
+Floating-point arithmetic only screens here. It settles the elements that are clearly inside or
+outside the tolerance, and leaves those that rounding could tip to `Tolerance.matches`.
+`xp` is NumPy or a module like torch, so only operations that both spell alike are used.
+"""
+
+# ruff: noqa: PLR0124  (x != x finds NaN and NaT in every library)
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from eqreg._comparators.arrays.comparator import dtype_name
+from eqreg._comparators.tolerance import Tolerance
+
+_NUMERIC = frozenset("biufc")
+_SINGLE_SLACK = 2.0**-20  # Several times the rounding error of the screen in float32,
+_DOUBLE_SLACK = 2.0**-49  # and in float64.
+_EXACT_INTEGERS = 2.0**53  # Below it, float64 holds every integer.
+_UNWRAPPED = 2.0**62  # Below it, a difference that wrapped around in int64 is the true one.
+
+
+def kind(block: Any) -> str:
+    """Give NumPy's one-letter kind of a block's dtype."""
+    return getattr(block.dtype, "kind", None) or dtype_name(block.dtype)[0]
+
+
+def is_numeric(block: Any) -> bool:
+    """Tell whether the tolerance rule applies to a block."""
+    return kind(block) in _NUMERIC
+
+
+def mismatches(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
+    """Mark the elements that differ, or return None if none does."""
+    if not (is_numeric(a) and is_numeric(b)):
+        bad = _unlike_labels(a, b, tolerance.equal_nan)
+    elif a.dtype == b.dtype and tolerance.exact and kind(a) != "c":
+        bad = a != b
+        if kind(a) == "f" and tolerance.equal_nan and bad.any():
+            bad &= (a == a) | (b == b)
+    elif a.dtype == b.dtype and kind(a) == "f":
+        inside = _clearly_inside(a, b, tolerance, xp)
+        if inside.all():
+            return None
+        bad = ~inside & (a != b)
+        rest = xp.where(bad)[0]
+        bad[rest] = _decide(a[rest], b[rest], tolerance, xp)
+    else:
+        bad = _decide(a, b, tolerance, xp)
+    return bad if bad.any() else None
+
+
+def gaps(a: Any, b: Any, xp: Any) -> Any:
+    """Estimate ``|a - b|`` well enough to rank the gaps. NaN has none, and gets -1."""
+    if {kind(a), kind(b)} <= set("biu"):
+        rough, wrapped = _integer_gaps(a, b, xp)
+        return xp.where(rough < _UNWRAPPED, xp.asarray(wrapped, dtype=xp.float64), rough)
+    if a.dtype != b.dtype:
+        a, b = _widest(a, b, xp)
+    gap = abs(a - b)
+    gap[gap != gap] = -1
+    return gap
+
+
+def _clearly_inside(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
+    """Screen floats cheaply, in their own precision and against a slightly smaller tolerance."""
+    rtol = min(tolerance.rtol, 1) if tolerance.rtol > _SINGLE_SLACK**5 else 0
+    gap = a - b
+    xp.abs(gap, out=gap)
+    allowed = abs(a)
+    allowed *= rtol * (1 - _SINGLE_SLACK)
+    if tolerance.atol:
+        allowed += min(tolerance.atol, 1e30) * (1 - _SINGLE_SLACK)
+    return gap < allowed  # Strictly, or an infinite gap would fit an infinite allowance.
+
+
+def _decide(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
+    screen = _screen_integers if {kind(a), kind(b)} <= set("biu") else _screen_floats
+    inside, outside = screen(a, b, tolerance, xp)
+    unsure = xp.where(~(inside | outside))[0]
+    if len(unsure):
+        pairs = list(zip(pick(a, unsure, xp), pick(b, unsure, xp), strict=True))
+        differs = {pair: not tolerance.matches(*pair) for pair in set(pairs)}
+        outside[unsure] = xp.asarray([differs[pair] for pair in pairs], device=outside.device)
+    return outside
+
+
+def pick(block: Any, positions: Any, xp: Any) -> list[Any]:
+    """Return a few numbers of a block as Python values, without loss."""
+    if block.dtype == xp.uint64:  # Not every library can index it.
+        signed = xp.asarray(block, dtype=xp.int64)[positions]
+        return [number % 2**64 for number in signed.tolist()]
+    return list(block[positions].tolist())
+
+
+def _integer_gaps(a: Any, b: Any, xp: Any) -> tuple[Any, Any]:
+    """Give the gap twice: rounded through float64, and exact but modulo 2**64."""
+    rough, wrapped = (
+        abs(xp.asarray(a, dtype=dtype) - xp.asarray(b, dtype=dtype))
+        for dtype in (xp.float64, xp.int64)
+    )
+    return rough, wrapped
+
+
+def _screen_integers(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, Any]:
+    rough, wrapped = _integer_gaps(a, b, xp)
+    inside = (rough < _UNWRAPPED) & (wrapped <= min(math.floor(tolerance.atol), 2**63 - 1))
+    if tolerance.atol < _UNWRAPPED / 2:
+        return inside, ~inside
+    return inside, ~inside & (rough < _UNWRAPPED)
+
+
+def _screen_floats(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, Any]:
+    x, y = _widest(a, b, xp)
+    if kind(x) == "c":
+        clash, p, q = _finite_parts(x.real, y.real, tolerance.equal_nan, xp)
+        imaginary_clash, r, s = _finite_parts(x.imag, y.imag, tolerance.equal_nan, xp)
+        clash |= imaginary_clash
+        gap, size = xp.hypot(p - q, r - s), xp.maximum(xp.hypot(p, r), xp.hypot(q, s))
+        certain = gap == 0
+    else:
+        clash, p, q = _finite_parts(x, y, tolerance.equal_nan, xp)
+        step = p - q
+        gap, size = abs(step), xp.maximum(abs(p), abs(q))
+        certain = (p - step == q) & (q + step == p)  # The subtraction did not round.
+
+    atol = float(min(tolerance.atol, sys.float_info.max))
+    if tolerance.exact:
+        inside, outside = gap == 0, gap != 0
+    elif not tolerance.rtol and atol == tolerance.atol and kind(x) != "c":
+        inside, outside = (gap < atol) | (certain & (gap == atol)), gap > atol
+    else:
+        allowed = atol + float(tolerance.rtol) * size
+        margin = allowed * _DOUBLE_SLACK + sys.float_info.min * (1 + float(tolerance.rtol))
+        inside, outside = (gap == 0) | (gap < allowed - margin), gap > allowed + margin
+
+    for block, converted in ((a, x), (b, y)):
+        if kind(block) in "iu":
+            held = abs(converted) < _EXACT_INTEGERS
+            inside, outside = inside & held, outside & held
+    return inside & ~clash, outside | clash
+
+
+def _widest(a: Any, b: Any, xp: Any) -> tuple[Any, Any]:
+    dtype = xp.complex128 if "c" in (kind(a), kind(b)) else xp.float64
+    if xp is np:
+        dtype = np.result_type(dtype, a.dtype, b.dtype)  # Long doubles stay long.
+    return xp.asarray(a, dtype=dtype), xp.asarray(b, dtype=dtype)
+
+
+def _finite_parts(p: Any, q: Any, equal_nan: bool, xp: Any) -> tuple[Any, Any, Any]:
+    """Settle infinities and NaNs: mark those with no twin, and set all of them to zero."""
+    finite = xp.isfinite(p) & xp.isfinite(q)
+    if finite.all():
+        return ~finite, p, q
+    twins = (p == q) | ((p != p) & (q != q)) if equal_nan else p == q
+    return ~(finite | twins), xp.where(finite, p, 0), xp.where(finite, q, 0)
+
+
+def _unlike_labels(a: Any, b: Any, equal_nan: bool) -> Any:
+    """Compare text, raw bytes and times, which are exact and never meet another kind."""
+    if kind(a) != kind(b) or (kind(a) == "V" and a.dtype != b.dtype):
+        return np.ones(len(a), dtype=bool)
+    if kind(a) not in "Mm":
+        return a != b
+    both_missing = np.isnat(a) & np.isnat(b) & equal_nan
+    try:
+        unit = np.result_type(a.dtype, b.dtype)
+    except TypeError:  # A month is no number of days.
+        return ~both_missing
+    x, y = a.astype(unit), b.astype(unit)
+    # Converting to a finer unit overflows silently, and converting back shows it.
+    return ~(both_missing | ((x == y) & (x.astype(a.dtype) == a) & (y.astype(b.dtype) == b)))

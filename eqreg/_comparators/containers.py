@@ -1,0 +1,62 @@
+"""Containers of the standard library."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import ItemsView, ValuesView
+from typing import Any
+
+from eqreg._comparators.builtin import Builtin
+from eqreg._model.comparator import Comparator, Node
+from eqreg._model.options import Options
+
+
+class Items(Comparator):
+    """A mapping, sequence or set that is nothing but its items."""
+
+    def unpack(self, value: Any, options: Options, /) -> Node:
+        return Node(value)
+
+
+class Ranges(Builtin):
+    """Ranges, which are sequences, but may be far too long to walk."""
+
+    def equal(self, a: range, b: range, options: Options, /) -> bool | None:
+        return a == b or (None if options.atol else False)
+
+    def unpack(self, value: range, options: Options, /) -> Node:
+        return Node(value)
+
+    def unpack_pair(self, a: range, b: range, options: Options, /) -> tuple[object, object]:
+        return (Node(a), Node(b)) if options.atol else (a, b)
+
+    def canonical(self, value: range, /) -> Node:
+        return Node([*value[:2], *value[-1:]])
+
+
+class Views(Builtin):
+    """Views of a dict, which dm-tree keeps whole. Only ``values()`` has an order."""
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        return self.canonical(a), self.canonical(b)
+
+    def canonical(self, value: Any, /) -> Node:
+        if isinstance(value, ValuesView):
+            return Node(list(value))
+        return Node(dict(value) if isinstance(value, ItemsView) else dict.fromkeys(value))
+
+
+def unpack_memoryview(view: memoryview) -> Node:
+    """Give the items of a memoryview; Python indexes only a one-dimensional one."""
+    items = view if view.ndim == 1 else view.tolist() if view.ndim else [view.tolist()]
+    return Node(items, meta={"shape": view.shape, "dtype": view.format})
+
+
+def unpack_array(items: array[Any]) -> Node:
+    """Give the items of an ``array.array``, whose type code is its dtype."""
+    return Node(items, meta={"dtype": items.typecode})
+
+
+MAPPINGS = Items()
+SEQUENCES = Items()
+SETS = Items()

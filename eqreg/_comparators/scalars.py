@@ -1,0 +1,115 @@
+"""Leaves that are always exact: text, bytes, times, paths, enums and None."""
+
+from __future__ import annotations
+
+import datetime as dt
+import enum
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+from eqreg._comparators.builtin import Builtin
+from eqreg._model.difference import Difference, unequal
+from eqreg._model.options import Options
+from eqreg._model.text import safe_repr
+
+_EPOCH = dt.datetime(1970, 1, 1)  # noqa: DTZ001
+_CONTEXT = 20
+_SHORT = 40
+_STRIDE = 4096
+
+
+class Spelled(Builtin):
+    """Values that are equal when `spell` writes them the same way."""
+
+    def __init__(self, spell: Callable[[Any], str]) -> None:
+        self._spell = spell
+
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+        return self._spell(a) == self._spell(b)
+
+    def canonical(self, value: Any, /) -> bytes:
+        return self._spell(value).encode(errors="surrogatepass")
+
+
+class Text(Spelled):
+    """Strings, whatever a subclass's ``__eq__`` says."""
+
+    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
+        return _explain_parting(a, b)
+
+
+class Bytes(Builtin):
+    """bytes and bytearray."""
+
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+        return bytes(a) == bytes(b)
+
+    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
+        return _explain_parting(bytes(a), bytes(b))
+
+    def canonical(self, value: Any, /) -> bytes:
+        return bytes(value)
+
+
+class Enums(Spelled):
+    """Members match only themselves. Their values are labels, so no tolerance applies."""
+
+    covers_subclasses = True
+
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+        return type(a) is type(b) and self._spell(a) == self._spell(b)
+
+
+def _explain_parting(a: Any, b: Any) -> Difference:
+    """Show two long strings around the place where they part."""
+    if max(len(a), len(b)) <= _SHORT:
+        shown = unequal(a, b)
+        return Difference(message=shown.message, details={**shown.details, "index": _parting(a, b)})
+    index = _parting(a, b)
+    start, stop = max(0, index - _CONTEXT), index + _CONTEXT
+    left, right = (
+        "..." * (start > 0) + safe_repr(side[start:stop]) + "..." * (stop < len(side))
+        for side in (a, b)
+    )
+    message = f"part at index {index:,} (lengths {len(a):,} and {len(b):,})\n{left}\n{right}"
+    return Difference(message=message, details={"left": left, "right": right, "index": index})
+
+
+def _parting(a: Any, b: Any) -> int:
+    end = min(len(a), len(b))
+    start = 0
+    while start < end and a[start : start + _STRIDE] == b[start : start + _STRIDE]:
+        start += _STRIDE
+    return next((index for index in range(start, end) if a[index] != b[index]), end)
+
+
+def _spell_time(value: dt.date | dt.time | dt.timedelta) -> str:
+    """Spell an aware time by its instant: ``==`` confuses the two halves of a repeated hour."""
+    if isinstance(value, dt.timedelta):
+        return f"span {value}"
+    if isinstance(value, dt.datetime):
+        kind, since = "datetime", value.replace(tzinfo=None) - _EPOCH
+    elif isinstance(value, dt.time):
+        kind, since = "time", dt.datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
+    else:
+        return f"date {value.isoformat()}"
+    offset = value.utcoffset()
+    return f"naive {kind} {since}" if offset is None else f"aware {kind} {since - offset}"
+
+
+def _spell_path(path: pathlib.PurePath) -> str:
+    return f"{'windows' if isinstance(path, pathlib.PureWindowsPath) else 'posix'} {path}"
+
+
+def _spell_member(member: enum.Enum) -> str:
+    return repr(member._value_) if isinstance(member, enum.Flag) else member._name_
+
+
+TEXT = Text(str.__str__)
+BYTES = Bytes()
+ENUMS = Enums(_spell_member)
+TIMES = Spelled(_spell_time)
+PATHS = Spelled(_spell_path)
+UUIDS = Spelled(str)
+SINGLETONS = Spelled(repr)

@@ -1,0 +1,1 @@
+"""The walks over nests: comparing, flattening and fingerprinting."""

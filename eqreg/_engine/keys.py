@@ -1,0 +1,77 @@
+"""Pairs the keys of two mappings, or the members of two sets."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from eqreg._engine.fingerprint import digest
+from eqreg._model.errors import ComparisonError
+from eqreg._model.options import Options
+from eqreg._registry.rules import Rules
+
+ABSENT: Any = object()
+"""Takes the place of a key or a value that one side lacks."""
+
+
+class Pairing(NamedTuple):
+    """Each left key with its twin or `ABSENT`, and the right keys that have no twin."""
+
+    twins: list[tuple[Any, Any]]
+    right_only: list[Any]
+
+
+def pair_keys(
+    left: Iterable[Any], right: Collection[Any], rules: Rules, options: Options
+) -> Pairing:
+    """Pair keys that are equal by eqreg's rules: a plain lookup would take 1 for True."""
+    free = {key: key for key in right}
+    if len(free) != len(right):
+        raise ComparisonError("its keys repeat. Register a comparator that gives each key once")
+    twins = []
+    for key in left:
+        twin = free.get(key, ABSENT)
+        if twin is not ABSENT and _same(key, twin, rules, options):
+            twins.append((key, free.pop(key)))
+        else:
+            twins.append((key, ABSENT))
+    if free:
+        _pair_by_content(twins, free, rules, options)
+    return Pairing(twins, list(free))
+
+
+def _same(key: object, twin: object, rules: Rules, options: Options) -> bool:
+    """Confirm what ``==`` found."""
+    if (
+        key is twin
+        or not options.check_types
+        or (type(key) is type(twin) and type(key) in rules.atoms)
+    ):
+        return True
+    return options._engine.first_difference(key, twin) is None
+
+
+def _pair_by_content(
+    twins: list[tuple[Any, Any]], free: dict[Any, Any], rules: Rules, options: Options
+) -> None:
+    """Pair the keys that a lookup cannot find: NaN, and objects that hash by identity."""
+    exact = Options(options._engine)
+
+    def content(key: object) -> bytes | None:
+        if type(key) not in (str, int):
+            with suppress(ComparisonError):
+                return digest(key, rules, exact)
+        return None
+
+    candidates = defaultdict(list)
+    for key in reversed(free):
+        candidates[content(key)].append(key)
+    candidates.pop(None, None)
+    if not candidates:
+        return
+    for number, (key, twin) in enumerate(twins):
+        alike = candidates.get(content(key)) if twin is ABSENT else None
+        if alike and options._engine.first_difference(key, alike[-1]) is None:
+            twins[number] = key, free.pop(alike.pop())

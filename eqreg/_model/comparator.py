@@ -1,0 +1,85 @@
+"""The extension protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any, ClassVar
+
+from eqreg._model.difference import Difference, unequal
+from eqreg._model.options import Options
+
+
+class Node:
+    """The parts of a container, as `Comparator.unpack` returns them.
+
+    Args:
+        children: A sequence or a mapping of values to walk, or a set of exact members.
+        meta: Compared first, and exactly. In a mapping, the keys ``dtype``, ``device`` and
+            ``layout`` obey `check_dtype`, `check_device` and `check_types`.
+        attrs: The keys are attribute names, so their order is never data.
+        rows: The children are the rows of an array, so a `where` mask is split among them.
+    """
+
+    __module__ = "eqreg"
+    __slots__ = ("attrs", "children", "meta", "rows")
+
+    def __init__(
+        self,
+        children: Sequence[Any] | Mapping[Any, Any] | Set[Any],
+        /,
+        *,
+        meta: object = None,
+        attrs: bool = False,
+        rows: bool = False,
+    ) -> None:
+        if not isinstance(children, (dict, list, tuple, Mapping, Sequence, Set)):
+            raise TypeError(
+                f"children must be a sequence or a mapping, not {type(children).__name__}"
+            )
+        self.children = children
+        self.meta = meta
+        self.attrs = attrs
+        self.rows = rows
+
+
+class Comparator:
+    """Teaches eqreg a type. It keeps no state, and overrides any subset of the methods.
+
+    The one law: where `equal` gives a verdict, walking what `unpack` returns gives the same.
+    """
+
+    __module__ = "eqreg"
+
+    covers_subclasses: ClassVar[bool] = False
+    """Set it if `unpack` reads all of a subclass's attributes, so the engine need not."""
+
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+        """Give a verdict on two whole values, or None to have them unpacked."""
+        return None
+
+    def unpack(self, value: Any, options: Options, /) -> object:
+        """Return the value itself if it is a leaf, a `Node`, or a simpler value to stand in."""
+        return value
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        """Unpack both sides. Override it where seeing both allows a cheaper or clearer form."""
+        return self.unpack(a, options), self.unpack(b, options)
+
+    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
+        """Describe two leaves that `equal` found to differ."""
+        return unequal(a, b)
+
+
+class _Converter(Comparator):
+    def __init__(self, convert: Callable[[Any], object]) -> None:
+        self._convert = convert
+
+    def unpack(self, value: Any, options: Options, /) -> object:
+        return self._convert(value)
+
+
+def compare_as(convert: Callable[[Any], object], /) -> Comparator:
+    """Make a comparator that compares ``convert(value)`` in place of the value."""
+    if not callable(convert):
+        raise TypeError(f"compare_as takes a function, not {type(convert).__name__}")
+    return _Converter(convert)

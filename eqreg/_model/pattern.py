@@ -1,0 +1,120 @@
+"""Path patterns: their syntax, and what each step matches."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from eqreg._model.path import ROOT, Path
+from eqreg._model.text import safe_repr
+
+Step = Callable[[object], bool]
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_BARE = re.compile(r"[^.\[\]]+")
+_BRACKET_TOKEN = re.compile(rf"{_QUOTED}|[\[\]]")
+_SLICE = re.compile(r"-?\d*:[-\d:]*")
+
+
+def any_key(key: object) -> bool:
+    """The step ``*``."""
+    return True
+
+
+def any_depth(key: object) -> bool:
+    """The step ``**``, which a matcher may take any number of times."""
+    return True
+
+
+class Pattern(NamedTuple):
+    """A parsed pattern. `precision` ranks patterns that match the same value."""
+
+    text: str
+    steps: tuple[Step, ...]
+    precision: int
+
+
+def parse_pattern(source: object) -> Pattern:
+    """Parse the text of a pattern, or take a tuple as exact keys."""
+    if isinstance(source, str):
+        return _parse_text(source)
+    if isinstance(source, tuple):
+        return Pattern(str(Path(source)), tuple(map(_exact, source)), 2 * len(source))
+    raise TypeError(f"a pattern is a str or a Path, not {safe_repr(source)}")
+
+
+@lru_cache(maxsize=1024)
+def _parse_text(text: str) -> Pattern:
+    try:
+        parsed = [] if text in ("", ROOT) else _split(text)
+    except (ValueError, SyntaxError) as error:
+        raise ValueError(
+            f"cannot read the pattern {text!r}: {error.args[0]}. "
+            "Patterns look like obs.image, steps[*].info or model['encoder.*.bias']"
+        ) from None
+    # A match covers its subtree already; matching again at each level would beat deeper patterns.
+    while parsed and parsed[-1][0] is any_depth:
+        parsed.pop()
+    return Pattern(text, tuple(step for step, _ in parsed), sum(rank for _, rank in parsed))
+
+
+def _split(text: str) -> list[tuple[Step, int]]:
+    steps = []
+    at = 0
+    while at < len(text):
+        if text[at] == "[":
+            end = _closing_bracket(text, at)
+            steps.append(_bracketed(text[at + 1 : end].strip()))
+            at = end + 1
+            continue
+        if steps and text[at] != ".":
+            raise ValueError(f"expected '.' or '[' at position {at}")
+        name = _BARE.match(text, at + 1 if steps else at)
+        if not name:
+            raise ValueError(f"expected a key at position {at}")
+        steps.append(_bare(name[0]))
+        at = name.end()
+    return steps
+
+
+def _closing_bracket(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET_TOKEN.finditer(text, start):
+        depth += {"[": 1, "]": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.start()
+    raise ValueError(f"the '[' at position {start} is never closed")
+
+
+def _bare(name: str) -> tuple[Step, int]:
+    if name in ("*", "**"):
+        return (any_key if name == "*" else any_depth), 0
+    return _glob(name.split("*"))
+
+
+def _bracketed(source: str) -> tuple[Step, int]:
+    if source in ("*", "**"):
+        return _bare(source)
+    if not source or _SLICE.fullmatch(source):
+        raise ValueError(f"[{source}] is not one key")
+    if re.fullmatch(_QUOTED, source):
+        quote = source[0]
+        return _glob([ast.literal_eval(quote + part + quote) for part in source[1:-1].split("*")])
+    try:
+        spellings = {source, repr(ast.literal_eval(source))}
+    except (ValueError, TypeError, SyntaxError):
+        spellings = {source}  # A key with no literal, such as an enum member, goes by its repr.
+    return (lambda key: safe_repr(key) in spellings), 2
+
+
+def _glob(parts: list[str]) -> tuple[Step, int]:
+    matches = re.compile(".*".join(map(re.escape, parts)), re.DOTALL).fullmatch
+    precision = 2 if len(parts) == 1 else 1
+    return (lambda key: isinstance(key, str) and matches(key) is not None), precision
+
+
+def _exact(wanted: object) -> Step:
+    return lambda key: key is wanted or (type(key) is type(wanted) and bool(key == wanted))

@@ -1,0 +1,103 @@
+"""Short, single-line, printable renderings of users' values."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterable
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+
+_WIDTH = 60
+_ITEMS = 4
+_DEPTH = 2
+_BRACKETS = {list: "[]", tuple: "()", deque: "[]", set: "{}", frozenset: "{}", dict: "{}"}
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks, escape codes and other characters that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def shorten(text: str, width: int = _WIDTH) -> str:
+    """Cut the middle out of text that is longer than `width`."""
+    if len(text) <= width:
+        return text
+    tail = width // 3
+    return f"{text[: width - tail - 3]}...{text[-tail:]}"
+
+
+def safe_repr(value: object) -> str:
+    """Return a printable `repr`, even if the value's own raises."""
+    try:
+        return printable(repr(value))
+    except Exception:
+        return f"<{type(value).__name__} with no repr>"
+
+
+def class_name(cls: type) -> str:
+    """Name a class without its private modules, which move between releases."""
+    package, *modules = str(cls.__module__).split(".")
+    if package in ("builtins", "__main__", "__mp_main__"):
+        return cls.__qualname__
+    public = [module for module in modules if not module.startswith("_")]
+    return ".".join([package, *public, cls.__qualname__])
+
+
+def listing(shown: Iterable[object], total: int) -> str:
+    """Join a few items and count the others: ``17, 18, 40 and 5 more``."""
+    items = [str(item) for item in shown]
+    rest = total - len(items)
+    return ", ".join(items) + (f" and {rest:,} more" if rest else "")
+
+
+def plural(count: int, noun: str) -> str:
+    """Count a noun: ``1 place``, ``2 places``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def preview(value: object) -> str:
+    """Show the start of a value, at a cost that does not depend on its size."""
+    try:
+        return shorten(_sketch(value, _DEPTH))
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _sketch(value: Any, depth: int) -> str:
+    if isinstance(value, (str, bytes, bytearray)):
+        return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
+    # The repr of a container or a record is exponential on shared subgraphs.
+    for base, brackets in _BRACKETS.items():
+        if isinstance(value, base):
+            return _sketch_items(value, brackets, depth)
+    if dataclasses.is_dataclass(type(value)) or _is_bag_of_fields(value):
+        return f"{type(value).__name__}(...)"
+    if hasattr(value, "dtype") and getattr(value, "ndim", None):
+        return f"{type(value).__name__}({value.dtype}, shape {tuple(value.shape)})"
+    return safe_repr(value)
+
+
+def _ends(text: Any) -> Any:
+    return text[:_WIDTH] + text[-_WIDTH:]
+
+
+def _is_bag_of_fields(value: object) -> bool:
+    markers = ("__attrs_attrs__", "__pydantic_fields__")
+    return isinstance(value, SimpleNamespace) or any(hasattr(type(value), m) for m in markers)
+
+
+def _sketch_items(value: Any, brackets: str, depth: int) -> str:
+    count = _ITEMS if depth else 0
+    if isinstance(value, dict):
+        pairs = islice(value.items(), count)
+        items = [f"{_sketch(key, depth - 1)}: {_sketch(item, depth - 1)}" for key, item in pairs]
+    else:
+        items = [_sketch(item, depth - 1) for item in islice(value, count)]
+    if len(value) > count:
+        items.append("...")
+    comma = "," if isinstance(value, tuple) and len(value) == 1 and depth else ""
+    return f"{brackets[0]}{', '.join(items)}{comma}{brackets[1]}"

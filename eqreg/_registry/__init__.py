@@ -1,0 +1,1 @@
+"""Decides which comparator reads which class."""

@@ -1,0 +1,97 @@
+"""What the core registers."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+import weakref
+from collections import OrderedDict, UserString, defaultdict, deque
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from operator import attrgetter
+from pathlib import PurePath
+
+from eqreg._comparators import containers, objects, records, scalars
+from eqreg._comparators.arrays.plain import NumericArrays, NumericScalars, has_array_namespace
+from eqreg._comparators.numbers import NUMBERS
+from eqreg._comparators.refusal import Refusal, needs_plugin
+from eqreg._model.comparator import Comparator, compare_as
+from eqreg._registry.claims import Claim, Rank, Target
+
+
+def _is_enum(cls: type) -> bool:
+    return issubclass(cls, enum.Enum)  # As a predicate, it beats the int or str in an IntEnum.
+
+
+def _is_pydantic_model(cls: type) -> bool:
+    return hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_fields")
+
+
+def _is_tensorclass(cls: type) -> bool:
+    return getattr(cls, "_is_tensorclass", False) is True
+
+
+def _together(comparator: Comparator, *targets: Target) -> list[Claim]:
+    return [Claim(targets, comparator, Rank.CORE)]
+
+
+def _each(comparator: Comparator, *targets: Target) -> list[Claim]:
+    return [Claim((target,), comparator, Rank.CORE) for target in targets]
+
+
+def _left_to(plugin: str, *targets: Target) -> list[Claim]:
+    """Refuse the types that the general rules would misread without their plugin."""
+    return _each(Refusal(needs_plugin(plugin)), *targets)
+
+
+_ARRAYS = NumericArrays()
+_SCALARS = NumericScalars()
+_DICTS: Sequence[dict[object, object]] = ({}, OrderedDict())
+
+CORE_CLAIMS = (
+    *_each(NUMBERS, bool, int, float, complex, Decimal, Fraction),
+    *_each(scalars.TEXT, str),
+    *_each(scalars.BYTES, bytes, bytearray),
+    *_each(scalars.SINGLETONS, types.NoneType, types.EllipsisType),
+    *_each(scalars.TIMES, date, datetime, time, timedelta),
+    *_each(scalars.PATHS, PurePath),
+    *_each(scalars.UUIDS, "uuid.UUID"),
+    *_each(scalars.ENUMS, _is_enum),
+    *_together(containers.MAPPINGS, dict, OrderedDict, defaultdict),
+    *_each(containers.SEQUENCES, list, tuple, deque),
+    *_each(containers.SETS, set, frozenset),
+    *_each(containers.Ranges(), range),
+    *_together(containers.Views(), *(type(each.keys()) for each in _DICTS)),
+    *_together(containers.Views(), *(type(each.items()) for each in _DICTS)),
+    *_together(containers.Views(), *(type(each.values()) for each in _DICTS)),
+    *_each(compare_as(containers.unpack_memoryview), memoryview),
+    *_each(compare_as(containers.unpack_array), "array.array"),
+    *_each(compare_as(attrgetter("data")), UserString),
+    *_each(records.NAMEDTUPLES, records.is_namedtuple),
+    *_each(records.MODELS, _is_pydantic_model),
+    *_each(objects.Namespaces(), types.SimpleNamespace, "argparse.Namespace"),
+    *_each(compare_as(objects.unpack_random), "random.Random"),
+    *_each(objects.IDENTITY, "random.SystemRandom"),
+    *_each(compare_as(objects.unpack_partial), functools.partial),
+    *_each(compare_as(objects.unpack_method), types.MethodType),
+    *_each(compare_as(weakref.ref.__call__), weakref.ref),
+    *_each(compare_as(objects.unpack_exception), BaseException),
+    *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),
+    *_each(_ARRAYS, has_array_namespace),
+    *_each(_SCALARS, "numpy.generic"),
+    *_together(_SCALARS, "numpy.int64", "numpy.longlong"),
+    *_together(_SCALARS, "numpy.uint64", "numpy.ulonglong"),
+    *_left_to("numpy", "numpy.ma.MaskedArray", "numpy.dtype", "numpy.random.Generator"),
+    *_left_to("numpy", "numpy.random.RandomState", "numpy.random.BitGenerator"),
+    *_left_to("numpy", "numpy.random.SeedSequence"),
+    *_left_to(
+        "torch", "torch.Tensor", "torch.nn.Module", "torch.optim.Optimizer", "torch.Generator"
+    ),
+    *_left_to("tensordict", "tensordict.TensorDictBase", _is_tensorclass),
+    *_left_to("gymnasium", "gymnasium.spaces.Space"),
+    *_left_to("ray", "ray.ObjectRef", "ray.rllib.env.single_agent_episode.SingleAgentEpisode"),
+    *_left_to("ray", "ray.rllib.env.multi_agent_episode.MultiAgentEpisode"),
+)

@@ -1,0 +1,113 @@
+"""Finds plugins and runs their hooks. This is the one file that knows pluggy."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import pluggy
+
+from eqreg._comparators.refusal import Refusal
+from eqreg._model.errors import describe
+from eqreg._registry.claims import Claim, Rank, check_reference
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+_GROUP = "eqreg"
+
+hookimpl = pluggy.HookimplMarker(_GROUP)
+_hookspec = pluggy.HookspecMarker(_GROUP)
+
+
+class _Hooks:
+    @_hookspec
+    def eqreg_register(self, registry: object) -> None:
+        """Register comparators, by name where that saves an import."""
+
+    @_hookspec
+    def eqreg_loaders(self) -> Mapping[str, str] | None:
+        """Map file suffixes to ``module:function``."""
+
+
+class _Collector(Protocol):
+    _claims: tuple[Claim, ...]
+
+
+class Plugin(NamedTuple):
+    """What one entry point gave, or why it gave nothing."""
+
+    name: str
+    version: str
+    claims: Sequence[Claim] = ()
+    loaders: Mapping[str, str] = {}
+    failure: str = ""
+    disabled: bool = False
+
+    @property
+    def working(self) -> bool:
+        """Whether its registrations are in force."""
+        return not (self.failure or self.disabled)
+
+
+def discover(new_registry: Callable[[], _Collector]) -> list[Plugin]:
+    """Load each installed plugin alone, in order of name."""
+    from importlib.metadata import entry_points
+
+    disabled = set(map(_short, re.split(r"[,\s]+", os.environ.get("EQREG_DISABLE_PLUGINS", ""))))
+    found = sorted(entry_points(group=_GROUP), key=lambda entry: (entry.name, entry.value))
+    names = [entry.name for entry in found]
+    plugins = []
+    for entry in found:
+        name = entry.name if names.count(entry.name) == 1 else f"{entry.name} ({entry.value})"
+        plugin = Plugin(name, entry.dist.version if entry.dist else "")
+        if _short(entry.name) in disabled:
+            plugins.append(plugin._replace(disabled=True))
+        else:
+            plugins.append(_load(plugin, entry, new_registry()))
+    return plugins
+
+
+def _short(name: str) -> str:
+    return re.sub(r"^eqreg[-_]", "", name.lower())
+
+
+def _load(plugin: Plugin, entry: EntryPoint, scratch: _Collector) -> Plugin:
+    try:
+        loaders = _run_hooks(entry.load(), scratch)
+    except (Exception, SystemExit) as error:
+        # Nothing it registered takes effect, but what it asked for must not be guessed at.
+        failure = describe(error)
+        refusal = Refusal(f"it needs the plugin {plugin.name}, which failed with {failure}", error)
+        claims = [Claim(claim.targets, refusal, Rank.BROKEN) for claim in scratch._claims]
+        return plugin._replace(claims=claims, failure=failure)
+    claims = [replace(claim, rank=Rank.PLUGIN, plugin=plugin.name) for claim in scratch._claims]
+    return plugin._replace(claims=claims, loaders=loaders)
+
+
+def _run_hooks(module: object, registry: _Collector) -> dict[str, str]:
+    # A manager for each plugin: in a shared one, a hook that raises skips all the others.
+    manager = pluggy.PluginManager(_GROUP)
+    manager.add_hookspecs(_Hooks)
+    manager.register(module)
+    manager.check_pending()
+    hooks = {hook.name for hook in manager.get_hookcallers(module) or ()}
+    unmarked = [
+        name
+        for name in ("eqreg_register", "eqreg_loaders")
+        if hasattr(module, name) and name not in hooks
+    ]
+    if unmarked or not hooks:
+        raise TypeError(f"{unmarked[0] if unmarked else 'a hook'} must be marked @eqreg.hookimpl")
+    manager.hook.eqreg_register(registry=registry)
+    loaders = {
+        key.lower(): loader for each in manager.hook.eqreg_loaders() for key, loader in each.items()
+    }
+    for key, loader in loaders.items():
+        if not key.startswith((".", "/")):
+            raise ValueError(f"the format {key!r} is neither a '.suffix' nor a '/file' in a folder")
+        check_reference(loader)
+    return loaders

@@ -1,0 +1,39 @@
+"""The JSON report. docs/reports.md specifies the format; readers rely on every key."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from eqreg._model.difference import Difference, as_data
+from eqreg._model.path import Path
+from eqreg._model.text import safe_repr
+
+_FORMAT_VERSION = 1
+
+
+def render_json(
+    differences: Sequence[Difference], truncated: bool, unmatched: Sequence[str]
+) -> str:
+    """Write a report that any JSON parser reads: ASCII, with no NaN or Infinity."""
+    report = {
+        "version": _FORMAT_VERSION,
+        "equal": not differences,
+        "truncated": truncated,
+        "unmatched": list(unmatched),
+        "differences": [
+            {
+                "path": str(Path(difference.path)),
+                "keys": [_key(key) for key in difference.path],
+                "kind": difference.kind,
+                "message": difference.message,
+                "details": as_data(difference.details),
+            }
+            for difference in differences
+        ],
+    }
+    return json.dumps(report, allow_nan=False)
+
+
+def _key(key: object) -> object:
+    return as_data(key) if type(key) in (str, int) else {"repr": safe_repr(key)}
