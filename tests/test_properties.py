@@ -1,0 +1,118 @@
+import copy
+import pickle
+from collections import OrderedDict
+
+import attrs
+import numpy as np
+import tree
+from hypothesis import given
+from hypothesis import strategies as st
+
+import eqreg
+from tests import strategies
+from tests.strategies import borderline_numbers, nests, reference, similar_nests, switches
+from tests.support import seeded, verdict
+
+
+@seeded
+@given(similar_nests, similar_nests, switches)
+def test_order_never_matters_and_diff_agrees_with_equal(a, b, options):
+    assert verdict(a, b, **options) in (True, False)
+
+
+@seeded
+@given(nests)
+def test_copies_are_equal(value):
+    assert verdict(value, copy.deepcopy(value))
+    assert verdict(value, pickle.loads(pickle.dumps(value)))
+
+
+@seeded
+@given(nests, nests, switches)
+def test_inputs_are_unchanged(a, b, options):
+    before = repr((a, b))
+    verdict(a, b, **options)
+    assert repr((a, b)) == before
+
+
+@st.composite
+def planted(draw):
+    """Two nests that differ in one leaf, and the keys that lead to it."""
+    a, b, path = "old", "new", []
+    for _ in range(draw(st.integers(0, 4))):
+        sibling = draw(nests)
+        key, wrap = draw(
+            st.sampled_from(
+                [
+                    (1, lambda x, other: [other, x]),
+                    (0, lambda x, other: strategies.object_array([x, other])),
+                    ("first", lambda x, other: strategies.Pair(other, x)),
+                    ("content", lambda x, other: strategies.Box(x)),
+                ]
+            )
+            | strategies.keys.map(lambda key: (key, lambda x, other: {"sibling": other, key: x}))
+        )
+        a, b = wrap(a, sibling), wrap(b, copy.deepcopy(sibling))
+        path.insert(0, key)
+    return a, b, tuple(path)
+
+
+@seeded
+@given(planted())
+def test_a_planted_change_is_found_at_its_path_which_pastes_back(example):
+    a, b, path = example
+    [found] = eqreg.diff(a, b)
+    assert found.path == path
+    assert verdict(a, b, ignore=[str(found.path)])
+    assert verdict(a, b, ignore=found.path)
+
+
+@seeded
+@given(st.dictionaries(strategies.keys.filter(lambda key: key == key), st.none(), min_size=1))  # noqa: PLR0124
+def test_a_pasted_path_matches_no_other_key(keyed):
+    a, b = dict.fromkeys(keyed, 0), dict.fromkeys(keyed, 1)
+    first, *others = eqreg.diff(a, b)
+    assert list(eqreg.diff(a, b, ignore=str(first.path))) == others
+
+
+@seeded
+@given(st.lists(borderline_numbers(), min_size=5, max_size=5))
+def test_numbers_match_the_exact_reference(examples):
+    for a, b, options in examples:
+        expected = reference(a.item(), b.item(), **options)
+        loose = {**options, "check_types": False, "check_dtype": False}
+        assert verdict(a.item(), b.item(), **loose) is expected
+        assert verdict(a, b, **loose) is expected
+        assert verdict(a, b.item(), **loose) is expected
+        assert verdict(np.full(3, a), np.full(3, b), **loose) is expected
+
+
+@seeded
+@given(st.complex_numbers(width=64), st.complex_numbers(width=64), st.floats(0, 2), st.floats(0, 9))
+def test_complex_arrays_agree_with_complex_numbers(a, b, rtol, atol):
+    expected = verdict(a, b, rtol=rtol, atol=atol)
+    for dtype in ("c8", "c16", np.clongdouble):
+        assert verdict(np.full(2, a, dtype), np.full(2, b, dtype), rtol=rtol, atol=atol) is expected
+
+
+Attrs = attrs.make_class("Attrs", ["z", "a"])
+tree_nests = st.recursive(
+    strategies.scalars | st.just(np.zeros(2)),
+    lambda children: st.one_of(
+        st.lists(children, max_size=3),
+        st.lists(children, max_size=3).map(tuple),
+        st.dictionaries(st.text(max_size=2), children, max_size=3),
+        st.dictionaries(st.integers(), children, max_size=3).map(OrderedDict),
+        st.dictionaries(st.text(max_size=2), children, max_size=3).map(dict.values),
+        st.builds(range, st.integers(0, 3)),
+        st.builds(strategies.Pair, children, children),
+        st.builds(Attrs, children, children),
+    ),
+)
+
+
+@seeded
+@given(tree_nests)
+def test_flattening_matches_dm_tree(value):
+    ours, theirs = eqreg.flatten_with_path(value), tree.flatten_with_path(value)
+    assert [(path, id(leaf)) for path, leaf in ours] == [(path, id(leaf)) for path, leaf in theirs]
