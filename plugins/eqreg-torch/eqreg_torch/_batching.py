@@ -1,0 +1,113 @@
+"""Splits and joins nested tensors along the batch axis."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+
+import torch
+
+from eqreg_torch._jagged import Packed, is_jagged, pack, ragged_axis, rows
+
+
+def chunk_nested(tensor: torch.Tensor, chunks: int) -> list[torch.Tensor]:
+    """Split a nested tensor into exactly `chunks` pieces, whose sizes are within one.
+
+    The larger pieces come first. Each is a copy of its own rows, and gradients flow through it.
+    """
+    _check_nested(tensor, "tensor")
+    if operator.index(chunks) < 1:
+        raise ValueError(f"chunks must be at least 1, not {chunks}")
+    size, larger = divmod(tensor.size(0), chunks)
+    sizes = [size + (number < larger) for number in range(chunks)]
+    if not is_jagged(tensor):
+        listed = rows(tensor)
+        return [_strided(listed[i:j], tensor) for i, j in pairwise(accumulate(sizes, initial=0))]
+    values, lengths, axis = pack(tensor)
+    groups = torch.split(lengths, sizes)
+    buffers = torch.split(values, [int(group.sum()) for group in groups], axis)
+    return [
+        _jagged(Packed(buffer.clone(memory_format=torch.contiguous_format), group, axis))
+        for buffer, group in zip(buffers, groups, strict=True)
+    ]
+
+
+def concat_nested(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
+    """Join nested tensors along the batch axis, keeping the ragged axis and gradients.
+
+    Raises:
+        ValueError: If there are none, or they differ in layout, dtype, device or rank.
+    """
+    pieces = list(tensors)
+    if not pieces:
+        raise ValueError("concat_nested needs at least one tensor")
+    first = pieces[0]
+    for number, piece in enumerate(pieces):
+        _check_nested(piece, f"piece {number}")
+        for name in ("layout", "dtype", "device"):
+            if (own := getattr(piece, name)) != (expected := getattr(first, name)):
+                raise ValueError(f"piece {number} has {name} {own}, but piece 0 has {expected}")
+    filled = {number: piece for number, piece in enumerate(pieces) if piece.size(0)} or {0: first}
+    _check_ranks(filled)
+    if not is_jagged(first):
+        return _strided([row for piece in filled.values() for row in rows(piece)], first)
+    packs = list(map(pack, filled.values()))
+    if len(set(map(_fixed_sizes, packs))) > 1:
+        return _jagged(_repack(filled))
+    values = torch.cat([each.values for each in packs], packs[0].axis)
+    return _jagged(Packed(values, torch.cat([each.lengths for each in packs]), packs[0].axis))
+
+
+def _check_nested(tensor: object, name: str) -> None:
+    if not (isinstance(tensor, torch.Tensor) and tensor.is_nested):
+        raise TypeError(f"{name} is a {type(tensor).__name__} that is not nested")
+
+
+def _check_ranks(pieces: dict[int, torch.Tensor]) -> None:
+    (head, first), *others = pieces.items()
+    for number, piece in others:
+        if piece.dim() != first.dim():
+            raise ValueError(
+                f"piece {number} has {piece.dim()} axes, but piece {head} has {first.dim()}"
+            )
+
+
+def _fixed_sizes(packed: Packed) -> tuple[int, ...]:
+    return tuple(
+        -1 if axis == packed.axis else size for axis, size in enumerate(packed.values.shape)
+    )
+
+
+def _repack(pieces: dict[int, torch.Tensor]) -> Packed:
+    """Find the axis along which rows really vary: torch guesses it for rows that are alike."""
+    listed: list[torch.Tensor] = []
+    varying: set[int] = set()
+    for number, piece in pieces.items():
+        for row in rows(piece):
+            listed.append(row)
+            varying |= {
+                axis for axis, size in enumerate(row.shape) if size != listed[0].shape[axis]
+            }
+            if len(varying) > 1:
+                raise ValueError(
+                    f"piece {number} has a row of shape {tuple(row.shape)}, and the first row is "
+                    f"{tuple(listed[0].shape)}; jagged rows may vary along one axis only"
+                )
+    axis = varying.pop() if varying else ragged_axis(next(iter(pieces.values())))
+    lengths = torch.tensor([row.shape[axis] for row in listed], device=listed[0].device)
+    return Packed(torch.cat(listed, axis), lengths, axis)
+
+
+def _jagged(packed: Packed) -> torch.Tensor:
+    values, lengths, axis = packed
+    offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+    # Without these bounds, torch pads every row to the length of the whole buffer.
+    shortest, longest = map(int, lengths.aminmax()) if len(lengths) else (0, 0)
+    return torch.nested.nested_tensor_from_jagged(
+        values, offsets, jagged_dim=axis + 1, min_seqlen=shortest, max_seqlen=longest
+    )
+
+
+def _strided(listed: Sequence[torch.Tensor], like: torch.Tensor) -> torch.Tensor:
+    return torch.nested.as_nested_tensor(list(listed), dtype=like.dtype, device=like.device)

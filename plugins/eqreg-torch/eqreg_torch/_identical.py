@@ -1,0 +1,45 @@
+"""The fast path for dense tensors that are exactly the same."""
+
+from __future__ import annotations
+
+import torch
+
+from eqreg_torch._dtypes import COMPLETE, NUMERIC
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_COMPARABLE = COMPLETE | {torch.float16, torch.bfloat16}
+_WORD = 8
+_MIN_BYTES_FOR_WORDS = 1 << 12
+_DEVICE_BLOCK = 1 << 24  # On a device, torch.equal allocates a flag for each element.
+
+
+def identical(a: torch.Tensor, b: torch.Tensor, equal_nan: bool) -> bool:
+    """Tell whether two tensors surely match under any tolerance. False proves nothing."""
+    if not (_is_plain(a) and _is_plain(b)):
+        return False
+    if a.dtype != b.dtype or a.shape != b.shape or a.device != b.device:
+        return False
+    bits_decide = equal_nan or not (a.is_floating_point() or a.is_complex())
+    if bits_decide and a.nbytes >= _MIN_BYTES_FOR_WORDS and _is_words(a) and _is_words(b):
+        x, y = a.detach().view(-1).view(torch.int64), b.detach().view(-1).view(torch.int64)
+        if len(x) <= _DEVICE_BLOCK:
+            return torch.equal(x, y)
+        return all(map(torch.equal, torch.split(x, _DEVICE_BLOCK), torch.split(y, _DEVICE_BLOCK)))
+    return a.dtype in _COMPARABLE and (a.is_cpu or a.numel() <= _DEVICE_BLOCK) and torch.equal(a, b)
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    return (
+        type(tensor) in _PLAIN
+        and tensor.layout is torch.strided
+        and tensor.dtype in NUMERIC
+        and not (tensor.is_nested or tensor.is_meta or tensor.is_conj() or tensor.is_neg())
+    )
+
+
+def _is_words(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor can be viewed as 64-bit words, which compare several times faster."""
+    offset = int(tensor.storage_offset()) * tensor.itemsize
+    return tensor.is_contiguous() and not (
+        tensor.nbytes % _WORD or offset % _WORD or tensor.data_ptr() % _WORD
+    )

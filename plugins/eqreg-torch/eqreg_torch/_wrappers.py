@@ -1,0 +1,39 @@
+"""Tensor subclasses that wrap other tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from eqreg import Comparator, ComparisonError, Node, Options
+
+
+class MaskedTensors(Comparator):
+    """The mask is data, and what it hides is not."""
+
+    def unpack(self, tensor: Any, options: Options, /) -> Node:
+        data, mask = tensor.get_data().detach(), tensor.get_mask()
+        visible = data.masked_fill(~mask, 0) if data.layout == torch.strided else data * mask
+        return Node({"mask": mask, "data": visible}, attrs=True)
+
+
+class DTensors(Comparator):
+    """Reads only what this rank holds: a collective would hang unless every rank joined it."""
+
+    def unpack(self, tensor: Any, options: Options, /) -> object:
+        return tensor.to_local() if is_whole(tensor) else tensor
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        if not (is_whole(a) and is_whole(b)):
+            raise ComparisonError(
+                "this rank holds only part of the DTensor. Compare to_local(), or full_tensor() "
+                "on every rank, or check its replicas with eqreg_torch.diff_replicas"
+            )
+        return a.to_local(), b.to_local()
+
+
+def is_whole(tensor: Any) -> bool:
+    """Tell whether this rank holds all of a DTensor's value."""
+    in_mesh = tensor.device_mesh.get_coordinate() is not None
+    return in_mesh and all(placement.is_replicate() for placement in tensor.placements)
