@@ -1,0 +1,68 @@
+"""Comparators for batches and for the entries that only batches have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensordict import is_tensorclass
+
+from eqreg import Comparator, Node, Options
+from eqreg_tensordict._entries import Column, Entries, Members, unmapped
+
+
+class Batches(Comparator):
+    """TensorDicts of every kind, and tensorclasses."""
+
+    covers_subclasses = True
+
+    def unpack(self, batch: Any, options: Options, /) -> Node:
+        return _node(batch, Entries(batch))
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        left, right = Entries(a), Entries(b)
+        # An entry that one lazy stack cannot stack is compared member by member in both.
+        left.apart = right.apart = {*left.apart, *right.apart}
+        return _node(a, left), _node(b, right)
+
+
+def _node(batch: Any, entries: Entries) -> Node:
+    meta = {"batch_size": tuple(batch.batch_size), "names": tuple(batch.names)}
+    return Node(entries, meta=meta, attrs=is_tensorclass(batch))
+
+
+class Columns(Comparator):
+    """Non-tensor entries, row by row, whether they are one payload or a stack."""
+
+    covers_subclasses = True
+
+    def unpack(self, entry: Any, options: Options, /) -> object:
+        cells = Column.of(entry).cells
+        if not cells.ndim:
+            return cells[()]
+        rows = cells.tolist() if cells.ndim == 1 else list(map(Column, cells))
+        return Node(rows, meta={"shape": cells.shape}, rows=True)
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        left, right = Column.of(a), Column.of(b)
+        x, y = left.cells, right.cells
+        if x.shape != y.shape:
+            return Node((), meta={"shape": x.shape}), Node((), meta={"shape": y.shape})
+        if left.shared and right.shared and x.size and options.where is None:
+            return left.payload, right.payload  # Once, and not once for each of a million rows.
+        return self.unpack(left, options), self.unpack(right, options)
+
+
+class Stacks(Comparator):
+    """Entries that differ in form between the members of a lazy stack."""
+
+    def unpack(self, members: Members, options: Options, /) -> Node:
+        return Node(members.parts, meta={"stack_dim": members.axis}, rows=members.axis == 0)
+
+
+class Mapped(Comparator):
+    """Memory-mapped tensors, without their file names."""
+
+    covers_subclasses = True
+
+    def unpack(self, tensor: Any, options: Options, /) -> object:
+        return unmapped(tensor)

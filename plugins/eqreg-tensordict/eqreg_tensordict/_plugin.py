@@ -1,0 +1,38 @@
+"""The entry point. It names things, and imports none of them."""
+
+import eqreg
+
+_BATCHES = "eqreg_tensordict._comparators:Batches"
+
+
+def _is_tensorclass(cls: type) -> bool:
+    return getattr(cls, "_is_tensorclass", False) is True and not getattr(
+        cls, "_is_non_tensor", False
+    )
+
+
+@eqreg.hookimpl
+def eqreg_register(registry: eqreg.Registry) -> None:
+    """Register TensorDict and its kin. Those listed together differ only in storage."""
+    kin = [
+        "TensorDict",
+        "LazyStackedTensorDict",
+        "TensorDictParams",
+        "PersistentTensorDict",
+        "_td._SubTensorDict",
+    ]
+    registry.register([f"tensordict.{name}" for name in kin], _BATCHES)
+    registry.register("tensordict.TensorDictBase", _BATCHES)
+    registry.register(_is_tensorclass, _BATCHES)
+    columns = "eqreg_tensordict._comparators:Columns"
+    registry.register(
+        [
+            "tensordict.NonTensorData",
+            "tensordict.NonTensorStack",
+            "eqreg_tensordict._entries.Column",
+        ],
+        columns,
+    )
+    registry.register("tensordict.NonTensorDataBase", columns)
+    registry.register("eqreg_tensordict._entries.Members", "eqreg_tensordict._comparators:Stacks")
+    registry.register("tensordict.MemoryMappedTensor", "eqreg_tensordict._comparators:Mapped")

@@ -1,0 +1,151 @@
+import copy
+from math import nan
+
+import numpy as np
+import pytest
+import torch
+from tensordict import (
+    LazyStackedTensorDict,
+    NonTensorData,
+    NonTensorStack,
+    TensorDict,
+    TensorDictParams,
+    UnbatchedTensor,
+    lazy_stack,
+    tensorclass,
+)
+
+import eqreg
+from tests.support import findings, verdict
+
+
+@tensorclass
+class Sample:
+    score: torch.Tensor
+    note: object = None
+
+
+def stack(*payloads):
+    return NonTensorStack(*(NonTensorData(payload) for payload in payloads))
+
+
+def batch(**changes):
+    entries = {
+        "reward": torch.tensor([[1.0, nan], [2.0, 3.0]]),
+        "task": "math",
+        "obs": {"pixels": torch.arange(12).reshape(2, 2, 3)},
+    }
+    return TensorDict(entries | changes, [2, 2])
+
+
+def one(entry):
+    return TensorDict({"k": entry}, [2])
+
+
+def unlike(second):
+    return LazyStackedTensorDict(TensorDict({"k": torch.ones(2)}), TensorDict(second))
+
+
+SAME = {
+    "lazy": (batch(), lazy_stack(batch().unbind(0))),
+    "lazy along axis 1": (batch(), lazy_stack(batch().unbind(1), 1)),
+    "lazy twice": (batch(), lazy_stack([lazy_stack(row.unbind(0)) for row in batch().unbind(0)])),
+    "locked": (batch(), batch().lock_()),
+    "consolidated": (batch(), batch().consolidate()),
+    "parameters": (batch(), TensorDictParams(batch())),
+    "on a device": (batch(), batch().to("cpu")),
+    "shared or stacked": (one(NonTensorData([1, 2], batch_size=[2])), one(stack([1, 2], [1, 2]))),
+    "bare entries": (NonTensorData("a", batch_size=[2]), stack("a", "a")),
+    "tensorclass": tuple(Sample(torch.ones(2), batch_size=[2]) for _ in range(2)),
+    "lazy tensorclass": (
+        Sample(torch.ones(2), "a", batch_size=[2]),
+        lazy_stack([Sample(torch.tensor(1.0), "a")] * 2),
+    ),
+    "unbatched": tuple(one(UnbatchedTensor(torch.ones(5))) for _ in range(2)),
+}
+DIFFERENT = {
+    "batch size": (TensorDict({"k": torch.ones(2)}, [2]), TensorDict({"k": torch.ones(2)}, [])),
+    "names": (batch(), batch().refine_names("row", "time")),
+    "empty child": (batch(), batch(child={})),
+    "dtype": (one(torch.ones(2)), one(torch.ones(2).double())),
+    "no broadcasting": (one(torch.ones(2, 1)), one(torch.ones(2, 2))),
+    "payload types": (one(stack(1, 1)), one(stack(1, True))),
+    "list payload is no batch axis": (one(NonTensorData([1, 2], batch_size=[2])), one(stack(1, 2))),
+    "bare stacks": (stack("a", "b"), stack("a", "c")),
+    "promoted members": (unlike({"k": torch.ones(2).double()}), one(torch.ones(2, 2).double())),
+    "None field": (Sample(torch.ones(1)), Sample(torch.ones(1), "a")),
+    "tensorclass and TensorDict": (
+        Sample(torch.ones(1)),
+        Sample(torch.ones(1)).to_tensordict(retain_none=True),
+    ),
+    "unbatched": (one(UnbatchedTensor(torch.ones(5))), one(UnbatchedTensor(torch.zeros(5)))),
+}
+
+
+@pytest.mark.parametrize(("a", "b"), SAME.values(), ids=SAME)
+def test_storage_is_not_data(a, b):
+    assert verdict(a, b)
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
+
+
+@pytest.mark.parametrize(("a", "b"), DIFFERENT.values(), ids=DIFFERENT)
+def test_different(a, b):
+    assert not verdict(a, b)
+    assert eqreg.fingerprint(a) != eqreg.fingerprint(b)
+
+
+def test_memory_mapping_is_storage(tmp_path):
+    def make():
+        return batch().set("rows", torch.ones(2, 2))
+
+    assert verdict(make(), make().memmap(tmp_path))
+    assert verdict(make(), TensorDict.load_memmap(tmp_path))
+
+
+def test_paths():
+    assert findings(
+        one(stack({"role": "a"}, {"role": "a"})), one(stack({"role": "a"}, {"role": "b"}))
+    ) == [("k[1].role", "value")]
+    assert findings(unlike({"k": torch.ones(2)}), unlike({"k": torch.ones(3)})) == [
+        ("k[1]", "shape")
+    ]
+
+
+def test_a_shared_payload_is_compared_once():
+    a, b = (TensorDict({"task": name}, [10**12]) for name in ("math", "code"))
+    assert findings(a, b) == [("task", "value")]
+
+
+def test_where_covers_rows_of_every_entry():
+    a = TensorDict({"x": torch.tensor([1, 2]), "uid": stack("a", "b")}, [2])
+    b = TensorDict({"x": torch.tensor([1, 3]), "uid": stack("a", "c")}, [2])
+    assert verdict(a, b, at={"": {"where": torch.tensor([True, False])}})
+    assert len(eqreg.diff(a, b, at={"": {"where": torch.tensor([False, True])}})) == 2
+
+
+def test_a_tensordict_meets_a_dict_only_when_types_are_off():
+    plain = {"k": np.ones(2, "f4")}
+    assert not verdict(one(torch.ones(2)), plain)
+    assert verdict(one(torch.ones(2)), plain, check_types=False)
+    with pytest.raises(TypeError, match=r"eqreg_tensordict\.union"):
+        eqreg.union(one(torch.ones(2)), plain)
+
+
+@pytest.mark.parametrize(
+    "make", [batch, lambda: stack("a"), lambda: NonTensorData(1), lambda: Sample(torch.ones(1))]
+)
+def test_without_the_plugin_nothing_is_guessed(make, monkeypatch):
+    monkeypatch.setenv("EQREG_DISABLE_PLUGINS", "tensordict")
+    with pytest.raises(eqreg.ComparisonError, match="eqreg-tensordict"):
+        eqreg.equal(make(), make(), registry=eqreg.Registry())
+
+
+def test_verl_data_proto_follows_from_the_general_rules():
+    verl = pytest.importorskip("verl")
+    a = verl.DataProto.from_dict(
+        {"ids": torch.ones(2, 3)}, {"uid": np.array(["a", "b"], object)}, {"step": nan}
+    )
+    b = copy.deepcopy(a)
+    assert verdict(a, b)
+    b.non_tensor_batch["uid"][1] = "c"
+    assert findings(a, b) == [("non_tensor_batch.uid[1]", "value")]
