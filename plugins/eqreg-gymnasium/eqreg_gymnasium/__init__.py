@@ -1,0 +1,21 @@
+"""Teaches eqreg Gymnasium's spaces, and records, compares and joins rollouts.
+
+Its modules import Gymnasium, NumPy and dm-tree only inside functions, or are loaded by name.
+"""
+
+from eqreg_gymnasium._divergence import Divergence, assert_deterministic, first_divergence
+from eqreg_gymnasium._record import record
+from eqreg_gymnasium._rollout import Reset, Rollout, Step, concat_rollouts
+from eqreg_gymnasium._samples import diff_samples
+
+__all__ = [
+    "Divergence",
+    "Reset",
+    "Rollout",
+    "Step",
+    "assert_deterministic",
+    "concat_rollouts",
+    "diff_samples",
+    "first_divergence",
+    "record",
+]

@@ -1,0 +1,169 @@
+"""A rollout: where an environment started, and each step from there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import eqreg
+from eqreg_gymnasium._stacking import stack, unstack
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Reset(NamedTuple):
+    """What ``env.reset`` returned."""
+
+    observation: Any
+    info: Mapping[str, Any]
+
+
+class Step(NamedTuple):
+    """What ``env.step`` returned, the action that it took, and any reset that followed."""
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Mapping[str, Any]
+    action: Any = None
+    reset: Reset | None = None
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Rollout:
+    """A first observation and the steps that follow. Its length is its number of steps.
+
+    An index gives a `Step`. A slice gives a rollout that starts with the observation that its
+    first action answered, so neighbouring slices share their boundary.
+    """
+
+    start: Reset
+    steps: tuple[Step, ...] = field(repr=False)
+
+    def __init__(
+        self,
+        observation: Any,
+        steps: Iterable[Sequence[Any]] = (),
+        *,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Take the first observation, and `Step`s or the tuples that ``env.step`` returns."""
+        object.__setattr__(self, "start", Reset(observation, {} if info is None else info))
+        object.__setattr__(self, "steps", tuple(Step(*step) for step in steps))
+
+    @classmethod
+    def from_columns(
+        cls,
+        *,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        terminations: Any = None,
+        truncations: Any = None,
+        infos: Sequence[Mapping[str, Any]] | None = None,
+        resets: Mapping[int, Reset] | None = None,
+    ) -> Rollout:
+        """Build a rollout from columns, each a list of steps or a nest of stacked arrays.
+
+        `observations` and `infos` have one more row than the others. `resets` maps the step
+        that ended an episode to the reset after it.
+        """
+        seen = unstack(observations, "observations")
+        if not seen:
+            raise ValueError("observations needs a row for the first observation")
+        count = len(seen) - 1
+
+        def rows(name: str, column: Any, expected: int) -> list[Any]:
+            found = unstack(column, name)
+            if len(found) != expected:
+                raise ValueError(
+                    f"{name} has {len(found)} rows, but {len(seen)} observations need {expected}"
+                )
+            return found
+
+        notes = rows("infos", [{} for _ in seen] if infos is None else list(infos), count + 1)
+        resets = resets or {}
+        if stray := set(resets) - set(range(count)):
+            raise ValueError(f"resets names steps that do not exist: {sorted(stray)}")
+        steps = zip(
+            seen[1:],
+            rows("rewards", rewards, count),
+            rows("terminations", [False] * count if terminations is None else terminations, count),
+            rows("truncations", [False] * count if truncations is None else truncations, count),
+            notes[1:],
+            rows("actions", actions, count),
+            map(resets.get, range(count)),
+            strict=True,
+        )
+        return cls(seen[0], steps, info=notes[0])
+
+    def to_columns(self) -> dict[str, Any]:
+        """Give the arguments of `from_columns`, stacked into arrays where they can be."""
+        return {
+            "observations": stack(
+                [self.start.observation, *(step.observation for step in self.steps)]
+            ),
+            "actions": stack([step.action for step in self.steps]),
+            "rewards": stack([step.reward for step in self.steps]),
+            "terminations": stack([step.terminated for step in self.steps]),
+            "truncations": stack([step.truncated for step in self.steps]),
+            "infos": [self.start.info, *(step.info for step in self.steps)],
+            "resets": {number: step.reset for number, step in enumerate(self.steps) if step.reset},
+        }
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> Rollout: ...
+    def __getitem__(self, index: int | slice) -> Step | Rollout:
+        if not isinstance(index, slice):
+            return self.steps[index]
+        start, stop, stride = index.indices(len(self))
+        if stride != 1:
+            raise ValueError("a slice of a rollout must take every step")
+        observation, info = self._before(start)
+        return Rollout(observation, self.steps[start:stop], info=info)
+
+    def _before(self, number: int) -> Reset:
+        """Give what the agent saw when it chose the action of a step."""
+        if not number:
+            return self.start
+        step = self.steps[number - 1]
+        return step.reset or Reset(step.observation, step.info)
+
+
+def concat_rollouts(
+    chunks: Iterable[Rollout], /, **options: Unpack[eqreg.OptionKeywords]
+) -> Rollout:
+    """Join chunks, each of which must start with the observation that ended the one before.
+
+    Patterns in the options are relative to the observation.
+
+    Raises:
+        MismatchError: At a bad seam. The earlier chunk is on the left.
+    """
+    __tracebackhide__ = True
+    listed = list(chunks)
+    if not listed:
+        raise ValueError("concat_rollouts needs at least one chunk")
+    for number, chunk in enumerate(listed):
+        if not isinstance(chunk, Rollout):
+            raise TypeError(f"chunk {number} is a {type(chunk).__name__}, not a Rollout")
+    eqreg.equal(None, None, **options)  # Checks the options even where there is no seam.
+    for number, (before, after) in enumerate(pairwise(listed), 1):
+        if found := eqreg.diff(
+            before._before(len(before)).observation, after.start.observation, **options
+        ):
+            context = (
+                f"chunk {number} does not start with the observation that ended chunk {number - 1}"
+            )
+            raise eqreg.MismatchError(found, context)
+    observation, info = listed[0].start
+    return Rollout(observation, (step for chunk in listed for step in chunk.steps), info=info)
