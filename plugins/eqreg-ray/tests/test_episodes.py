@@ -1,0 +1,152 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import eqreg
+from eqreg_ray import concat_episodes
+from tests.support import findings, verdict
+
+SingleAgentEpisode = pytest.importorskip("ray.rllib.env.single_agent_episode").SingleAgentEpisode
+MultiAgentEpisode = pytest.importorskip("ray.rllib.env.multi_agent_episode").MultiAgentEpisode
+
+
+def observation(t):
+    return {"lidar": np.float32([t, np.nan]), "arm": (t, np.arange(2)), "mission": "go" * t}
+
+
+def play(episode, steps, end=False):
+    for t in steps:
+        episode.add_env_step(
+            observation(t + 1),
+            t % 2,
+            1 if t % 2 else 0.5,
+            {"t": t},
+            terminated=end and t == steps[-1],
+            extra_model_outputs={"logp": np.float32(-t)},
+        )
+    return episode
+
+
+def started(uid=None):
+    episode = SingleAgentEpisode(uid)
+    episode.add_env_reset(observation(0))
+    return episode
+
+
+def test_ids_clocks_and_storage_are_not_data():
+    a, b = play(started(), range(4)), play(started(), range(4)).to_numpy()
+    assert verdict(a, b)
+    assert verdict(b, pickle.loads(pickle.dumps(b)))
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
+    assert not a.is_numpy
+
+
+def test_paths_name_the_step():
+    a = play(started(), range(4))
+    b = copy.deepcopy(a)
+    b.observations.data[3]["lidar"][0] += 1e-6
+    b.extra_model_outputs["logp"].data[1] = np.float32(9)
+    b.custom_data["k"] = 1
+    expected = [
+        ("observations[3].lidar", "value"),
+        ("extra_model_outputs.logp[1]", "value"),
+        ("custom_data.k", "missing"),
+    ]
+    assert findings(a, b) == findings(a, b.to_numpy()) == expected
+
+
+def test_lookback_is_data_of_its_own():
+    episode = play(started(), range(4))
+    short, long = episode.cut(1), episode.cut(2)
+    assert not verdict(short, long)
+    assert verdict(short, long, ignore="lookback")
+
+
+def test_observations_that_get_state_cannot_take():
+    import gymnasium as gym
+
+    space = gym.spaces.Sequence(gym.spaces.Discrete(3))
+    a, b = (
+        SingleAgentEpisode(
+            observations=[(1,), (1, last)],
+            actions=[0],
+            rewards=[0.0],
+            observation_space=space,
+            len_lookback_buffer=0,
+        )
+        for last in (1, 2)
+    )
+    assert verdict(a, copy.deepcopy(a))
+    assert findings(a, b) == [("observations[1][1]", "value")]
+
+
+def multi(reward=1.0, pending=0):
+    episode = MultiAgentEpisode(agent_to_module_mapping_fn=lambda agent, episode: "policy")
+    episode.add_env_reset(observations={"red": observation(0), "blue": observation(0)})
+    episode.add_env_step(
+        {"red": observation(1)}, {"red": 1, "blue": pending}, {"red": reward, "blue": 0.5}
+    )
+    return episode
+
+
+def test_multi_agent_episodes():
+    looked_at = multi()
+    assert looked_at.agent_t_started["nobody"] == looked_at._hanging_rewards_end["nobody"] == 0
+    assert verdict(multi(), copy.deepcopy(looked_at))
+    assert verdict(multi(), multi().to_numpy())
+    assert findings(multi(), multi(reward=2.0)) == [("agent_episodes.red.rewards[0]", "value")]
+    assert findings(multi(), multi(pending=1)) == [("hanging_actions.blue", "value")]
+
+
+@pytest.mark.parametrize("lookback", [0, 2])
+@pytest.mark.parametrize("seam", [0, 3, 6])
+@pytest.mark.parametrize("numpy", [(), (0,), (1,), (0, 1)])
+def test_chunks_join_into_the_whole_episode(numpy, seam, lookback):
+    first = play(started("id"), range(seam))
+    chunks = [first, play(first.cut(lookback), range(seam, 6), end=True)]
+    for side in numpy:
+        chunks[side].to_numpy()
+    before = pickle.dumps(chunks)
+
+    joined = concat_episodes(*chunks)
+    assert verdict(joined, play(started(), range(6), end=seam < 6))
+    assert (joined.id_, len(joined), joined.is_numpy) == ("id", 6, 0 in numpy)
+    assert [joined.get_observations(t)["arm"][0] for t in range(7)] == list(range(7))
+    joined.validate()
+    assert pickle.dumps(chunks) == before
+
+
+def test_the_first_chunks_lookback_and_boundary_info_are_kept():
+    first = play(play(started(), range(3)).cut(2), range(3, 5))
+    second = play(first.cut(), range(5, 7))
+    second.infos.data[0] = {}
+    joined = concat_episodes(first, second)
+    assert verdict(joined, play(play(started(), range(3)).cut(2), range(3, 7)))
+    play(joined, [7])
+    assert (len(first), len(second)) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error", "words"),
+    [
+        (lambda a, b: setattr(b, "id_", "other"), ValueError, "different ids"),
+        (lambda a, b: setattr(a, "is_truncated", True), ValueError, "finished"),
+        (lambda a, b: play(a, [2]), ValueError, "ends at time step 3.*starts at 2"),
+        (lambda a, b: b.extra_model_outputs.clear(), ValueError, "logp"),
+        (
+            lambda a, b: b.observations.data[0].update(lidar=np.float64([2, np.nan])),
+            eqreg.MismatchError,
+            "(?s)seam.*lidar +dtype",
+        ),
+    ],
+)
+def test_chunks_that_do_not_fit_stay_as_they_were(spoil, error, words):
+    first = play(started(), range(2))
+    second = play(copy.deepcopy(first.cut()), range(2, 4))
+    spoil(first, second)
+    before = pickle.dumps((first, second))
+    with pytest.raises(error, match=words):
+        concat_episodes(first, second)
+    assert pickle.dumps((first, second)) == before
