@@ -8,9 +8,11 @@ from eqreg._api import (
     equal,
     fingerprint,
     flatten_with_path,
+    outline,
     union,
 )
 from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._files.loading import load
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
@@ -41,6 +43,8 @@ __all__ = [
     "fingerprint",
     "flatten_with_path",
     "hookimpl",
+    "load",
+    "outline",
     "register",
     "union",
 ]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from eqreg._engine.engine import engine_for
+from eqreg._engine.findings import Findings
 from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._engine.flatten import flatten
+from eqreg._engine.outline import Outliner
 from eqreg._engine.resolve import resolve
+from eqreg._engine.walk import Walk
 from eqreg._model.path import Path
 from eqreg._model.text import class_name, preview
 from eqreg._registry.registry import Registry
@@ -54,7 +57,10 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     """
     engine = engine_for(options.pop("registry", None))
     scope, _ = engine.start(options)
-    return not engine.compare(a, b, scope, 0).truncated
+    findings = Findings(0)
+    if scope:
+        Walk(engine.rules, findings).run(a, b, scope)
+    return not findings.truncated
 
 
 def diff(a: object, b: object, /, *, limit: int = 1000, **options: Unpack[OptionKeywords]) -> Diff:
@@ -72,11 +78,17 @@ def diff(a: object, b: object, /, *, limit: int = 1000, **options: Unpack[Option
         raise TypeError(f"limit must be an int, not {preview(limit)}")
     if limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}")
+    return collect(a, b, Findings(limit), dict(options))
+
+
+def collect(a: object, b: object, findings: Findings, options: dict[str, Any]) -> Diff:
+    """Run `diff` into findings that the caller can watch meanwhile."""
     engine = engine_for(options.pop("registry", None))
     scope, plan = engine.start(options)
-    found = engine.compare(a, b, scope, limit)
-    unmatched = plan.unmatched() if plan and not found.truncated else ()
-    return Diff(found.differences, truncated=found.truncated, unmatched=unmatched)
+    if scope:
+        Walk(engine.rules, findings).run(a, b, scope)
+    unmatched = plan.unmatched() if plan and not findings.truncated else ()
+    return Diff(findings.differences, truncated=findings.truncated, unmatched=unmatched)
 
 
 def assert_equal(actual: object, expected: object, /, **options: Unpack[OptionKeywords]) -> None:
@@ -160,3 +172,25 @@ def fingerprint(
     scope, _ = engine.start({"ignore": ignore})
     digest = Hasher(engine.rules, engine.defaults).run(value, scope) if scope else SKIPPED
     return f"{FORMAT}:{digest.hex()}"
+
+
+def outline(
+    value: object,
+    replace: Callable[[Path, Any], object],
+    /,
+    *,
+    ignore: str | Path | Iterable[str | Path] = (),
+    registry: Registry | None = None,
+) -> object:
+    """Copy a nest's structure, with ``replace(path, leaf)`` in place of each leaf.
+
+    Two outlines compare as their values would, at the same paths, and pickle without the
+    values' classes. So one process can compare another's nest while the leaves stay there.
+
+    >>> a, b = (outline({"k": [text]}, lambda path, leaf: len(leaf)) for text in ("a", "bc"))
+    >>> diff(a, b)[0].path
+    Path(('k', 0))
+    """
+    engine = engine_for(registry)
+    scope, _ = engine.start({"ignore": ignore})
+    return Outliner(engine.rules, engine.defaults, replace).run(value, scope)

@@ -105,3 +105,17 @@ def test_a_pickled_registry_needs_the_same_plugins(registry, monkeypatch):
     monkeypatch.setenv("EQREG_DISABLE_PLUGINS", "good")
     with pytest.raises(eqreg.ComparisonError, match=r"lacks.*good"):
         eqreg.equal(1, 1, registry=pickle.loads(pickle.dumps(registry)))
+
+
+def test_the_command_line_lists_plugins_and_why_they_failed(site):
+    done = run(
+        sys.executable, "-m", "eqreg", "plugins", PYTHONPATH=site, EQREG_DISABLE_PLUGINS="rival_one"
+    )
+    assert (
+        "bad_import 1.2\n  broken: ModuleNotFoundError: No module named 'no_such_library'"
+        in done.stdout
+    )
+    assert f"good 1.2\n  types    {__name__}.Claimed" in done.stdout
+    assert "rival_one 1.2\n  disabled" in done.stdout
+    assert ".npy, .npz" in done.stdout
+    assert not done.stderr

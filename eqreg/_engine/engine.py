@@ -36,16 +36,11 @@ class Engine:
         plan = Plan(directives)
         return plan.root(options), plan
 
-    def compare(self, a: object, b: object, scope: Scope | None, limit: int) -> Findings:
-        """Walk two values."""
-        findings = Findings(limit)
-        if scope:
-            Walk(self.rules, findings).run(a, b, scope)
-        return findings
-
     def first_difference(self, a: object, b: object, /) -> Difference | None:
         """Compare two values exactly, as keys and metadata are."""
-        return next(iter(self.compare(a, b, Scope(self.defaults), 1).differences), None)
+        findings = Findings(1)
+        Walk(self.rules, findings).run(a, b, Scope(self.defaults))
+        return next(iter(findings.differences), None)
 
     def comparator_of(self, value: object, /) -> Comparator:
         """Look a value up."""

@@ -17,6 +17,7 @@ from pathlib import PurePath
 from eqreg._comparators import containers, objects, records, scalars
 from eqreg._comparators.arrays.plain import NumericArrays, NumericScalars, has_array_namespace
 from eqreg._comparators.numbers import NUMBERS
+from eqreg._comparators.outlines import Shell, Shells
 from eqreg._comparators.refusal import Refusal, needs_plugin
 from eqreg._model.comparator import Comparator, compare_as
 from eqreg._registry.claims import Claim, Rank, Target
@@ -79,6 +80,7 @@ CORE_CLAIMS = (
     *_each(compare_as(objects.unpack_method), types.MethodType),
     *_each(compare_as(weakref.ref.__call__), weakref.ref),
     *_each(compare_as(objects.unpack_exception), BaseException),
+    *_each(Shells(), Shell),
     *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),
     *_each(_ARRAYS, has_array_namespace),
     *_each(_SCALARS, "numpy.generic"),

@@ -43,10 +43,10 @@ def record(
         action = env.action_space.sample() if policy is None else policy(observation)
         taken = deepcopy(action)
         outcome = env.step(action)
-        step = Step(*deepcopy(outcome), taken)
+        step = Step(*deepcopy(outcome))
         reset = _reset_if_over(env, step)
         observation = reset.observation if reset else outcome[0]
-        recorded.append(step._replace(reset=deepcopy(reset)))
+        recorded.append(step._replace(action=taken, reset=deepcopy(reset)))
     return Rollout(start.observation, recorded, info=start.info)
 
 

@@ -22,6 +22,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import eqreg
+from eqreg.testing import check_laws
 from eqreg_gymnasium import diff_samples
 from tests.support import findings, seeded, verdict
 
@@ -167,3 +168,18 @@ def test_casting_never_hides_a_difference():
     assert diff_samples(Box(0, 9, dtype=np.uint8), [1], [1.5])
     assert not diff_samples(Box(0, 1), [np.nan], np.float32([np.nan]))
     assert not diff_samples(Box(0, 1), [0.1], [0.2], atol=0.2)
+
+
+def test_laws():
+    two = Discrete(2)
+    simple = [
+        two,
+        Discrete(2, start=1),
+        Box(0, 1),
+        Box(0, 2),
+        MultiBinary(2),
+        MultiDiscrete([2]),
+        Text(2),
+    ]
+    nested = [Tuple([two]), OneOf([two]), Dict(a=two), Sequence(two), Graph(two, None), Ring(1, 0)]
+    check_laws(simple + nested, plugin="gymnasium")

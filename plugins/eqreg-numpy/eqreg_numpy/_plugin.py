@@ -14,3 +14,9 @@ def eqreg_register(registry: eqreg.Registry) -> None:
         registry.register(f"numpy.{name}", "eqreg_numpy._arrays:Scalars")
     for name in ("Generator", "RandomState", "BitGenerator", "SeedSequence"):
         registry.register(f"numpy.random.{name}", "eqreg_numpy._random:Generators")
+
+
+@eqreg.hookimpl
+def eqreg_loaders() -> dict[str, str]:
+    """Name the readers of NumPy's files."""
+    return {".npy": "eqreg_numpy._files:load_npy", ".npz": "eqreg_numpy._files:load_npz"}

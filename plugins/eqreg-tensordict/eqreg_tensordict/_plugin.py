@@ -36,3 +36,9 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("tensordict.NonTensorDataBase", columns)
     registry.register("eqreg_tensordict._entries.Members", "eqreg_tensordict._comparators:Stacks")
     registry.register("tensordict.MemoryMappedTensor", "eqreg_tensordict._comparators:Mapped")
+
+
+@eqreg.hookimpl
+def eqreg_loaders() -> dict[str, str]:
+    """Name the reader of the folders that ``TensorDict.save`` and ``memmap`` write."""
+    return {"/meta.json": "eqreg_tensordict._files:load_folder"}

@@ -1,0 +1,8 @@
+"""``python -m eqreg``."""
+
+import sys
+
+from eqreg._cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

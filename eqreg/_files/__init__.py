@@ -1,0 +1,1 @@
+"""Reads files, with the core's loaders and those that plugins supply."""

@@ -1,0 +1,161 @@
+"""A kit for plugin authors: checks a comparator's laws on specimens of its type."""
+
+from __future__ import annotations
+
+import copy as copying
+import pickle
+import pkgutil
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import combinations
+from typing import Any
+
+from eqreg._api import diff, equal, fingerprint
+from eqreg._model.errors import ComparisonError, describe
+from eqreg._model.text import preview
+from eqreg._registry.claims import Claim, find_loaded
+from eqreg._registry.registry import Registry, default_registry
+
+__all__ = ["LawError", "check_laws"]
+
+_OPTION_SETS: tuple[dict[str, Any], ...] = (
+    {},
+    {"atol": 1, "rtol": 0.1},
+    {"equal_nan": False},
+    {"check_types": False, "check_dtype": False},
+)
+# While a pattern may still match further down, the walk takes no verdict on a whole container.
+_FORCE_UNPACKING = "**.eqreg_testing_matches_nothing"
+_ADDRESS = re.compile(rb"\d{8,}")  # torch names each storage in a pickle by its address.
+
+
+class LawError(AssertionError):
+    """A comparator broke the law that `law` names."""
+
+    def __init__(self, law: str, evidence: str) -> None:
+        super().__init__(law, evidence)
+        self.law = law
+
+    def __str__(self) -> str:
+        return f'the law "{self.law}" is broken: {self.args[1]}'
+
+
+def check_laws(
+    specimens: Iterable[object],
+    /,
+    *,
+    plugin: str | None = None,
+    registry: Registry | None = None,
+    copy: Callable[[Any], object] = copying.deepcopy,
+) -> None:
+    """Check the laws of comparison on specimens that all differ from one another.
+
+    Args:
+        specimens: At least two values. Include near misses, and awkward ones such as NaN.
+        plugin: The name of your entry point. It must load, and its dotted names must resolve.
+        registry: The registry to use. Its own dotted names are checked too.
+        copy: Makes an independent, equal copy of a specimen.
+
+    Raises:
+        LawError: For the first law that is broken.
+    """
+    __tracebackhide__ = True
+    values = list(specimens)
+    if len(values) < 2:
+        raise ValueError("check_laws needs at least two specimens")
+    registry = registry or default_registry
+    _check_names(registry, plugin)
+    copies = list(map(copy, values))
+    names = [f"specimen {number} ({preview(value)})" for number, value in enumerate(values)]
+    states = list(map(_state, values))  # After the previews, since a repr may fill a cache.
+
+    for name, value, twin, state in zip(names, values, copies, states, strict=True):
+        _check_pair(value, twin, f"{name} and its copy", registry, expected=True)
+        _require("no mutation", _state(value) == state, f"comparing changed {name}")
+    for i, j in combinations(range(len(values)), 2):
+        _check_pair(values[i], values[j], f"{names[i]} and {names[j]}", registry, expected=False)
+    for name, value, state in zip(names, values, states, strict=True):
+        _require("no mutation", _state(value) == state, f"comparing changed {name}")
+
+
+def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected: bool) -> None:
+    __tracebackhide__ = True
+    for options in _OPTION_SETS:
+        case = f"{pair}, with {options}" if options else pair
+        keywords = {**options, "registry": registry}
+        with _law("a verdict is given", case):
+            verdict, swapped = equal(a, b, **keywords), equal(b, a, **keywords)
+            unpacked = equal(a, b, ignore=_FORCE_UNPACKING, **keywords)
+        _require("symmetry", verdict == swapped, f"the order matters for {case}")
+        _require(
+            "equal agrees with unpack", verdict == unpacked, f"equal gives {verdict} for {case}"
+        )
+        with _law("equal agrees with diff", case):
+            found = diff(a, b, **keywords)
+        _require(
+            "equal agrees with diff", verdict != bool(found), f"equal gives {verdict} for {case}"
+        )
+        if not options and expected:
+            _require("copies are equal", verdict, f"{case}: {found}")
+        elif not options:
+            _require("different specimens differ", not verdict, f"{case} compare equal")
+    prints = _fingerprint(a, registry), _fingerprint(b, registry)
+    agree = None in prints or (prints[0] == prints[1]) == expected
+    _require("fingerprints agree with equal", agree, f"equal gives {expected} for {pair}")
+
+
+def _check_names(registry: Registry, name: str | None) -> None:
+    __tracebackhide__ = True
+    claims: list[Claim] = list(registry._claims)
+    if name is not None:
+        plugin = next((each for each in registry._plugins() if each.name == name), None)
+        if plugin is None or not plugin.working:
+            reason = (
+                plugin.failure or "it is disabled" if plugin else "no entry point has that name"
+            )
+            raise LawError("the plugin loads", f"{name}: {reason}")
+        claims += plugin.claims
+        for loader in plugin.loaders.values():
+            with _law("dotted names resolve", loader):
+                pkgutil.resolve_name(loader)
+    for claim in claims:
+        with _law("dotted names resolve", str(claim.comparator)):
+            claim.load()
+        for target in (each for each in claim.targets if isinstance(each, str)):
+            with _law("dotted names resolve", target):
+                found = pkgutil.resolve_name(target)
+            visible = isinstance(found, type) and find_loaded(target, [found.__name__]) is found
+            _require("dotted names resolve", visible, f"{target} does not name a class")
+
+
+def _fingerprint(value: object, registry: Registry) -> str | None:
+    """Give None for a value with a cycle or an opaque leaf, which has no fingerprint to check."""
+    try:
+        return fingerprint(value, registry=registry)
+    except ComparisonError as error:
+        if error.__cause__:
+            raise LawError("fingerprints agree with equal", str(error)) from error
+        return None
+
+
+def _state(value: object) -> bytes | str:
+    """Take a snapshot that does not rely on the comparator under test."""
+    try:
+        return _ADDRESS.sub(b"", pickle.dumps(value))
+    except Exception:
+        return repr(getattr(value, "__dict__", value))
+
+
+def _require(law: str, holds: bool, evidence: str) -> None:
+    __tracebackhide__ = True
+    if not holds:
+        raise LawError(law, evidence)
+
+
+@contextmanager
+def _law(law: str, case: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise LawError(law, f"{case} raised {describe(error)}") from error

@@ -1,0 +1,162 @@
+import argparse
+import json
+import os
+import pickle
+import random
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file, save_model
+from torch import nn
+
+import eqreg
+from eqreg.testing import check_laws
+from tests.support import MIB, ROOT, python
+
+
+def tied():
+    torch.manual_seed(0)
+    model = nn.ModuleDict({"embed": nn.Embedding(9, 4), "head": nn.Linear(4, 9)})
+    model["head"].weight = model["embed"].weight
+    return model
+
+
+def test_an_ordinary_training_checkpoint_loads_without_pickle(tmp_path):
+    model = tied()
+    optimizer = torch.optim.Adam(model.parameters())
+    model["head"].bias.sum().backward()
+    optimizer.step()
+    checkpoint = {
+        "model": model.state_dict(),
+        "optimizer": optimizer.state_dict(),
+        "rng": [np.random.RandomState(0).get_state(), np.random.default_rng(0).bit_generator.state],
+        "more rng": [random.getstate(), torch.get_rng_state()],
+        "args": argparse.Namespace(out=Path("runs"), version=torch.__version__),
+        "best": [np.float32(0.5), np.zeros(0), np.array(["a"]), b""],
+        "sparse": torch.eye(2).to_sparse(),
+    }
+    allowed = set(map(str, torch.serialization.get_safe_globals()))
+    for name, zipped in (("A.PTH", True), ("legacy.bin", False)):
+        torch.save(checkpoint, tmp_path / name, _use_new_zipfile_serialization=zipped)
+        eqreg.assert_equal(eqreg.load(tmp_path / name), checkpoint)
+    assert set(map(str, torch.serialization.get_safe_globals())) == allowed
+
+
+def test_jagged_tensors_load_in_a_fresh_process(tmp_path):
+    tensor = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=torch.jagged)
+    torch.save(tensor, tmp_path / "a.pt")
+    assert python(
+        "import eqreg; print(eqreg.fingerprint(eqreg.load('a.pt')))", cwd=tmp_path
+    ) == eqreg.fingerprint(tensor)
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+def test_loading_runs_no_code_unless_allowed(cli):
+    torch.save({"x": Payload()}, "a.pt")
+    status, text = cli("fingerprint", "a.pt")
+    assert (status, "mkdir" in text, "--allow-pickle" in text) == (2, True, True)
+    assert not Path("ran").exists()
+    assert cli("fingerprint", "a.pt", "--allow-pickle")[0] == 0
+    assert Path("ran").exists()
+
+
+def test_the_model_in_a_checkpoint_against_its_export(cli):
+    model = tied()
+    weights = {f"module._orig_mod.{key}": value for key, value in model.state_dict().items()}
+    torch.save({"model": weights, "step": 7}, "train.pt")
+    save_model(model.bfloat16(), "export.safetensors")
+    command = "diff train.pt export.safetensors --select-a model"
+    command += " --strip-prefix module. --strip-prefix _orig_mod."
+    assert "dtype float32 != bfloat16" in cli(*command.split())[1]
+    assert cli(*command.split(), "--no-check-dtype")[0] == 1
+    assert cli(*command.split(), "--no-check-dtype", "--rtol", "auto")[0] == 0
+
+
+def test_only_real_ties_are_forgiven(cli):
+    weights = tied().state_dict()
+    stored = {key: value for key, value in weights.items() if key != "head.weight"}
+    torch.save(weights, "tied.pt")
+    torch.save(stored, "lacking.pt")
+    torch.save(weights | {"head.weight": weights["head.weight"] + 1}, "untied.pt")
+    save_file(stored, "once.safetensors")
+    assert (
+        cli("diff", "tied.pt", "once.safetensors")[0]
+        == cli("diff", "once.safetensors", "tied.pt")[0]
+        == 0
+    )
+    assert "head.weight" in cli("diff", "untied.pt", "once.safetensors")[1]
+    assert cli("diff", "tied.pt", "lacking.pt")[0] == 1
+
+
+def test_sharded_hugging_face_folders(cli):
+    transformers = pytest.importorskip("transformers")
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=2, n_embd=8, n_head=2))
+    model.save_pretrained("whole")
+    model.save_pretrained("sharded", max_shard_size="3KB")
+    torch.save(model.state_dict(), "model.pt")
+    assert cli("diff", "whole", "sharded")[0] == cli("diff", "model.pt", "sharded")[0] == 0
+    index = json.loads(Path("sharded/model.safetensors.index.json").read_text())
+    shard = index["weight_map"]["transformer.ln_f.bias"]
+    Path("sharded", shard).unlink()
+    assert cli("diff", "whole", "sharded") == (
+        2,
+        f"eqreg: sharded/{shard}: No such file or directory\n",
+    )
+
+
+def test_a_recompressed_archive_is_not_mapped(tmp_path):
+    torch.save(torch.arange(999), tmp_path / "a.pt")
+    with (
+        zipfile.ZipFile(tmp_path / "a.pt") as old,
+        zipfile.ZipFile(tmp_path / "b.pt", "w", zipfile.ZIP_DEFLATED) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    eqreg.assert_equal(eqreg.load(tmp_path / "b.pt"), torch.arange(999))
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.pt", torch.save), ("a.safetensors", save_file)])
+@pytest.mark.parametrize("kept", [0, 3, 300, -9])
+def test_truncated_files(cli, name, save, kept):
+    save({"w": torch.ones(999)}, name)
+    Path(name).write_bytes(Path(name).read_bytes()[:kept])
+    status, text = cli("diff", name, name)
+    assert (status, text.startswith(f"eqreg: {name}: ")) == (2, True)
+
+
+def test_a_tiny_file_that_declares_an_enormous_tensor(cli):
+    torch.save({"w": [torch.ones(1).expand(10**11)]}, "a.pt")
+    assert "the limit is 1 GiB" in cli("diff", "a.pt", "a.pt")[1]
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux")
+@pytest.mark.parametrize("suffix", ["pt", "safetensors", "npz"])
+def test_checkpoints_are_mapped(tmp_path, suffix):
+    code = "from tests.benchmarks.checkpoints import measure\n"
+    code += f"print(measure({str(tmp_path)!r}, {suffix!r}, 192))"
+    assert int(python(code, cwd=ROOT).split()[-1]) < 48 * MIB
+
+
+def test_laws():
+    rows = [torch.ones(1), torch.full((2,), torch.nan)]
+    specimens = [
+        *rows,
+        torch.ones(1).bfloat16(),
+        torch.ones(1, device="meta"),
+        torch.eye(2).to_sparse_csr(),
+        torch.quantize_per_tensor(torch.ones(1), 0.5, 0, torch.qint8),
+        *(torch.nested.nested_tensor(each, layout=torch.jagged) for each in (rows, rows[::-1])),
+        torch.nested.nested_tensor(rows),
+        tied(),
+        torch.optim.SGD(tied().parameters()),
+        torch.Generator(),
+        torch.int8,
+    ]
+    check_laws(specimens, plugin="torch", copy=lambda value: pickle.loads(pickle.dumps(value)))

@@ -1,0 +1,28 @@
+"""Fixtures for every test folder. pytest loads this before any test can import Ray."""
+
+import pytest
+
+from docs.examples.local_ray import local_ray
+from eqreg._cli.main import main
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with local_ray() as running:
+        yield running
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line in a scratch folder. Trouble must be one line, and nothing else."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        if status == 2:
+            assert (out, err.count("\n")) == ("", 1), err
+        return status, out + err
+
+    return run

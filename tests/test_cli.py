@@ -1,0 +1,149 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import eqreg
+from tests.support import run
+
+
+def write(**files):
+    for name, content in files.items():
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        Path(name.replace("_", ".")).write_bytes(data)
+
+
+def test_exit_statuses_and_reports(cli):
+    write(a_json={"x": [1.0]}, same_json={"x": [1.0]}, b_json={"x": [1.5]})
+    assert cli("diff", "a.json", "same.json") == (0, "no differences\n")
+    assert cli("diff", "a.json", "b.json") == (1, f"{eqreg.diff({'x': [1.0]}, {'x': [1.5]})}\n")
+    status, text = cli("diff", "a.json", "b.json", "--json")
+    assert (status, json.loads(text)["differences"][0]["keys"]) == (1, ["x", 0])
+    assert cli("fingerprint", "a.json") == (0, eqreg.fingerprint({"x": [1.0]}) + "\n")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "flags", "statuses"),
+    [
+        (1.0, 1.5, "--atol 0.5", (1, 0)),
+        (1.0, 1.00000001, "--rtol auto", (1, 0)),
+        (1, 1.0, "--no-check-types", (1, 0)),
+        (float("nan"), float("nan"), "--no-equal-nan", (0, 1)),
+        ({"a": 1, "b": 1}, {"b": 1, "a": 1}, "--check-key-order", (0, 1)),
+        ({"a": 1, "b": 1}, {"a": 2}, "--ignore a --ignore b", (1, 0)),
+        ({"a": 1}, {"a": 2.0}, "--at a atol=1 --at a check_types=False", (1, 0)),
+        ({"m": [1], "t": 1}, {"m": [1], "t": 2}, "--select m", (1, 0)),
+        ({"m": [0, {"w": 1}]}, {"w": 1}, "--select-a m[1]", (1, 0)),
+        ({"m": {"x.y.w": 1}}, {"m": {"y.x.w": 1}}, "--strip-prefix x. --strip-prefix y.", (1, 0)),
+    ],
+)
+def test_flags(cli, a, b, flags, statuses):
+    write(a_json=a, b_json=b)
+    assert (
+        tuple(cli("diff", "a.json", "b.json", *given)[0] for given in ([], flags.split()))
+        == statuses
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--atol -1", "not negative"),
+        ("--limit 0", "at least 1"),
+        ("--ignore a[", "cannot read"),
+        ("--at a atol", "OPTION=VALUE"),
+        ("--at a speed=1", "unknown option"),
+        (
+            "--select model",
+            "a.json: model does not name one subtree; the keys where it fails are 'w', 'x.w'",
+        ),
+        ("--strip-prefix x.", "both become 'w'"),
+    ],
+)
+def test_senseless_flags_are_trouble(cli, flags, words):
+    write(a_json={"w": 1, "x.w": 2})
+    status, text = cli("diff", "a.json", "a.json", *flags.split())
+    assert status == 2
+    assert words in text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("B.JSON", b'[{"k": "\xc3\xa9"}, 2]'),
+        ("b.json", '[{"k": "é"},\r\n2]\r\n'.encode("utf-8-sig")),
+        ("b.json", '[{"k": "é"}, 2]'.encode("utf-16")),
+        ("b.JsonL", '\r\n{"k": "é"}\r\n \r\n2\r\n\r\n'.encode("utf-8-sig")),
+        ("b.ndjson", '{"k": "é"}\r2'.encode()),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert eqreg.load(tmp_path / name) == [{"k": "é"}, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("b.json", None, "No such file"),
+        ("b.json", b"", "cut short"),
+        ("b.json", b'{"a": [1', "cut short"),
+        ("b.json", b"[" * 200_000, "too deeply"),
+        ("b.json", b'{"a": 1, "a": 2}', "'a' appears twice"),
+        ("b.jsonl", b"1\n\n{", "line 3"),
+        ("b.jsonl", "1".encode("utf-16"), "UTF-8"),
+        ("b.txt", b"1", "unknown format"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files_get_one_line(cli, name, content, words):
+    write(a_json=1, **({} if content is None else {name: content}))
+    status, text = cli("diff", "a.json", name)
+    assert (status, text.startswith(f"eqreg: {name}: ")) == (2, True)
+    assert words in text
+
+
+def test_a_format_whose_plugin_is_off_names_it(tmp_path):
+    (tmp_path / "a.npy").touch()
+    done = run(
+        sys.executable,
+        "-m",
+        "eqreg",
+        "fingerprint",
+        tmp_path / "a.npy",
+        check=False,
+        EQREG_DISABLE_PLUGINS="numpy",
+    )
+    assert (done.returncode, "eqreg-numpy" in done.stderr) == (2, True)
+
+
+def on_a_terminal(folder, **environment):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "eqreg", "diff", "a.json", "b.json"]
+    env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **environment}
+    with subprocess.Popen(command, cwd=folder, stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        output = b""
+        try:
+            while data := os.read(ours, 4096):
+                output += data
+        except OSError:  # Linux signals the end of a terminal's output this way.
+            pass
+    os.close(ours)
+    return output.decode()
+
+
+def test_colour_and_progress_only_on_a_terminal_and_text_stays_text(cli, tmp_path):
+    write(a_json={"[red]k\x1b[5m": "[bold]:smile:\x1b]0;x\x07"}, b_json={})
+    coloured, plain = on_a_terminal(tmp_path), on_a_terminal(tmp_path, NO_COLOR="1")
+    piped = cli("diff", "a.json", "b.json")[1]
+    assert ("\x1b[1;36m" in coloured, "comparing" in coloured) == (True, True)
+    assert "36m" not in plain
+    assert "\x1b" not in piped
+    for text in (coloured, plain, piped):
+        assert r"['[red]k\x1b[5m']" in text
+        assert r"'[bold]:smile:\x1b]0;x\x07'" in text
