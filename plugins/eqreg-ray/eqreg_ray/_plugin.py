@@ -1,11 +1,13 @@
-"""The entry point. It names things, and imports none of them."""
+"""The entry point. It names Ray's classes, and imports none of them."""
 
 import eqreg
+from eqreg_ray._refs import refuse
 
 
 @eqreg.hookimpl
 def eqreg_register(registry: eqreg.Registry) -> None:
-    """Register RLlib's episodes."""
+    """Register RLlib's episodes, and refuse references."""
+    registry.register("ray.ObjectRef", eqreg.compare_as(refuse))
     registry.register(
         "ray.rllib.env.single_agent_episode.SingleAgentEpisode", "eqreg_ray._episodes:SingleAgent"
     )

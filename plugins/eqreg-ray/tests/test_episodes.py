@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import eqreg
+from eqreg.testing import check_laws
 from eqreg_ray import concat_episodes
 from tests.support import findings, verdict
 
@@ -150,3 +151,8 @@ def test_chunks_that_do_not_fit_stay_as_they_were(spoil, error, words):
     with pytest.raises(error, match=words):
         concat_episodes(first, second)
     assert pickle.dumps((first, second)) == before
+
+
+def test_laws():
+    episodes = [started(), play(started(), range(2)), play(started(), range(3)).to_numpy()]
+    check_laws([*episodes, multi(), multi(pending=1)], plugin="ray")
