@@ -11,6 +11,7 @@ from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._engine.flatten import flatten
 from eqreg._engine.outline import Outliner
 from eqreg._engine.resolve import resolve
+from eqreg._engine.scope import Scope
 from eqreg._engine.walk import Walk
 from eqreg._model.path import Path
 from eqreg._model.text import class_name, preview
@@ -56,7 +57,7 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
         ComparisonError: If eqreg cannot tell.
     """
     engine = engine_for(options.pop("registry", None))
-    scope, _ = engine.start(options)
+    scope = engine.start(options)[0] if options else Scope(engine.defaults)
     findings = Findings(0)
     if scope:
         Walk(engine.rules, findings).run(a, b, scope)

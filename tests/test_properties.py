@@ -7,6 +7,7 @@ import numpy as np
 import tree
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 import eqreg
 from tests import strategies
@@ -116,3 +117,47 @@ tree_nests = st.recursive(
 def test_flattening_matches_dm_tree(value):
     ours, theirs = eqreg.flatten_with_path(value), tree.flatten_with_path(value)
     assert [(path, id(leaf)) for path, leaf in ours] == [(path, id(leaf)) for path, leaf in theirs]
+
+
+_plain = st.recursive(
+    st.sampled_from([0, 1, True, 1.0, float("nan"), "a", b"a", None]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.tuples(inner)
+        | st.dictionaries(st.sampled_from(["x", "y", 1, True, (1,), (True,)]), inner, max_size=2)
+    ),
+    max_leaves=3,
+)
+
+
+@seeded
+@given(_plain, _plain, st.integers(0, 69), switches)
+def test_long_sequences_in_bulk_agree_with_the_plain_walk(usual, odd, index, options):
+    a, b = ([copy.deepcopy(usual) for _ in range(70)] for _ in range(2))
+    b[index] = odd
+    options.pop("ignore", None)
+    by_item = eqreg.diff(a, b, ignore="**.keeps_every_fast_path_off", **options)
+    assert list(eqreg.diff(a, b, **options)) == list(by_item)
+    assert eqreg.equal(
+        strategies.object_array(a), strategies.object_array(b), **options
+    ) is not bool(by_item)
+
+
+def test_bulk_comparison_is_not_fooled_by_key_order():
+    assert not verdict([{"x": 1, "y": True}] * 40, [{"y": 1, "x": True}] * 40)
+
+
+@seeded
+@given(
+    st.data(),
+    st.sampled_from(["f4", "f8", "c8", "i2", "?"]),
+    st.sampled_from([3, 20_001]),
+    switches,
+)
+def test_comparing_bytes_agrees_with_comparing_values(data, dtype, size, options):
+    a = np.full(size, data.draw(hnp.from_dtype(np.dtype(dtype))), dtype)
+    b = a.copy()
+    b[-1] = data.draw(st.just(a[0]) | hnp.from_dtype(a.dtype))
+    assert verdict(a, b, **options) is verdict(
+        a, b.astype(b.dtype.newbyteorder())[::-1].copy()[::-1], **options
+    )

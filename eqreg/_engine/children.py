@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+from collections import OrderedDict
 from collections.abc import Iterator
-from itertools import count
 from operator import is_
 from typing import Any
 
+from eqreg._engine import bulk
 from eqreg._engine.findings import Findings
 from eqreg._engine.keys import ABSENT, pair_keys
 from eqreg._engine.scope import Scope
@@ -16,21 +18,32 @@ from eqreg._registry.rules import Rules
 Pairs = Iterator[tuple[Any, Any, Any]]
 """Keys, each with its left and its right value."""
 
+_INDICES = range(sys.maxsize)
+_DICTS = frozenset({dict, OrderedDict})
 
-def pair_sequences(a: Any, b: Any, scope: Scope, findings: Findings) -> Pairs:
-    """Pair the items that both have, and report a surplus that is not ignored."""
+
+def pair_sequences(
+    a: Any, b: Any, scope: Scope, rules: Rules, findings: Findings, stored: bool
+) -> Pairs:
+    """Pair the items that both have, and report a surplus that is not ignored.
+
+    Only `stored` items are read ahead: another sequence may load each one on demand.
+    """
     left, right = len(a), len(b)
     if left != right:
         surplus = range(min(left, right), max(left, right))
         if not scope.steers or any(scope.child(index) for index in surplus):
             findings.add(unlike_lengths, left, right)
-    return zip(count(), a, b, strict=False)
+    if left >= bulk.MIN_LENGTH and stored and scope.options.equal_nan and not scope.steers:
+        return bulk.unconfirmed(a, b, rules)
+    return zip(_INDICES, a, b)  # noqa: B905
 
 
 def pair_keyed(a: Any, b: Any, scope: Scope, rules: Rules, findings: Findings | None) -> Pairs:
     """Pair values by key. With `findings`, the order of the keys counts."""
-    if type(a) is dict and type(b) is dict and len(a) == len(b) and all(map(is_, a, b)):
-        return zip(a, a.values(), b.values(), strict=True)
+    alike = type(a) in _DICTS and type(b) in _DICTS and len(a) == len(b)
+    if alike and (all(map(is_, a, b)) or _same_names(a, b)):
+        return zip(a, a.values(), b.values())  # noqa: B905  (a keyword doubles the cost of zip)
     right_keys = list(b.keys())
     twins, right_only = pair_keys(a.keys(), right_keys, rules, scope.options)
     if findings:
@@ -40,6 +53,10 @@ def pair_keyed(a: Any, b: Any, scope: Scope, rules: Rules, findings: Findings | 
         if not all(map(is_, shared, as_stored)):
             findings.add(unlike_order, shared, as_stored)
     return _look_up(a, b, twins, right_only, scope)
+
+
+def _same_names(a: Any, b: Any) -> bool:
+    return {*map(type, a), *map(type, b)} == {str} and list(a) == list(b)
 
 
 def _look_up(

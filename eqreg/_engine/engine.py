@@ -27,8 +27,6 @@ class Engine:
 
     def start(self, keywords: Mapping[str, Any]) -> tuple[Scope | None, Plan | None]:
         """Check the keywords. Give the root's scope, unless it is ignored, and any patterns."""
-        if not keywords:
-            return Scope(self.defaults), None
         scalars, directives = parse_keywords(keywords)
         options = Options(self, **scalars)
         if not directives:
@@ -54,6 +52,6 @@ def engine_for(registry: object) -> Engine:
     """Return the engine for a registry as it stands now, or for the default one."""
     if registry is None:
         registry = default_registry
-    if not isinstance(registry, Registry):
+    elif not isinstance(registry, Registry):
         raise TypeError(f"registry must be an eqreg.Registry, not {preview(registry)}")
     return _engine_over(registry._rules())

@@ -24,24 +24,32 @@ _scalars = attrgetter(
 class Scope:
     """The state of a walk at one place. Places with the same state share one, and its memo."""
 
-    __slots__ = ("_after", "_plan", "_waiting", "options", "seen", "steers")
+    __slots__ = ("options", "seen", "steers")
 
-    def __init__(
-        self, options: Options, plan: Plan | None = None, waiting: tuple[Progress, ...] = ()
-    ) -> None:
+    def __init__(self, options: Options) -> None:
         self.options = options
-        self.steers = bool(waiting)
+        self.steers = False
         """Whether `child` can give anything but this scope."""
         self.seen: dict[object, Any] = {}
         """Containers that were visited. It keeps them alive, since temporaries reuse ids."""
-        self._plan: Any = plan
-        self._waiting = waiting
-        self._after: dict[tuple[Progress, ...], Scope | None] = {}
 
     def child(self, key: object) -> Scope | None:
         """Return the scope under `key`, or None if that place is skipped."""
-        if not self._waiting:
-            return self
+        return self
+
+
+class PlannedScope(Scope):
+    """A scope in a call that has patterns, some of which may be `waiting` for further keys."""
+
+    __slots__ = ("_after", "_plan", "_waiting")
+
+    def __init__(self, options: Options, plan: Plan, waiting: tuple[Progress, ...]) -> None:
+        super().__init__(options)
+        self.steers = bool(waiting)
+        self._plan, self._waiting = plan, waiting
+        self._after: dict[tuple[Progress, ...], Scope | None] = {}
+
+    def child(self, key: object) -> Scope | None:
         advanced = self._plan.advance(self._waiting, key)
         if advanced not in self._after:
             self._after[advanced] = self._plan.enter(advanced, self.options)
@@ -49,8 +57,7 @@ class Scope:
 
     def masked(self, mask: object) -> Scope:
         """Return this scope with another `where`."""
-        scope: Scope = self._plan.shared(self._waiting, replace(self.options, where=mask))
-        return scope
+        return self._plan.shared(self._waiting, replace(self.options, where=mask))
 
 
 class RowScope(Scope):
@@ -58,7 +65,7 @@ class RowScope(Scope):
 
     __slots__ = ("_mask_rows", "_whole")
 
-    def __init__(self, whole: Scope, lengths: tuple[int, int]) -> None:
+    def __init__(self, whole: PlannedScope, lengths: tuple[int, int]) -> None:
         super().__init__(whole.options)
         self.steers = True
         self._whole = whole
@@ -134,5 +141,5 @@ class Plan:
         """Return the one scope with this state, so that a cycle comes back to its memo."""
         state = (waiting, _scalars(options), id(options.where))
         if state not in self._scopes:
-            self._scopes[state] = Scope(options, self, waiting)
+            self._scopes[state] = PlannedScope(options, self, waiting)
         return self._scopes[state]

@@ -2,188 +2,98 @@
 
 from __future__ import annotations
 
-from itertools import chain
 from typing import Any
 
-from eqreg._comparators.objects import as_verdict
-from eqreg._engine.children import Pairs, compare_sets, pair_keyed, pair_sequences
-from eqreg._engine.findings import Enough, Findings
-from eqreg._engine.keys import ABSENT
-from eqreg._engine.mixed import as_node, common_ground
-from eqreg._engine.resolve import MAX_DEPTH, MAX_STAND_INS, endless_stand_ins, form, too_deep
-from eqreg._engine.scope import RowScope, Scope
-from eqreg._engine.structure import one_sided
-from eqreg._model.comparator import Comparator, Node
-from eqreg._model.difference import unequal, unlike_types
-from eqreg._model.errors import ComparisonError, located
-from eqreg._model.meta import meta_difference
-from eqreg._model.options import Options
+from eqreg._engine.children import pair_keyed, pair_sequences
+from eqreg._engine.findings import Enough
+from eqreg._engine.resolve import MAX_DEPTH, too_deep
+from eqreg._engine.scope import Scope
+from eqreg._engine.visit import UNASKED, Level, Visitor
+from eqreg._model.errors import located
 from eqreg._model.path import Path
-from eqreg._model.text import class_name
-from eqreg._registry.rules import Rule, Rules
 
-_Level = tuple[Pairs, Scope]
+_GRACE = 4
+"""Containers that skip the memo when only a verdict is wanted.
+
+Small nests then never pay for it, and meeting these few again changes no verdict.
+"""
 
 
-class Walk:
+class Walk(Visitor):
     """One comparison of two values."""
 
-    __slots__ = ("_findings", "_keys", "_rules")
-
-    def __init__(self, rules: Rules, findings: Findings) -> None:
-        self._rules = rules
-        self._findings = findings
-        self._keys = findings.keys
+    __slots__ = ("_grace",)
 
     def run(self, a: object, b: object, scope: Scope) -> None:
         """Walk depth first, until the end or until `Findings` has had enough."""
-        keys, atoms = self._keys, self._rules.atoms
-        levels: list[_Level] = []
+        self._grace = 0 if self._findings.limit else _GRACE
         try:
-            level = self._visit(a, b, scope)
-            while level:
-                pairs, scope = level
-                for key, a, b in pairs:
-                    inner = scope.child(key) if scope.steers else scope
-                    cls = type(a)
-                    if inner is None or (cls in atoms and cls is type(b) and a == b):
-                        continue
-                    keys.append(key)
-                    below = self._visit(a, b, inner)
-                    if below:
-                        levels.append(level)
-                        level = below
-                        if len(levels) >= MAX_DEPTH:
-                            raise too_deep()
-                        break
-                    keys.pop()
-                else:
-                    level = levels.pop() if levels else None
-                    del keys[-1:]
+            self._descend(self._enter(a, b, scope, UNASKED))
         except Enough:
             pass
         except Exception as error:
-            placed = located(error, Path(keys))
+            placed = located(error, Path(self._findings.keys))
             raise placed from placed.__cause__
 
-    def _visit(self, a: Any, b: Any, scope: Scope) -> _Level | None:
-        """Settle one pair, or return the level below it."""
-        if a is ABSENT or b is ABSENT:
-            self._findings.add(one_sided, a, b)
+    def _descend(self, level: Level | None) -> None:
+        """The hot loop. An equal leaf costs a lookup and its comparator, and builds nothing."""
+        keys, atoms, judges = self._findings.keys, self._rules.atoms, self._rules.judges
+        above: list[Level | None] = [None]
+        while level:
+            pairs, scope = level
+            steers, options = scope.steers, scope.options
+            for key, a, b in pairs:
+                cls = type(a)
+                answer: object = UNASKED
+                if cls is type(b) and not steers:
+                    if cls in atoms and a == b:
+                        continue
+                    try:
+                        if (
+                            cls in judges
+                            and a is not b
+                            and (answer := judges[cls](a, b, options)) is True
+                        ):
+                            continue
+                    except Exception:
+                        keys.append(key)
+                        raise
+                keys.append(key)
+                below = (
+                    self._steer(key, a, b, scope) if steers else self._enter(a, b, scope, answer)
+                )
+                if below:
+                    above.append(level)
+                    level = below
+                    break
+                keys.pop()
+            else:
+                level = above.pop()
+                if level:
+                    keys.pop()
+
+    def _steer(self, key: object, a: Any, b: Any, parent: Scope) -> Level | None:
+        """Enter a pair in the scope that patterns and masks give its key."""
+        scope = parent.child(key)
+        if scope is None or (type(a) is type(b) and type(a) in self._rules.atoms and a == b):
             return None
-        options = scope.options
-        visited: dict[object, object] = {}
-        extras: list[Pairs] = []
-        level = None
-        for _ in range(MAX_STAND_INS):
-            identity = id(a), id(b)
-            if identity in scope.seen or (a is b and options.equal_nan and not scope.steers):
-                break
-            visited[identity] = a, b
-            left, right = self._rules[type(a)], self._rules[type(b)]
-            if options.check_types and left.family is not right.family:
-                self._findings.add(unlike_types, a, b)
-                break
-            if left.extras and right.extras:
-                extras.append(pair_keyed(left.extras(a), right.extras(b), scope, self._rules, None))
-            opened = self._unpack(left.comparator, a, right.comparator, b, scope)
-            if opened is None:
-                break
-            x, y = opened
-            next_a, next_b = a if isinstance(x, Node) else x, b if isinstance(y, Node) else y
-            if next_a is a and next_b is b:
-                level = self._open(left, a, x, right, b, y, scope)
-                break
-            a, b = next_a, next_b
+        return self._enter(a, b, scope, UNASKED)
+
+    def _enter(self, a: Any, b: Any, scope: Scope, answer: object) -> Level | None:
+        """Do what `visit` does, by a shorter way for plain dicts, lists and tuples."""
+        cls, rules, findings = type(a), self._rules, self._findings
+        if len(findings.keys) > MAX_DEPTH:
+            raise too_deep()
+        if cls not in rules.plain or cls is not type(b) or a is b:
+            return self.visit(a, b, scope, answer)
+        if self._grace:
+            self._grace -= 1
+        elif (identity := (id(a), id(b))) in scope.seen:
+            return None
         else:
-            raise endless_stand_ins()
-
-        if extras:
-            pairs, below = level or (iter(()), scope)
-            level = chain(pairs, *extras), below
-        if level:
-            scope.seen.update(visited)
-        return level
-
-    def _unpack(
-        self, left: Comparator, a: Any, right: Comparator, b: Any, scope: Scope
-    ) -> tuple[Any, Any] | None:
-        """Settle a pair as whole values if its comparators can, or else unpack it."""
-        options = scope.options
-        # A verdict on the whole knows nothing of patterns that match further down.
-        asked = left is right and not scope.steers
-        verdict = _ask(left, a, b, options) if asked else None
-        if verdict:
-            return None
-        x, y = (
-            left.unpack_pair(a, b, options)
-            if left is right
-            else (left.unpack(a, options), right.unpack(b, options))
-        )
-        if x is not a or y is not b:
-            if verdict is False:
-                self._findings.expect(unequal, a, b)
-            return x, y
-        if a is b and options.equal_nan:
-            return None
-
-        meeting = (left, a, b) if left is right else common_ground(left, a, right, b, self._rules)
-        if meeting is None:
-            self._findings.add(unlike_types, a, b)
-            return None
-        comparator, a, b = meeting
-        verdict = verdict if asked else _ask(comparator, a, b, options)
-        if verdict is None:
-            raise ComparisonError(
-                f"the comparator of {class_name(type(a))} neither judges nor unpacks it. "
-                "Have its equal return a bool, or its unpack a Node or another value"
-            )
-        if not verdict:
-            self._findings.add(comparator.explain, a, b, options)
-        return None
-
-    def _open(
-        self, left: Rule, a: Any, x: Any, right: Rule, b: Any, y: Any, scope: Scope
-    ) -> _Level | None:
-        """Compare the metadata of two nodes, then line up their children."""
-        options, findings = scope.options, self._findings
-        alike = left.family is right.family and x is not a and y is not b
-        x, y = (
-            as_node(left.comparator, a, x, y, options),
-            as_node(right.comparator, b, y, x, options),
-        )
-        if x is None or y is None:
-            findings.add(unlike_types, a, b)
-            return None
-        if (x.meta is not None or y.meta is not None) and (
-            difference := meta_difference(x.meta, y.meta, options, alike=alike)
-        ):
-            findings.add(lambda: difference)
-            return None
-        shape = form(x)
-        if shape != form(y):
-            findings.add(unlike_types, a, b)
-            return None
-        if shape == "set":
-            return compare_sets(x.children, y.children, scope, self._rules, findings), scope
-        if shape == "keyed":
-            ordered = options.check_key_order and not (x.attrs or y.attrs)
+            scope.seen[identity] = a, b
+        if cls is dict:
             return pair_keyed(
-                x.children, y.children, scope, self._rules, findings if ordered else None
+                a, b, scope, rules, findings if scope.options.check_key_order else None
             ), scope
-        if options.where is not None and (x.rows or y.rows):
-            scope = RowScope(scope, (len(x.children), len(y.children)))
-        return pair_sequences(x.children, y.children, scope, findings), scope
-
-
-def _ask(comparator: Comparator, a: object, b: object, options: Options) -> bool | None:
-    answer = comparator.equal(a, b, options)
-    if answer is True or answer is None:
-        return answer
-    verdict = as_verdict(answer)
-    if verdict is None:
-        raise ComparisonError(
-            f"{class_name(type(comparator))}.equal gave a {class_name(type(answer))}. "
-            "Have it return True, False or None"
-        )
-    return verdict
+        return pair_sequences(a, b, scope, rules, findings, True), scope

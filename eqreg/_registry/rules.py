@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqreg._comparators import containers, objects, records
 from eqreg._comparators.attributes import AttributeReader, attribute_reader, keeps_state_in_c
@@ -12,10 +12,12 @@ from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.refusal import Refusal
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
+from eqreg._model.options import Options
 from eqreg._model.text import class_name
 from eqreg._registry.claims import Claim, Match, Rank, target_name
 
 _ATOMS = (str, int, float, bool, bytes, NoneType)
+_PLAIN = (dict, list, tuple)
 _MAX_CLASSES = 4096
 
 
@@ -40,13 +42,23 @@ class Rules(dict[type, Rule]):
     def __init__(self, claims: Sequence[Claim]) -> None:
         super().__init__()
         self._claims = claims
+        self.judges: dict[type, Callable[[Any, Any, Options], object]] = {}
+        """For the classes seen so far, the `equal` that can settle a pair by itself."""
         self.atoms = frozenset(cls for cls in _ATOMS if isinstance(self[cls].comparator, Builtin))
         """Classes whose instances are surely equal when ``==`` says so."""
+        self.plain = frozenset(
+            cls for cls in _PLAIN if isinstance(self[cls].comparator, containers.Items)
+        )
+        """Classes whose instances are their items, and nothing else."""
 
     def __missing__(self, cls: type) -> Rule:
         if len(self) >= _MAX_CLASSES:  # Classes made on the fly must not pile up.
             self.clear()
-        return self.setdefault(cls, self._resolve(cls))
+            self.judges = {}  # A walk in another thread may be reading the old one.
+        rule = self.setdefault(cls, self._resolve(cls))
+        if not rule.extras and type(rule.comparator).equal is not Comparator.equal:
+            self.judges[cls] = rule.comparator.equal
+        return rule
 
     def _resolve(self, cls: type) -> Rule:
         # In reverse, so that of two claims that tie the later one wins.

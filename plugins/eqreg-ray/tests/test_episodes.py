@@ -9,8 +9,10 @@ from eqreg.testing import check_laws
 from eqreg_ray import concat_episodes
 from tests.support import findings, verdict
 
-SingleAgentEpisode = pytest.importorskip("ray.rllib.env.single_agent_episode").SingleAgentEpisode
-MultiAgentEpisode = pytest.importorskip("ray.rllib.env.multi_agent_episode").MultiAgentEpisode
+pytest.importorskip("ray.rllib", exc_type=ImportError)
+
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 
 def observation(t):

@@ -102,17 +102,18 @@ def _join_stacks(stacks: _Pieces, path: tuple[str, ...]) -> Any:
 
 def _join_tensors(pieces: _Pieces, path: tuple[str, ...]) -> torch.Tensor:
     tensors = list(pieces.values())
+    if tensors[0].is_nested:
+        try:
+            return concat_nested(tensors)
+        except ValueError as error:
+            among = "" if len(pieces) > max(pieces) else f"counting only pieces {list(pieces)}, "
+            raise ValueError(f"cannot join {_place(path)}: {among}{error}") from None
     _agree(pieces, path, "dtype", lambda tensor: tensor.dtype)
     _agree(pieces, path, "device", lambda tensor: tensor.device)
+    _agree(pieces, path, "row shape", lambda tensor: tuple(tensor.shape[1:]))
     if tensors[0].is_quantized:  # torch.cat would round every piece to the first one's scale.
         _agree(pieces, path, "scale", lambda tensor: (tensor.q_scale(), tensor.q_zero_point()))
-    if not tensors[0].is_nested:
-        _agree(pieces, path, "row shape", lambda tensor: tuple(tensor.shape[1:]))
-        return torch.cat(tensors)
-    try:
-        return concat_nested(tensors)
-    except ValueError as error:
-        raise ValueError(f"cannot join {_place(path)}: {error}") from None
+    return torch.cat(tensors)
 
 
 def _join_columns(columns: list[Column]) -> Column:
@@ -156,7 +157,7 @@ def _agree(
 
 def _kind(entry: object) -> str:
     if isinstance(entry, torch.Tensor) and not isinstance(entry, UnbatchedTensor):
-        return f"a {'nested ' * entry.is_nested}tensor ({entry.layout})"
+        return "a nested tensor" if entry.is_nested else f"a tensor ({entry.layout})"
     if is_tensorclass(entry) or isinstance(entry, UnbatchedTensor):
         return f"a {type(entry).__qualname__}"
     kinds = {type(None): "missing", Column: "non-tensor data", Members: "unlike lazy members"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 
 import torch
@@ -42,34 +42,48 @@ def concat_nested(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     pieces = list(tensors)
     if not pieces:
         raise ValueError("concat_nested needs at least one tensor")
-    first = pieces[0]
     for number, piece in enumerate(pieces):
         _check_nested(piece, f"piece {number}")
-        for name in ("layout", "dtype", "device"):
-            if (own := getattr(piece, name)) != (expected := getattr(first, name)):
-                raise ValueError(f"piece {number} has {name} {own}, but piece 0 has {expected}")
-    filled = {number: piece for number, piece in enumerate(pieces) if piece.size(0)} or {0: first}
-    _check_ranks(filled)
-    if not is_jagged(first):
-        return _strided([row for piece in filled.values() for row in rows(piece)], first)
-    packs = list(map(pack, filled.values()))
+    _agree(
+        dict(enumerate(pieces)), "layout", lambda each: "jagged" if is_jagged(each) else "strided"
+    )
+    if not is_jagged(pieces[0]):
+        filled = _filled(pieces, [piece.size(0) for piece in pieces])
+        return _strided([row for piece in filled.values() for row in rows(piece)], pieces[0])
+
+    packs = list(map(pack, pieces))
+    numbers = _filled([each.values for each in packs], [len(each.lengths) for each in packs])
+    packs = [packs[number] for number in numbers]
     if len(set(map(_fixed_sizes, packs))) > 1:
-        return _jagged(_repack(filled))
+        return _jagged(_repack({number: pieces[number] for number in numbers}))
     values = torch.cat([each.values for each in packs], packs[0].axis)
     return _jagged(Packed(values, torch.cat([each.lengths for each in packs]), packs[0].axis))
 
 
 def _check_nested(tensor: object, name: str) -> None:
-    if not (isinstance(tensor, torch.Tensor) and tensor.is_nested):
+    if not (is_jagged(tensor) or (isinstance(tensor, torch.Tensor) and tensor.is_nested)):
         raise TypeError(f"{name} is a {type(tensor).__name__} that is not nested")
 
 
-def _check_ranks(pieces: dict[int, torch.Tensor]) -> None:
-    (head, first), *others = pieces.items()
-    for number, piece in others:
-        if piece.dim() != first.dim():
+def _filled(tensors: list[torch.Tensor], row_counts: list[int]) -> dict[int, torch.Tensor]:
+    """Check that pieces fit together, and give those that have rows, or else the first."""
+    numbered = dict(enumerate(tensors))
+    _agree(numbered, "dtype", lambda each: each.dtype)
+    _agree(numbered, "device", lambda each: each.device)
+    filled = {number: each for number, each in numbered.items() if row_counts[number]}
+    _agree(filled, "rows of rank", lambda each: each.dim() - each.is_nested)
+    return filled or {0: tensors[0]}
+
+
+def _agree(
+    pieces: dict[int, torch.Tensor], aspect: str, read: Callable[[torch.Tensor], object]
+) -> None:
+    for (before, expected), (number, own) in pairwise(
+        (n, read(each)) for n, each in pieces.items()
+    ):
+        if own != expected:
             raise ValueError(
-                f"piece {number} has {piece.dim()} axes, but piece {head} has {first.dim()}"
+                f"piece {number} has {aspect} {own}, but piece {before} has {expected}"
             )
 
 

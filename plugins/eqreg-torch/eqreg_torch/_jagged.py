@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.nested._internal.nested_tensor import NestedTensor
 
 
 class Packed(NamedTuple):
@@ -17,15 +18,13 @@ class Packed(NamedTuple):
 
 
 def is_jagged(value: object) -> bool:
-    """Tell whether a value is a nested tensor with the jagged layout."""
-    return getattr(value, "layout", None) is torch.jagged
+    """Tell whether a value is a jagged tensor. Each attribute of one costs a Python dispatch."""
+    return isinstance(value, NestedTensor)
 
 
 def ragged_axis(tensor: torch.Tensor) -> int:
     """Find the axis of ``values()`` along which rows vary."""
-    return next(
-        axis for axis, size in enumerate(tensor.shape[1:]) if isinstance(size, torch.SymInt)
-    )
+    return [isinstance(size, torch.SymInt) for size in tensor.shape].index(True) - 1
 
 
 def row_lengths(tensor: Any) -> torch.Tensor:
@@ -36,10 +35,15 @@ def row_lengths(tensor: Any) -> torch.Tensor:
 
 def pack(tensor: Any) -> Packed:
     """Leave out holes and unused ends. Only holes cost a copy."""
-    values, offsets, lengths = tensor.values(), tensor.offsets(), row_lengths(tensor)
-    axis, total = ragged_axis(tensor), int(lengths.sum())
+    # values() is the same buffer, reached through autograd at many times the cost.
+    values = tensor.values() if tensor.requires_grad else tensor._values
+    offsets, lengths, axis = tensor.offsets(), row_lengths(tensor), ragged_axis(tensor)
+    total = int(lengths.sum())
     if tensor.lengths() is None:
-        return Packed(values.narrow(axis, int(offsets[0]), total), lengths, axis)
+        whole = total == values.shape[axis]
+        return Packed(
+            values if whole else values.narrow(axis, int(offsets[0]), total), lengths, axis
+        )
     shifts = offsets[: len(lengths)] - (lengths.cumsum(0) - lengths)
     cells = torch.arange(total, device=values.device) + shifts.repeat_interleave(lengths)
     return Packed(values.index_select(axis, cells), lengths, axis)
@@ -47,7 +51,9 @@ def pack(tensor: Any) -> Packed:
 
 def aligned_values(*tensors: Any) -> list[torch.Tensor] | None:
     """Give the buffers of jagged tensors without holes whose rows line up; None for any others."""
-    if not all(is_jagged(each) and each.lengths() is None and each.size(0) for each in tensors):
+    if not all(
+        is_jagged(each) and each.lengths() is None and len(each.offsets()) > 1 for each in tensors
+    ):
         return None
     first, *others = map(pack, tensors)
     for other in others:

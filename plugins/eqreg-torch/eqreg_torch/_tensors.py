@@ -50,9 +50,7 @@ class Tensors(ArrayComparator):
     def equal(self, a: torch.Tensor, b: torch.Tensor, options: Options, /) -> bool | None:
         if options.where is None and identical(a, b, options.equal_nan):
             return True
-        if is_lazy(a) or is_lazy(b):
-            return None
-        if a.is_nested or b.is_nested:
+        if _jagged.is_jagged(a) or _jagged.is_jagged(b):
             return self._equal_packed(a, b, options)
         return super().equal(a, b, options)
 

@@ -72,7 +72,7 @@ def test_pieces_whose_ragged_axis_torch_guessed():
     ("other", "words"),
     [
         (jagged((1, 2), dtype=torch.int64), "piece 1 has dtype"),
-        (jagged((1,)), "piece 1 has 2 axes"),
+        (jagged((1,)), "piece 1 has rows of rank 1"),
         (jagged((3, 3)), "piece 1 has a row of shape"),
         (nested_tensor([torch.ones(1, 2)]), "piece 1 has layout"),
         (torch.ones(1, 1, 2), "piece 1 .* not nested"),

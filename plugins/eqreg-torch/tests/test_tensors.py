@@ -285,3 +285,17 @@ def test_fake_tensors_cannot_be_told():
         a, b = torch.zeros(2), torch.ones(2)
     with pytest.raises(eqreg.ComparisonError, match="FakeTensor"):
         eqreg.equal(a, b)
+
+
+@seeded
+@given(
+    st.sampled_from([torch.bfloat16, torch.float32, torch.int8]),
+    st.lists(st.sampled_from([0.0, -0.0, 1.0, nan]), min_size=2, max_size=2),
+    st.integers(0, 8),
+    st.booleans(),
+)
+def test_comparing_words_agrees_with_comparing_values(dtype, lasts, offset, equal_nan):
+    a, b = (torch.cat([torch.ones(8199), t([last])]).to(dtype)[offset:] for last in lasts)
+    assert verdict(a, b, equal_nan=equal_nan) is reference(
+        a[-1].item(), b[-1].item(), 0, 0, equal_nan
+    )
