@@ -104,9 +104,10 @@ def test_hugging_face_classes_follow_from_the_general_rules():
     )
     a, b = (model(torch.tensor([[1, 2]]), use_cache=True) for _ in range(2))
     assert verdict(a, b)
-    b.past_key_values.layers[0].keys.data[0, 1] += 1
+    [cache] = b.keys() - {"logits"}  # Its name depends on the release.
+    b[cache].layers[0].keys.data[0, 1] += 1
     b.logits.data[0, 0] += 1
-    assert findings(a, b) == [("logits", "value"), ("past_key_values.layers[0].keys", "value")]
+    assert findings(a, b) == [("logits", "value"), (f"{cache}.layers[0].keys", "value")]
 
     x, y, z = (transformers.BatchEncoding({"input_ids": torch.tensor([n, 1])}) for n in (1, 1, 2))
     assert verdict(x, y)
