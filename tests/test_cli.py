@@ -38,6 +38,8 @@ def test_exit_statuses_and_reports(cli):
         ({"a": 1}, {"a": 2.0}, "--at a atol=1 --at a check_types=False", (1, 0)),
         ({"m": [1], "t": 1}, {"m": [1], "t": 2}, "--select m", (1, 0)),
         ({"m": [0, {"w": 1}]}, {"w": 1}, "--select-a m[1]", (1, 0)),
+        ({"w": 1}, [0, {"w": 1}], "--select-b 1", (1, 0)),
+        ([{"x.w": 1}], [{"w": 1}], "--strip-prefix x.", (1, 0)),
         ({"m": {"x.y.w": 1}}, {"m": {"y.x.w": 1}}, "--strip-prefix x. --strip-prefix y.", (1, 0)),
     ],
 )
@@ -90,7 +92,7 @@ def test_files_as_people_save_them(tmp_path, name, content):
     ("name", "content", "words"),
     [
         ("b.json", None, "No such file"),
-        ("b.json", b"", "cut short"),
+        ("b.json", b"", "it is empty"),
         ("b.json", b'{"a": [1', "cut short"),
         ("b.json", b"[" * 200_000, "too deeply"),
         ("b.json", b'{"a": 1, "a": 2}', "'a' appears twice"),

@@ -27,7 +27,7 @@ PINNED = {
         "v1:56931377320d12f92e1baac1dd81fa2c"
     ),
     "np.array([('ab', 'NaT', None)], 'U9,M8[s],O')": "v1:6c3b3eb828eb966166608d3222797e30",
-    "np.ma.array([1, 2], mask=[0, 1])": "v1:6aecb66b86412a08937d1c69e3ed679e",
+    "np.ma.array([1, 2], mask=[0, 1])": "v1:2c6bd421dc73ab7f83f9d93bd37b1895",
 }
 PRELUDE = """
 from datetime import *

@@ -148,3 +148,10 @@ def test_pytest_shows_the_report_and_not_our_frames(tmp_path):
     output = run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path, check=False).stdout
     assert "[0]    1 != 2" in output
     assert "_api.py" not in output
+
+
+def test_values_that_look_alike_are_told_apart():
+    long = ["x" * 100 + middle + "y" * 100 for middle in "ab"]
+    assert "xay" in str(eqreg.diff(np.array(long[:1]), np.array(long[1:])))
+    assert "numpy.float32" in str(eqreg.diff(np.float32, np.float64))
+    assert findings({np.str_("a"): 1}, {"a": 1}) == [("[np.str_('a')]", "extra"), ("a", "missing")]

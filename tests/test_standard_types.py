@@ -120,6 +120,20 @@ class Model(pydantic.BaseModel, extra="allow"):
     _cache: int = 0
 
 
+@dataclasses.dataclass
+class Derived:
+    size: int
+
+    @functools.cached_property
+    def area(self):
+        return self.size**2
+
+
+def having(value, **attributes):
+    vars(value).update(attributes)
+    return value
+
+
 def with_item(record, value):
     record["item"] = value
     return record
@@ -171,6 +185,7 @@ SAME = {
     "UserString": (UserString("ab"), UserString("ab"), {}),
     "memoryview": (memoryview(b"ab"), memoryview(bytearray(b"ab")), {}),
     "skipped dataclass field": (Config(1, "a"), Config(1, "b"), {}),
+    "a record's caches": (having(Derived(2), area=4, _memo=1), Derived(2), {}),
     "skipped attrs field": (Job("a", 1.0), Job("a", 2.0), {}),
     "pydantic": (Model(size=np.ones(2)), Model(size=np.ones(2)), {}),
     "attribute order": (Plain(a=1, b=2), Plain(b=2, a=1), {"check_key_order": True}),
@@ -220,6 +235,10 @@ DIFFERENT = {
     "a record's own __eq__": (Config(1), Config(2), {}),
     "dict record, field": (Output(1.0), Output(2.0), {}),
     "dict record, item": (with_item(Output(1.0), 1), with_item(Output(1.0), 2), {}),
+    "a record's other attributes": (having(Derived(2), window=1), having(Derived(2), window=2), {}),
+    "UserDict attributes": (having(UserDict(), unit="m"), having(UserDict(), unit="s"), {}),
+    "NaN members when asked": ({float("nan")}, {float("nan")}, {"equal_nan": False}),
+    "one NaN key when asked": ({(nan,): 1}, {(nan,): 1}, {"equal_nan": False}),
     "mapping record": (Table("a", 1), Table("b", 1), {}),
     "pydantic extras": (Model(size=1, more=1), Model(size=1, more=True), {}),
     "namespaces": (SimpleNamespace(a=1), SimpleNamespace(a=True), {}),

@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+from collections import UserList
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,7 +46,8 @@ def test_shared_subgraphs_are_walked_once(options):
 
 def test_shared_subgraphs_are_not_printed_in_full():
     record = dataclasses.make_dataclass("Record", ["value"])(doubled(200, 1))
-    assert len(str(eqreg.diff({"a": doubled(200, 1), "b": record}, {}))) < 400
+    listed = UserList(doubled(200, 1))
+    assert len(str(eqreg.diff({"a": doubled(200, 1), "b": record, "c": listed}, {}))) < 400
 
 
 def test_cycles_match_when_they_unfold_alike():

@@ -30,7 +30,7 @@ def select(value: object, path: str) -> object:
     for step in parse_pattern(path).steps:
         children = children_of(value)
         keys = keys_of(children)
-        found = [key for key in keys if step(key)]
+        found = [key for key in keys if step(key)] or [key for key in keys if step(str(key))]
         if len(found) != 1 or step is any_depth:
             there = listing(map(preview, keys[:_KEYS_SHOWN]), len(keys)) or "none"
             raise ValueError(
@@ -41,20 +41,23 @@ def select(value: object, path: str) -> object:
 
 
 def strip_prefixes(value: object, prefixes: Sequence[str]) -> object:
-    """Remove prefixes, in any order and number, from the keys of dicts within dicts."""
-    copies: dict[int, dict[Any, Any]] = {}
+    """Remove prefixes, in any order and number, from the keys of dicts within dicts and lists."""
+    copies: dict[int, Any] = {}
 
     def strip(item: object) -> object:
-        if not isinstance(item, dict):
-            return item
-        if id(item) not in copies:
+        if id(item) in copies:
+            return copies[id(item)]
+        if type(item) is list:
+            copies[id(item)] = []
+            copies[id(item)] += map(strip, item)
+        elif isinstance(item, dict):
             copies[id(item)] = stripped = {}
             for key, child in item.items():
                 bare = _bare(key, prefixes)
                 if bare in stripped:
                     raise ValueError(f"two keys would both become {bare!r} without their prefixes")
                 stripped[bare] = strip(child)
-        return copies[id(item)]
+        return copies.get(id(item), item)
 
     return strip(value) if prefixes else value
 

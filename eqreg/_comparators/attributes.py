@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
@@ -40,6 +40,28 @@ def attribute_reader(cls: type, beyond: type = object) -> AttributeReader | None
         }
 
     return read
+
+
+def public_reader(cls: type, besides: Iterable[str]) -> AttributeReader | None:
+    """Make a function that reads what was attached to an object beside its declared content.
+
+    Private attributes and cached properties are taken to derive from that content.
+    """
+    read = attribute_reader(cls)
+    if read is None:
+        return None
+    cached = (
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, cached_property)
+    )
+    hidden = {*besides, *cached}
+    return lambda value: {
+        name: item
+        for name, item in read(value).items()
+        if name not in hidden and not name.startswith("_")
+    }
 
 
 def keeps_state_in_c(cls: type) -> bool:

@@ -15,7 +15,9 @@ _DTYPES = {bool: "bool", int: "int", float: "float64", complex: "complex128"}
 
 def dtype_of_number(value: object) -> str:
     """Name the dtype whose tolerances a Python number follows."""
-    return next((name for cls, name in _DTYPES.items() if isinstance(value, cls)), "rational")
+    return _DTYPES.get(type(value)) or next(
+        (name for cls, name in _DTYPES.items() if isinstance(value, cls)), "rational"
+    )
 
 
 def explain_numbers(a: Any, b: Any, tolerance: Tolerance) -> Difference:

@@ -17,10 +17,14 @@ def is_namedtuple(cls: type) -> bool:
     return issubclass(cls, tuple) and isinstance(getattr(cls, "_fields", None), tuple)
 
 
-def declaring_class(cls: type) -> type | None:
-    """Find the nearest class, if any, that dataclasses or attrs decorated."""
-    markers = {"__dataclass_fields__", "__attrs_attrs__"}
-    return next((base for base in cls.__mro__ if not markers.isdisjoint(vars(base))), None)
+def is_record(cls: type) -> bool:
+    """Tell whether dataclasses or attrs decorated a class or one of its bases."""
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
+
+
+def field_names(cls: type) -> list[str]:
+    """Name all declared fields."""
+    return [name for name, _ in _fields(cls)]
 
 
 def skipped_fields(cls: type) -> list[str]:

@@ -9,14 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from eqreg._comparators.builtin import Builtin
-from eqreg._model.difference import Difference, unequal
+from eqreg._model.difference import Difference
 from eqreg._model.options import Options
-from eqreg._model.text import safe_repr
+from eqreg._model.text import excerpt, parting
 
 _EPOCH = dt.datetime(1970, 1, 1)  # noqa: DTZ001
-_CONTEXT = 20
 _SHORT = 40
-_STRIDE = 4096
 
 
 class Spelled(Builtin):
@@ -62,26 +60,13 @@ class Enums(Spelled):
 
 
 def _explain_parting(a: Any, b: Any) -> Difference:
-    """Show two long strings around the place where they part."""
-    if max(len(a), len(b)) <= _SHORT:
-        shown = unequal(a, b)
-        return Difference(message=shown.message, details={**shown.details, "index": _parting(a, b)})
-    index = _parting(a, b)
-    start, stop = max(0, index - _CONTEXT), index + _CONTEXT
-    left, right = (
-        "..." * (start > 0) + safe_repr(side[start:stop]) + "..." * (stop < len(side))
-        for side in (a, b)
-    )
-    message = f"part at index {index:,} (lengths {len(a):,} and {len(b):,})\n{left}\n{right}"
+    """Show two strings, and if they are long, the place where they part."""
+    index = parting(a, b)
+    left, right = excerpt(a, index), excerpt(b, index)
+    message = f"{left} != {right}"
+    if max(len(a), len(b)) > _SHORT:
+        message = f"part at index {index:,} (lengths {len(a):,} and {len(b):,})\n{left}\n{right}"
     return Difference(message=message, details={"left": left, "right": right, "index": index})
-
-
-def _parting(a: Any, b: Any) -> int:
-    end = min(len(a), len(b))
-    start = 0
-    while start < end and a[start : start + _STRIDE] == b[start : start + _STRIDE]:
-        start += _STRIDE
-    return next((index for index in range(start, end) if a[index] != b[index]), end)
 
 
 def _spell_time(value: dt.date | dt.time | dt.timedelta) -> str:

@@ -18,6 +18,7 @@ _BY_DTYPE = {
     **dict.fromkeys(["float64", "complex128", "float128", "complex256"], (1e-7, 1e-7)),
 }
 _MAX_DECIMAL_EXPONENT = 100_000
+_JUST_UNDER = 1 - 2.0**-40
 
 
 class Tolerance(NamedTuple):
@@ -46,6 +47,13 @@ class Tolerance(NamedTuple):
 
     def matches(self, a: Any, b: Any) -> bool:
         """Decide ``|a - b| <= atol + rtol * max(|a|, |b|)`` with no rounding."""
+        if type(a) in (int, float) and type(b) in (int, float):
+            if a == b:
+                return True
+            if type(a) is type(b) is int:
+                return bool(abs(a - b) <= self.atol)
+            if type(a) is type(b) and self._clearly_close(a, b):
+                return True
         gap = size_a = size_b = Fraction(0)  # Squared, so that complex numbers need no root.
         for x, y in ((a.real, b.real), (a.imag, b.imag)):
             if special(x) or special(y):
@@ -58,6 +66,10 @@ class Tolerance(NamedTuple):
         relative = Fraction(self.rtol) ** 2 * max(size_a, size_b)
         excess = gap - absolute - relative
         return excess <= 0 or excess**2 <= 4 * absolute * relative
+
+    def _clearly_close(self, a: float, b: float) -> bool:
+        """Spare the fractions for floats that no rounding could put outside."""
+        return abs(a - b) < (self.atol + self.rtol * abs(a)) * _JUST_UNDER
 
     def measure(self, a: Any, b: Any) -> dict[str, float]:
         """Give the gap and what was allowed, for a report; nothing if either is not finite."""

@@ -42,7 +42,7 @@ def pair_sequences(
 def pair_keyed(a: Any, b: Any, scope: Scope, rules: Rules, findings: Findings | None) -> Pairs:
     """Pair values by key. With `findings`, the order of the keys counts."""
     alike = type(a) in _DICTS and type(b) in _DICTS and len(a) == len(b)
-    if alike and (all(map(is_, a, b)) or _same_names(a, b)):
+    if alike and ((scope.options.equal_nan and all(map(is_, a, b))) or _same_names(a, b)):
         return zip(a, a.values(), b.values())  # noqa: B905  (a keyword doubles the cost of zip)
     right_keys = list(b.keys())
     twins, right_only = pair_keys(a.keys(), right_keys, rules, scope.options)

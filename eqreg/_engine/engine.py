@@ -34,10 +34,14 @@ class Engine:
         plan = Plan(directives)
         return plan.root(options), plan
 
-    def first_difference(self, a: object, b: object, /) -> Difference | None:
+    def first_difference(
+        self, a: object, b: object, /, *, equal_nan: bool = True
+    ) -> Difference | None:
         """Compare two values exactly, as keys and metadata are."""
         findings = Findings(1)
-        Walk(self.rules, findings).run(a, b, Scope(self.defaults))
+        Walk(self.rules, findings).run(
+            a, b, Scope(self.defaults if equal_nan else Options(self, equal_nan=False))
+        )
         return next(iter(findings.differences), None)
 
     def comparator_of(self, value: object, /) -> Comparator:

@@ -45,6 +45,12 @@ def pair_keys(
 def _same(key: object, twin: object, rules: Rules, options: Options) -> bool:
     """Confirm what ``==`` found."""
     if (
+        not options.equal_nan
+        and type(key) is not str
+        and options._engine.first_difference(key, key, equal_nan=False)
+    ):
+        return False
+    if (
         key is twin
         or not options.check_types
         or (type(key) is type(twin) and type(key) in rules.atoms)
@@ -73,5 +79,9 @@ def _pair_by_content(
         return
     for number, (key, twin) in enumerate(twins):
         alike = candidates.get(content(key)) if twin is ABSENT else None
-        if alike and options._engine.first_difference(key, alike[-1]) is None:
+        if (
+            alike
+            and options._engine.first_difference(key, alike[-1], equal_nan=options.equal_nan)
+            is None
+        ):
             twins[number] = key, free.pop(alike.pop())

@@ -63,7 +63,9 @@ def as_node(
 ) -> Node | None:
     """Give a value as a node that can meet the node `other`; None if it is no container."""
     if not isinstance(opened, Node):
-        if not isinstance(comparator, ArrayComparator):
+        if not isinstance(comparator, ArrayComparator) or (
+            other.meta is None and form(other) == "keyed"
+        ):
             return None
         from eqreg._comparators.arrays.rows import array_rows
 

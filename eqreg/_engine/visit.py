@@ -55,7 +55,8 @@ class Visitor:
                 self._findings.add(unlike_types, a, b)
                 break
             if left.extras and right.extras:
-                extras.append(pair_keyed(left.extras(a), right.extras(b), scope, self._rules, None))
+                x, y = left.extras(a), right.extras(b)
+                extras += [pair_keyed(x, y, scope, self._rules, None)] if x or y else []
             opened = self._unpack(left.comparator, a, right.comparator, b, scope, answer)
             if opened is None:
                 break

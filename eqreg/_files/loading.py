@@ -93,7 +93,8 @@ def read(found: Format, *, allow_pickle: bool) -> object:
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             raise
-        raise _trouble(found.file, _cause(error, allow_pickle)) from error
+        cause = _cause(error, allow_pickle) if found.file.stat().st_size else "it is empty"
+        raise _trouble(found.file, cause) from error
 
 
 def _cause(error: Exception, allow_pickle: bool) -> str:

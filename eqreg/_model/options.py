@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 class Services(Protocol):
     """What the core's comparators need from the engine above them."""
 
-    def first_difference(self, a: object, b: object, /) -> Difference | None:
+    def first_difference(
+        self, a: object, b: object, /, *, equal_nan: bool = True
+    ) -> Difference | None:
         """Compare two values exactly, as keys and metadata are."""
 
     def comparator_of(self, value: object, /) -> Comparator:

@@ -33,13 +33,12 @@ class Path(tuple[Hashable, ...]):
 
 def format_step(key: object) -> str:
     """Write one key as an accessor: ``.name`` or ``[key]``."""
-    if not isinstance(key, str):
+    if type(key) is not str:
         return f"[{safe_repr(key)}]"
-    text = str.__str__(key)
-    if text.isidentifier() and text.isprintable():
-        return f".{text}"
+    if key.isidentifier() and key.isprintable():
+        return f".{key}"
     # A bare star would paste back as a wildcard.
-    return f"[{text!r}]".replace("*", r"\x2a")
+    return f"[{key!r}]".replace("*", r"\x2a")
 
 
 def join_steps(steps: Iterable[str]) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import numbers
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -75,8 +75,8 @@ def _check_tolerance(name: str, value: object) -> Any:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number or None, not {preview(value)}")
     number = int(value) if isinstance(value, numbers.Integral) else float(value)
-    if not 0 <= number < math.inf:
-        raise ValueError(f"{name} must be finite and not negative, not {number}")
+    if not 0 <= number <= sys.float_info.max:
+        raise ValueError(f"{name} must be finite and not negative, not {preview(number)}")
     return number
 
 

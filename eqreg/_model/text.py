@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +11,8 @@ from typing import Any
 _WIDTH = 60
 _ITEMS = 4
 _DEPTH = 2
+_CONTEXT = 20
+_STRIDE = 4096
 _BRACKETS = {list: "[]", tuple: "()", deque: "[]", set: "{}", frozenset: "{}", dict: "{}"}
 
 
@@ -67,6 +68,23 @@ def preview(value: object) -> str:
         return f"<{type(value).__name__}>"
 
 
+def parting(a: Any, b: Any) -> int:
+    """Find the first index at which two strings differ."""
+    end = min(len(a), len(b))
+    start = 0
+    while start < end and a[start : start + _STRIDE] == b[start : start + _STRIDE]:
+        start += _STRIDE
+    return next((index for index in range(start, end) if a[index] != b[index]), end)
+
+
+def excerpt(text: Any, index: int) -> str:
+    """Show a string around an index, or all of it if it is short."""
+    if len(text) <= 2 * _CONTEXT:
+        return safe_repr(text)
+    start, stop = max(0, index - _CONTEXT), index + _CONTEXT
+    return "..." * (start > 0) + safe_repr(text[start:stop]) + "..." * (stop < len(text))
+
+
 def _sketch(value: Any, depth: int) -> str:
     if isinstance(value, (str, bytes, bytearray)):
         return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
@@ -74,7 +92,9 @@ def _sketch(value: Any, depth: int) -> str:
     for base, brackets in _BRACKETS.items():
         if isinstance(value, base):
             return _sketch_items(value, brackets, depth)
-    if dataclasses.is_dataclass(type(value)) or _is_bag_of_fields(value):
+    if isinstance(value, (type, range)):
+        return safe_repr(value)
+    if isinstance(value, (Mapping, Sequence)) or _is_bag_of_fields(value):
         return f"{type(value).__name__}(...)"
     if hasattr(value, "dtype") and getattr(value, "ndim", None):
         return f"{type(value).__name__}({value.dtype}, shape {tuple(value.shape)})"
@@ -86,7 +106,7 @@ def _ends(text: Any) -> Any:
 
 
 def _is_bag_of_fields(value: object) -> bool:
-    markers = ("__attrs_attrs__", "__pydantic_fields__")
+    markers = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__")
     return isinstance(value, SimpleNamespace) or any(hasattr(type(value), m) for m in markers)
 
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections import UserDict, UserList
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
 from eqreg._comparators import containers, objects, records
-from eqreg._comparators.attributes import AttributeReader, attribute_reader, keeps_state_in_c
+from eqreg._comparators.attributes import (
+    AttributeReader,
+    attribute_reader,
+    keeps_state_in_c,
+    public_reader,
+)
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.refusal import Refusal
 from eqreg._model.comparator import Comparator
@@ -96,16 +102,14 @@ def _registered(cls: type, claim: Claim, match: Match) -> Rule:
 
 def _unregistered(cls: type) -> Rule:
     """Apply the general rules, in their order."""
-    record = records.declaring_class(cls)
-    fields = records.read_fields if record else None
-    if issubclass(cls, Mapping):
-        return _alone(cls, containers.MAPPINGS, fields)
-    if issubclass(cls, Sequence):
-        return _alone(cls, containers.SEQUENCES, fields)
-    if record:
-        return _alone(
-            cls, records.RECORDS, None if record is cls else attribute_reader(cls, record)
-        )
+    is_record = records.is_record(cls)
+    if issubclass(cls, (Mapping, Sequence)):
+        items = containers.MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
+        if issubclass(cls, (UserDict, UserList)) and not is_record:
+            return _alone(cls, items, public_reader(cls, besides=["data"]))
+        return _alone(cls, items, records.read_fields if is_record else None)
+    if is_record:
+        return _alone(cls, records.RECORDS, public_reader(cls, besides=records.field_names(cls)))
     if cls.__eq__ is not object.__eq__:
         return _alone(cls, objects.OWN_EQUALITY)
     if not keeps_state_in_c(cls) and (read := attribute_reader(cls)):

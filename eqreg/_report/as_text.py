@@ -62,7 +62,7 @@ def _group(differences: Sequence[Difference]) -> list[list[Difference]]:
 
 
 def _outline(key: object) -> object:
-    if isinstance(key, str):
+    if type(key) is str:
         return tuple(_NUMBER.split(key))
     return int if type(key) is int else format_step(key)
 

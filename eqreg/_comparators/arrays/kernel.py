@@ -129,7 +129,7 @@ def _screen_floats(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, 
         gap, size = abs(step), xp.maximum(abs(p), abs(q))
         certain = (p - step == q) & (q + step == p)  # The subtraction did not round.
 
-    atol = float(min(tolerance.atol, sys.float_info.max))
+    atol = float(tolerance.atol)
     if tolerance.exact:
         inside, outside = gap == 0, gap != 0
     elif not tolerance.rtol and atol == tolerance.atol and kind(x) != "c":

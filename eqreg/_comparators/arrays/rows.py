@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from eqreg._comparators.arrays.blocks import Source
+from eqreg._comparators.arrays.blocks import Source, spans
 from eqreg._comparators.arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Node
 from eqreg._model.options import Options
@@ -29,21 +27,30 @@ def array_rows(comparator: ArrayComparator, array: Any, options: Options) -> Nod
     """Give an array as a node of its rows, or a 0-d one as a node of its one item."""
     source = Source(comparator, array)
     if not source.shape:
-        return Node({(): source.read(0, ())[0].item()}, meta=source.meta)
-    return Node(_Rows(source, as_python=options.check_types), meta=source.meta, rows=True)
+        item = array_item(comparator, array)
+        return Node({(): item[0] if item else source.read(0, ())[0]}, meta=source.meta)
+    # Python's numbers compare faster, but would lose a tolerance that is picked by dtype.
+    as_python = options.check_types or None not in (options.rtol, options.atol)
+    return Node(_Rows(source, as_python=as_python), meta=source.meta, rows=True)
 
 
 class _Rows(Sequence[Any]):
-    """Rows on demand. To meet an object array under `check_types`, items are Python values."""
+    """Rows on demand."""
 
     def __init__(self, source: Source, *, as_python: bool) -> None:
-        self._array = source.indexable
-        self._length = source.shape[0]
-        self._as_python = as_python and isinstance(self._array, np.ndarray)
+        self._source = source
+        self._as_python = as_python and len(source.shape) == 1
 
     def __len__(self) -> int:
-        return self._length
+        return self._source.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
-        row = self._array[range(self._length)[index]]
-        return row.item() if self._as_python and not row.ndim else row
+        return self._source.indexable[range(len(self))[index]]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._as_python:
+            yield from super().__iter__()
+            return
+        for start, index in spans(self._source.shape, self._source.block_size):
+            block = self._source.read(start, index)
+            yield from block if block.dtype.kind in "Mm" else block.tolist()

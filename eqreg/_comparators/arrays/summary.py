@@ -11,7 +11,7 @@ from eqreg._comparators.arrays.blocks import unravel
 from eqreg._comparators.arrays.kernel import gaps, is_numeric, kind, pick
 from eqreg._comparators.tolerance import Tolerance, describe_gap
 from eqreg._model.difference import Difference
-from eqreg._model.text import listing, plural, preview
+from eqreg._model.text import excerpt, listing, parting, plural, preview
 
 _ROWS_KEPT = 20
 _ROWS_SHOWN = 3
@@ -118,7 +118,9 @@ class Summary:
 
     def _describe(self, cell: _Cell) -> dict[str, Any]:
         left, right = map(_show, (cell.a, cell.b), self._dtypes)
-        if left == right:  # 0.1 in float32 and in float64
+        if type(cell.a) is type(cell.b) and isinstance(cell.a, (str, bytes)):
+            left, right = (excerpt(side, parting(cell.a, cell.b)) for side in (cell.a, cell.b))
+        elif left == right:  # 0.1 in float32 and in float64
             left, right = map(_show, (cell.a, cell.b), ("", ""))
         described = {
             "index": list(unravel(cell.position, self._shape)),

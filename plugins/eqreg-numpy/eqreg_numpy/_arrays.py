@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from eqreg import ArrayComparator, Node, Options
 
 _SMALL = 1 << 15
-_MAX_FLAGS = 1 << 24
 
 _to_bytes = np.ndarray.tobytes  # A subclass may override its own.
 
@@ -54,8 +53,8 @@ class Arrays(Scalars):
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         dtype = a.dtype
-        if dtype.hasobject:  # Its bytes are pointers, or for StringDType places in an arena.
-            return _same_strings(a, b, options) or None
+        if dtype.hasobject:
+            return None  # Its bytes are pointers, and == on StringDType stops at a NUL.
         if (
             a.nbytes <= _SMALL
             and dtype == b.dtype
@@ -74,15 +73,6 @@ class Arrays(Scalars):
 
     def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
         return Scalars.unpack(self, a, options), Scalars.unpack(self, b, options)
-
-
-def _same_strings(a: NDArray[Any], b: NDArray[Any], options: Options) -> bool:
-    """Compare StringDType arrays in NumPy, which is sound only where none can be missing."""
-    if a.dtype.kind != "T" or hasattr(a.dtype, "na_object") or options.where is not None:
-        return False
-    return (
-        a.dtype == b.dtype and a.shape == b.shape and a.size <= _MAX_FLAGS and bool((a == b).all())
-    )
 
 
 class _Rows(Sequence[Any]):

@@ -80,10 +80,17 @@ def _array_at(mapped: Any, start: int, size: int, allow_pickle: bool) -> NDArray
         if not allow_pickle:
             raise pickle.UnpicklingError(f"it holds an array of dtype {dtype}")
         array: NDArray[Any] = pickle.load(mapped)
+        _refuse_surplus(start + size - mapped.tell())
         return array
     if version >= (3, 0):  # Its field names are UTF-8, which the older reader took for Latin-1.
         dtype = np.dtype([(name.encode("latin-1").decode(), *rest) for name, *rest in dtype.descr])
     held = start + size - mapped.tell()
     if math.prod(shape) * max(dtype.itemsize, 1) > held:
         raise ValueError(f"it is cut short: {held:,} bytes cannot hold {dtype} of shape {shape}")
+    _refuse_surplus(held - math.prod(shape) * dtype.itemsize)
     return np.ndarray(shape, dtype, mapped, mapped.tell(), order="F" if fortran_order else "C")
+
+
+def _refuse_surplus(count: int) -> None:
+    if count:
+        raise ValueError(f"{count:,} bytes follow its first array; save several arrays as npz")

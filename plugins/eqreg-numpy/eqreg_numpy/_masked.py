@@ -2,65 +2,71 @@
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eqreg import ArrayComparator, Comparator, Node, Options
+from eqreg import Node, Options
+from eqreg_numpy._arrays import Scalars
 
 
-class Visible:
-    """A masked array's values with zeros under the mask, filled one block at a time."""
+class Cell(enum.Enum):
+    """Takes the place of a hidden item in an array of objects."""
 
-    def __init__(self, data: NDArray[Any], mask: NDArray[Any]) -> None:
-        self.data, self.mask = data, mask
-        self.shape, self.dtype = data.shape, data.dtype
-
-    def __getitem__(self, index: Any) -> Visible:
-        return Visible(self.data[index], self.mask[index])
-
-    def filled(self) -> NDArray[Any]:
-        """Copy the values, in their own class, and blank the hidden ones."""
-        values = self.data.copy()
-        np.asarray(values)[self.mask] = np.zeros((), self.dtype)
-        return values
+    MASKED = "masked"
 
 
-class VisibleValues(ArrayComparator):
-    """Reads `Visible`."""
+class MaskedArrays(Scalars):
+    """The mask is metadata, so that no pattern meant for a user's own ``mask`` key can skip it."""
 
     sliceable = True
 
-    def to_numpy(self, array: Visible, /) -> NDArray[Any]:
-        return array.filled()
+    def to_numpy(self, array: Any, /) -> NDArray[Any]:
+        return np.where(_mask(array), np.zeros((), array.dtype), np.asarray(array))
 
+    def meta(self, array: Any, /) -> Mapping[str, Any]:
+        return {**super().meta(array), "mask": _mask(array), **_about_subclass(array)}
 
-class MaskedArrays(Comparator):
-    """``numpy.ma.MaskedArray``."""
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+        return super().equal(a, b, replace(options, check_types=True))
 
     def unpack(self, array: Any, options: Options, /) -> object:
-        if not options.check_types and array.dtype.names is None and not np.ma.is_masked(array):
-            return array.data  # To meet a plain array.
-        return _open(array)
+        opened = self._open(array)
+        if options.check_types or opened is not array:
+            return opened
+        # It is to meet another kind of array, which has no mask and must not match the zeros.
+        return Node({"is_masked": True}, attrs=True) if _mask(array).any() else np.asarray(array)
 
     def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        return _open(a), _open(b)
+        return self._open(a), self._open(b)
 
-
-def _open(array: Any) -> Node:
-    data, names = np.asanyarray(array.data), array.dtype.names
-    if names is not None:
-        mask = np.asarray(np.ma.getmaskarray(array))
-        fields = {name: np.ma.MaskedArray(data[name], mask[name]) for name in names}
-        return Node(
-            fields, meta={"shape": array.shape, "dtype": f"record({', '.join(names)})"}, attrs=True
+    def _open(self, array: Any) -> object:
+        data, names = np.asarray(array), array.dtype.names
+        if names is None and not data.dtype.hasobject:
+            return array
+        meta = {**super().meta(array), **_about_subclass(array)}
+        if names is not None:
+            mask = np.asarray(np.ma.getmaskarray(array))
+            fields = {name: np.ma.MaskedArray(data[name], mask[name]) for name in names}
+            return Node(fields, meta=meta, attrs=True)
+        cells = np.where(_mask(array), np.array(Cell.MASKED), data.astype(object))
+        return (
+            Node(list(cells), meta=meta, rows=True)
+            if cells.ndim
+            else Node({(): cells[()]}, meta=meta)
         )
-    mask = np.broadcast_to(np.ma.getmask(array), array.shape)
-    visible = Visible(data, mask)
-    plain = type(data) in (np.ndarray, np.memmap)
-    in_blocks = plain and not data.dtype.hasobject
-    children = {"mask": mask, "data": visible if in_blocks else visible.filled()}
-    if not plain:  # The attributes of the masked subclass, such as a unit, are kept only here.
-        children |= array._optinfo
-    return Node(children, meta={"shape": array.shape}, attrs=True)
+
+
+def _mask(array: Any) -> NDArray[np.bool_]:
+    return np.broadcast_to(np.ma.getmask(array), array.shape)
+
+
+def _about_subclass(array: Any) -> dict[str, Any]:
+    """Give the class that was masked and its attributes, such as a unit, unless it is plain."""
+    if array.baseclass in (np.ndarray, np.memmap):
+        return {}
+    return {"type": array.baseclass.__qualname__, "attributes": array._optinfo}

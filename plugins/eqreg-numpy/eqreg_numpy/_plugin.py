@@ -7,9 +7,13 @@ import eqreg
 def eqreg_register(registry: eqreg.Registry) -> None:
     """Register NumPy's arrays, scalars, dtypes and generators."""
     registry.register(["numpy.ndarray", "numpy.memmap"], "eqreg_numpy._arrays:Arrays")
-    registry.register("numpy.ma.MaskedArray", "eqreg_numpy._masked:MaskedArrays")
-    registry.register("eqreg_numpy._masked.Visible", "eqreg_numpy._masked:VisibleValues")
+    for name in ("MaskedArray", "mvoid", "core.MaskedConstant"):
+        registry.register(f"numpy.ma.{name}", "eqreg_numpy._masked:MaskedArrays")
     registry.register("numpy.dtype", "eqreg_numpy._dtypes:Dtypes")
+    for twins in (("Int64", "LongLong"), ("UInt64", "ULongLong")):
+        registry.register(
+            [f"numpy.dtypes.{name}DType" for name in twins], "eqreg_numpy._dtypes:Dtypes"
+        )
     for name in ("datetime64", "timedelta64", "void"):
         registry.register(f"numpy.{name}", "eqreg_numpy._arrays:Scalars")
     for name in ("Generator", "RandomState", "BitGenerator", "SeedSequence"):

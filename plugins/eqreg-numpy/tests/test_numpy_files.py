@@ -76,3 +76,10 @@ def test_laws():
         np.random.RandomState(0),
     ]
     check_laws([*ARRAYS.values(), objects, *masked, *others], plugin="numpy")
+
+
+def test_a_second_array_in_one_file_is_not_passed_over(cli):
+    with Path("a.npy").open("wb") as file:
+        np.save(file, np.ones(1))
+        np.save(file, np.zeros(1))
+    assert "follow its first array" in cli("fingerprint", "a.npy")[1]

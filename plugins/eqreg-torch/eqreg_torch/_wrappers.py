@@ -15,7 +15,7 @@ class MaskedTensors(Comparator):
     def unpack(self, tensor: Any, options: Options, /) -> Node:
         data, mask = tensor.get_data().detach(), tensor.get_mask()
         visible = data.masked_fill(~mask, 0) if data.layout == torch.strided else data * mask
-        return Node({"mask": mask, "data": visible}, attrs=True)
+        return Node({(): visible}, meta={"mask": mask})
 
 
 class DTensors(Comparator):
