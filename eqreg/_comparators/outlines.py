@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eqreg._model.comparator import Comparator, Node
+from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
 from eqreg._model.text import preview
@@ -19,7 +19,9 @@ class Shell:
     body: object
 
     def __repr__(self) -> str:
-        return f"{self.label}(...)" if isinstance(self.body, Node) else preview(self.body)
+        return (
+            preview(self.body) if isinstance(self.body, (int, float, str)) else f"{self.label}(...)"
+        )
 
 
 class Outline(Shell):

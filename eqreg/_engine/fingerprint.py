@@ -21,6 +21,7 @@ from eqreg._registry.rules import Rules
 
 FORMAT = "v1"
 SKIPPED = bytes(16)
+_COMMON_META = frozenset({"shape", "dtype", "layout"})
 _EMPTY = xxh3_128_digest(b"")
 
 _Steps = Generator[tuple[Any, Any, Scope], Any, bytes]
@@ -39,7 +40,7 @@ class Hasher:
         self._rules = rules
         self._options = options
         self._whole = Scope(options)  # Patterns do not reach into keys and metadata.
-        self._names: dict[str, bytes] = {}
+        self._known: dict[object, bytes] = {}  # The digests of string keys and common metadata.
 
     def run(self, value: object, scope: Scope) -> bytes:
         """Hash a value, with a stack of generators in place of recursion."""
@@ -91,7 +92,12 @@ class Hasher:
 
     def _meta(self, meta: object) -> _Steps:
         entries = checked_meta(meta, self._options)
-        return (yield from self._keyed(entries, self._whole)) if entries else _EMPTY
+        if not entries.keys() <= _COMMON_META or type(entries.get("shape", ())) is not tuple:
+            return (yield from self._keyed(entries, self._whole))
+        common = tuple(entries.items())  # Most arrays in a nest share theirs with many others.
+        if common not in self._known:
+            self._known[common] = yield from self._keyed(entries, self._whole)
+        return self._known[common]
 
     def _children(self, node: Node, scope: Scope) -> _Steps:
         shape = form(node)
@@ -112,11 +118,11 @@ class Hasher:
         return xxh3_128_digest(b"".join(sorted(items)))
 
     def _key(self, key: object) -> _Steps:
-        if type(key) is str and key in self._names:
-            return self._names[key]
+        if type(key) is str and key in self._known:
+            return self._known[key]
         result: bytes = yield key, key, self._whole
         if type(key) is str:
-            self._names[key] = result
+            self._known[key] = result
         return result
 
     def _sequence(self, children: Iterable[Any], scope: Scope) -> _Steps:

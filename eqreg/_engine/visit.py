@@ -51,7 +51,7 @@ class Visitor:
                 break
             visited[identity] = a, b
             left, right = self._rules[type(a)], self._rules[type(b)]
-            if options.check_types and left.family is not right.family:
+            if options.check_types and left.family != right.family:
                 self._findings.add(unlike_types, a, b)
                 break
             if left.extras and right.extras:
@@ -120,7 +120,7 @@ class Visitor:
     ) -> Level | None:
         """Compare the metadata of two nodes, then line up their children."""
         options, findings = scope.options, self._findings
-        alike = left.family is right.family and x is not a and y is not b
+        alike = left.family == right.family and x is not a and y is not b
         x, y = (
             as_node(left.comparator, a, x, y, options),
             as_node(right.comparator, b, y, x, options),

@@ -69,6 +69,13 @@ class Comparator:
         """Describe two leaves that `equal` found to differ."""
         return unequal(a, b)
 
+    def family(self, subclass: type, /) -> object:
+        """Say which unlisted subclasses meet: those with equal families. By default, none do.
+
+        Override it where a library generates a new class for each instance.
+        """
+        return subclass
+
 
 class _Converter(Comparator):
     def __init__(self, convert: Callable[[Any], object]) -> None:

@@ -32,7 +32,7 @@ class Rule(NamedTuple):
 
     comparator: Comparator
     family: object
-    """The same object for classes that are interchangeable."""
+    """Equal for classes that are interchangeable."""
     label: str
     """The family's name, which is the same in every process."""
     extras: AttributeReader | None = None
@@ -118,4 +118,4 @@ def _unregistered(cls: type) -> Rule:
 
 
 def _alone(cls: type, comparator: Comparator, extras: AttributeReader | None = None) -> Rule:
-    return Rule(comparator, cls, class_name(cls), extras)
+    return Rule(comparator, comparator.family(cls), class_name(cls), extras)

@@ -113,9 +113,11 @@ def _read_unstackable(space: Any, value: Any) -> object:
 def _read_array(space: Any, value: Any, batch: int) -> Any:
     expected = f"{space.dtype} values of shape {('n',) * batch + space.shape}".replace("'", "")
     try:
-        array = np.asarray(value)
+        array = np.asarray(value.detach() if getattr(value, "requires_grad", False) else value)
     except (ValueError, TypeError):
         raise _FormError(expected, _kind(value)) from None
+    if batch == 1 and array.shape == (0,):
+        array = np.zeros((0, *space.shape), space.dtype)
     # A Discrete space does not contain 3.0, but a MultiBinary one contains np.zeros(n).
     numeric = array.dtype.kind in ("biu" if isinstance(space, spaces.Discrete) else "biuf")
     shaped = array.ndim == batch + len(space.shape) and array.shape[batch:] == space.shape
@@ -133,8 +135,13 @@ def _cast(array: NDArray[Any], dtype: np.dtype[Any], *, typed: bool) -> NDArray[
     cast = array.astype(dtype, copy=False)
     if dtype.kind != "f":
         return cast if cast is array or np.array_equal(cast, array) else None
+    if typed:
+        lossless = np.can_cast(array.dtype, dtype) and np.array_equal(
+            cast.astype(array.dtype), array, equal_nan=True
+        )
+        return cast if lossless else array
     # Python's numbers have no dtype of their own, so they round as the environment rounds them.
-    return cast if not typed or np.can_cast(array.dtype, dtype) else array
+    return None if (np.isinf(cast) & np.isfinite(array)).any() else cast
 
 
 def _expect(holds: object, expected: str, value: object) -> None:

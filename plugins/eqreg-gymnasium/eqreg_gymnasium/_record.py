@@ -37,16 +37,18 @@ def record(
     observation, info = env.reset(seed=seed)
     env.action_space.seed(seed)  # reset does not.
     # Everything is copied at once, since environments and policies reuse their buffers.
-    start = deepcopy(Reset(observation, info))
+    start = Reset(*_snapshot((observation, info)))
     recorded = []
     for _ in range(steps):
         action = env.action_space.sample() if policy is None else policy(observation)
-        taken = deepcopy(action)
+        taken = _snapshot(action)
         outcome = env.step(action)
-        step = Step(*deepcopy(outcome))
+        step = Step(*_snapshot(outcome))
         reset = _reset_if_over(env, step)
         observation = reset.observation if reset else outcome[0]
-        recorded.append(step._replace(action=taken, reset=deepcopy(reset)))
+        recorded.append(
+            step._replace(action=taken, reset=reset and Reset(*_snapshot(tuple(reset))))
+        )
     return Rollout(start.observation, recorded, info=start.info)
 
 
@@ -56,6 +58,22 @@ def _reset_if_over(env: Any, step: Step) -> Reset | None:
     if not isinstance(env, VectorEnv):
         return Reset(*env.reset()) if step.terminated or step.truncated else None
     over = step.terminated | step.truncated
-    if env.metadata.get("autoreset_mode") is AutoresetMode.DISABLED and over.any():
+    # In Gymnasium 1.2, vector environments overwrite one another's metadata.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    if mode is AutoresetMode.DISABLED and over.any():
         return Reset(*env.reset(options={"reset_mask": over}))
     return None
+
+
+def _snapshot(value: Any) -> Any:
+    """Copy what can change. What cannot be copied, such as a lock, is kept as it is."""
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
+    if getattr(value, "requires_grad", False):
+        return value.detach().clone()
+    try:
+        return value if type(value) is object else deepcopy(value)
+    except TypeError:
+        return value

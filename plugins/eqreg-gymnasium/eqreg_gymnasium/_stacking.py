@@ -6,20 +6,34 @@ from typing import Any
 
 
 def stack(items: list[Any]) -> Any:
-    """Stack nests leaf by leaf. Those that differ in structure, shape or dtype stay a list."""
-    import numpy as np
+    """Stack nests leaf by leaf, so that `unstack` gives back exactly the same values.
+
+    Leaves that are not alike NumPy values go into object arrays. Items stay a list if their
+    structures differ, or if nothing in them is NumPy's.
+    """
     import tree
 
-    def form(item: Any) -> list[object]:
-        leaves = ((path, np.asarray(leaf)) for path, leaf in tree.flatten_with_path(item))
-        return [(path, leaf.shape, leaf.dtype) for path, leaf in leaves]
-
     # A list at the top would be taken for a list of steps.
-    if not items or isinstance(items[0], list) or not (first := form(items[0])):
+    if not items or isinstance(items[0], list):
         return items
-    if any(form(item) != first for item in items):
+    try:
+        stacked = tree.map_structure(_stack_leaves, *items)
+    except (TypeError, ValueError):
         return items
-    return tree.map_structure(lambda *leaves: np.stack(leaves), *items)
+    return stacked if any(leaf.dtype != object for leaf in tree.flatten(stacked)) else items
+
+
+def _stack_leaves(*leaves: Any) -> Any:
+    import numpy as np
+
+    def form(leaf: Any) -> object:
+        native = isinstance(leaf, (np.number, np.bool_)) or (type(leaf) is np.ndarray and leaf.ndim)
+        return (leaf.shape, leaf.dtype) if native else None
+
+    forms = set(map(form, leaves))
+    if len(forms) == 1 and None not in forms:
+        return np.stack(leaves)
+    return np.fromiter(leaves, dtype=object, count=len(leaves))
 
 
 def unstack(column: Any, name: str) -> list[Any]:

@@ -1,6 +1,7 @@
 import copy
 import itertools
 import pickle
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -121,15 +122,19 @@ def test_nan_at_the_seam():
     assert len(concat_rollouts([first, Rollout({"x": np.full(1, np.nan)}, first.steps)])) == 2
 
 
-@pytest.mark.parametrize("make", [nested, ENVS["tuples"]])
-def test_columns(make):
+def test_nested_observations_are_stacked():
+    observations = record(nested(), seed=0, steps=9).to_columns()["observations"]
+    assert {key: leaf.shape for key, leaf in observations.items()} == {
+        "obs": (10, 4),
+        "time": (10, 1),
+    }
+
+
+@pytest.mark.parametrize("make", ENVS.values(), ids=ENVS)
+def test_columns_give_back_the_same_rollout(make):
     rollout = record(make(), seed=0, steps=40)
     columns = rollout.to_columns()
-    assert [leaf.shape[0] for _, leaf in eqreg.flatten_with_path(columns["observations"])] in (
-        [41] * 2,
-        [41] * 3,
-    )
-    eqreg.assert_equal(Rollout.from_columns(**columns), copy.deepcopy(rollout), check_types=False)
+    eqreg.assert_equal(Rollout.from_columns(**columns), copy.deepcopy(rollout))
     with pytest.raises(ValueError, match="rewards has 39 rows"):
         Rollout.from_columns(**columns | {"rewards": columns["rewards"][1:]})
 
@@ -137,3 +142,24 @@ def test_columns(make):
 def test_ragged_observations_stay_a_list():
     rollout = Rollout.from_columns(observations=[(1,), (1, 2)], actions=[0], rewards=np.ones(1))
     assert rollout.to_columns()["observations"] == [(1,), (1, 2)]
+
+
+def test_infos_that_cannot_be_copied():
+    constants = {"lock": threading.Lock(), "sentinel": object()}
+
+    class Talkative(gym.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], constants
+
+    assert_deterministic(lambda: Talkative(cartpole()), seed=0, steps=2)
+    assert record(Talkative(cartpole()), seed=0, steps=1)[0].info == constants
+
+
+def test_vector_environments_keep_their_own_autoreset_mode():
+    manual, automatic = (
+        SyncVectorEnv([cartpole], autoreset_mode=mode)
+        for mode in (AutoresetMode.DISABLED, AutoresetMode.NEXT_STEP)
+    )
+    assert [
+        any(step.reset for step in record(env, seed=0, steps=60)) for env in (manual, automatic)
+    ] == [True, False]

@@ -166,6 +166,9 @@ def test_casting_never_hides_a_difference():
     assert diff_samples(Box(0, 1), np.array([0.1]), np.array([0.1 + 1e-12]))
     assert diff_samples(Box(0, 9, dtype=np.uint8), [1], [257])
     assert diff_samples(Box(0, 9, dtype=np.uint8), [1], [1.5])
+    assert diff_samples(Box(0, 1, dtype=np.float64), np.array([2**53]), np.array([2**53 + 1]))
+    assert diff_samples(Box(0, 1), [1e40], [1e50])
+    assert not diff_samples(Sequence(Box(0, 1), stack=True), [], np.zeros((0, 1), "f4"))
     assert not diff_samples(Box(0, 1), [np.nan], np.float32([np.nan]))
     assert not diff_samples(Box(0, 1), [0.1], [0.2], atol=0.2)
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
+
+import eqreg
 
 
 def all_steps(buffer: Any) -> list[Any]:
@@ -23,11 +27,37 @@ def own_steps(buffer: Any) -> list[Any]:
 
 
 def as_numpy(item: Any) -> Any:
-    """Give one step's leaves the types that they have in NumPy storage."""
+    """Give one step's leaves the types that they have in NumPy storage, if that loses nothing."""
     import numpy as np
-    import tree
 
-    return tree.map_structure(lambda leaf: np.asarray(leaf)[()], item)
+    if isinstance(item, dict):
+        return {key: as_numpy(part) for key, part in item.items()}
+    if isinstance(item, tuple):
+        parts = list(map(as_numpy, item))
+        return type(item)(*parts) if hasattr(item, "_fields") else tuple(parts)
+    if isinstance(item, (str, bytes)):
+        return item.item() if isinstance(item, np.generic) else item
+    if isinstance(item, np.ndarray) and item.ndim:
+        return item
+    with suppress(TypeError, ValueError, RuntimeError):  # Ragged lists, bfloat16 tensors
+        if (array := np.asarray(item)).dtype.kind in "biufc":
+            return array[()]
+    return list(map(as_numpy, item)) if isinstance(item, list) else item
+
+
+def stackable(steps: list[Any]) -> bool:
+    """Tell whether NumPy storage can hold steps: RLlib casts all to the first's dtype and shape."""
+    import numpy as np
+
+    def form(step: Any) -> list[object]:
+        return [
+            (path, getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf)))
+            if isinstance(leaf, (str, np.generic)) or type(leaf) is np.ndarray
+            else object()
+            for path, leaf in eqreg.flatten_with_path(as_numpy(step))
+        ]
+
+    return all(a == b for a, b in pairwise(map(form, steps)))
 
 
 def as_reward(reward: Any) -> Any:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any
 
 import eqreg
-from eqreg_ray._buffers import all_steps, as_numpy, own_steps
+from eqreg_ray._buffers import all_steps, as_numpy, own_steps, stackable
 
 if TYPE_CHECKING:
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
@@ -47,11 +48,22 @@ def concat_episodes(
     }
     joined.t, joined._last_step_time = second.t, second._last_step_time or first._last_step_time
     joined.is_terminated, joined.is_truncated = second.is_terminated, second.is_truncated
-    joined._last_added_observation = following[-1]
+    joined._last_added_observation = joined.observations.data[-1]
     joined._last_added_infos = joined.infos.data[-1]
     joined._custom_data = deepcopy(first.custom_data | second.custom_data)
-    result: SingleAgentEpisode = joined.to_numpy() if first.observations.finalized else joined
+    result: SingleAgentEpisode = _in_numpy(joined) if first.observations.finalized else joined
     return result
+
+
+def _in_numpy(episode: Any) -> Any:
+    """Convert to NumPy storage, unless that would round or broadcast a step."""
+    import numpy as np
+
+    buffers = [episode.observations, episode.actions, *episode.extra_model_outputs.values()]
+    if not all(stackable(buffer.data) for buffer in buffers):
+        return episode
+    episode.rewards.data = list(np.array(episode.rewards.data))  # One dtype that holds them all.
+    return episode.to_numpy()
 
 
 def _check_fit(first: Any, second: Any) -> None:
@@ -93,4 +105,6 @@ def _continued(first: Any, second: Any) -> Any:
 
 def _buffer(like: Any, steps: list[Any]) -> Any:
     """Make a buffer in list storage, with the lookback and the space of another."""
+    with suppress(TypeError, RuntimeError):  # What cannot be copied is shared.
+        steps = deepcopy(steps)
     return type(like)(data=steps, lookback=like.lookback, space=like.space)

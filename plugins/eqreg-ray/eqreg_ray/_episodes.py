@@ -68,7 +68,10 @@ class MultiAgent(Comparator):
 
 
 def _split(buffer: Any, read: Callable[[Any], Any] | None) -> tuple[list[Any], list[Any]]:
-    steps = all_steps(buffer) if read is None else list(map(read, all_steps(buffer)))
+    steps = all_steps(buffer)
+    if set(map(type, steps)) == {int, float}:  # NumPy storage promotes them all.
+        steps = list(map(float, steps))
+    steps = steps if read is None else list(map(read, steps))
     return steps[: buffer.lookback], steps[buffer.lookback :]
 
 

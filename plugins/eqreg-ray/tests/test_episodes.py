@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 
 import eqreg
 from eqreg.testing import check_laws
@@ -158,3 +159,33 @@ def test_chunks_that_do_not_fit_stay_as_they_were(spoil, error, words):
 def test_laws():
     episodes = [started(), play(started(), range(2)), play(started(), range(3)).to_numpy()]
     check_laws([*episodes, multi(), multi(pending=1)], plugin="ray")
+
+
+def of(observations, actions=None):
+    steps = len(observations) - 1
+    return SingleAgentEpisode(
+        observations=observations,
+        actions=actions or [0] * steps,
+        rewards=[0.0] * steps,
+        len_lookback_buffer=0,
+    )
+
+
+def test_reading_steps_as_numpy_loses_nothing():
+    assert not verdict(*(of([np.ma.array([1, 2], mask=mask)]) for mask in ([0, 1], [1, 0])))
+    assert not verdict(of([b"a\0"]), of([b"a"]))
+    odd = of([{1: torch.ones(1).bfloat16(), "a": torch.ones(1, requires_grad=True)}])
+    assert verdict(odd, copy.deepcopy(odd))
+    listed = of([[1.0, 2.0]] * 3, actions=[0, 0.5])
+    assert verdict(listed, copy.deepcopy(listed).to_numpy())
+
+
+@pytest.mark.parametrize("last", [np.array([0.5, 2.7]), np.array([7])])
+def test_steps_that_numpy_storage_cannot_hold_stay_in_lists(last):
+    first = of([np.array([0, 0]), np.array([1, 1])])
+    second = first.cut()
+    second.add_env_step(last, 0, 0.5)
+    joined = concat_episodes(first.to_numpy(), second)
+    assert (joined.is_numpy, joined.get_observations(-1).tolist()) == (False, last.tolist())
+    joined.get_observations(-1)[:] = 9
+    assert 9 not in last

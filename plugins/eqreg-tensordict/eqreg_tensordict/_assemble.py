@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import is_
 from typing import Any
 
+import numpy as np
+import torch
 from tensordict import (
     LazyStackedTensorDict,
     NonTensorData,
     NonTensorStack,
     TensorDict,
+    UnbatchedTensor,
     is_tensorclass,
 )
 
-from eqreg_tensordict._entries import Column, is_batch, storage
+from eqreg_tensordict._entries import Column, Entries, is_batch, restack, storage, wrap
+
+_PAYLOAD_DEPTH = 6
 
 
 def check_batch(value: object, name: str) -> None:
@@ -40,9 +46,40 @@ def assemble(entries: Mapping[str, Any], batch_size: Sequence[int], like: Any) -
     )
 
 
-def wrap(batch: Any, like: Any) -> Any:
-    """Put a TensorDict into the tensorclass of `like`, if that is one."""
-    return type(like).from_tensordict(batch) if is_tensorclass(like) else batch
+def rebuild(entry: Any, leaf: Callable[[Any], Any]) -> Any:
+    """Copy the containers of a batch, and apply `leaf` to each tensor and column."""
+    if not is_batch(entry) or isinstance(entry, UnbatchedTensor):
+        return leaf(entry)
+    if is_lazy(entry) and (stack := storage(entry)).tensordicts:
+        return wrap(restack([rebuild(member, leaf) for member in stack.tensordicts], stack), entry)
+    return assemble(
+        {key: rebuild(each, leaf) for key, each in Entries(entry).items()}, entry.batch_size, entry
+    )
+
+
+def own_copy(entry: Any) -> Any:
+    """Copy a tensor or a column, so that pickling it does not bring a larger buffer along."""
+    if not isinstance(entry, Column):
+        return entry.clone()
+    if entry.shared:
+        return entry
+    return Column(np.frompyfunc(_without_views, 1, 1)(entry.cells, out=np.empty_like(entry.cells)))
+
+
+def _without_views(payload: Any, depth: int = _PAYLOAD_DEPTH) -> Any:
+    if isinstance(payload, torch.Tensor):
+        return payload.clone() if payload._is_view() else payload
+    if not depth or type(payload) not in (dict, list, tuple):
+        return payload
+    items = list(payload.values()) if isinstance(payload, dict) else payload
+    owned = [_without_views(item, depth - 1) for item in items]
+    if all(map(is_, owned, items)):
+        return payload
+    return (
+        dict(zip(payload, owned, strict=True))
+        if isinstance(payload, dict)
+        else type(payload)(owned)
+    )
 
 
 def _is_none(entry: object) -> bool:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import torch
 from tensordict import UnbatchedTensor
 
-from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, wrap
-from eqreg_tensordict._entries import Column, Entries, is_batch, restack, storage
+from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, own_copy, rebuild
+from eqreg_tensordict._entries import Column, Entries, is_batch, restack, storage, wrap
 from eqreg_torch import chunk_nested
 
 Batch = TypeVar("Batch")
@@ -20,7 +20,7 @@ def chunk(td: Batch, chunks: int) -> list[Batch]:
     """Split a batch into exactly `chunks` pieces, whose sizes are within one of each other.
 
     The larger pieces come first. Each holds a copy of its own rows' tensors and nothing more,
-    so it is cheap to pickle. Non-tensor payloads are not copied.
+    so it is cheap to pickle. Non-tensor payloads are otherwise shared with `td`.
     """
     check_batch(td, "td")
     batch_size = storage(td).batch_size
@@ -37,7 +37,9 @@ def _split(entry: Any, spans: list[range]) -> list[Any]:
     if isinstance(entry, UnbatchedTensor):
         return [entry.clone() for _ in spans]
     if isinstance(entry, Column):
-        return [Column(entry.cells[span.start : span.stop], entry.shared) for span in spans]
+        return [
+            own_copy(Column(entry.cells[span.start : span.stop], entry.shared)) for span in spans
+        ]
     if is_batch(entry):
         return _split_stack(entry, spans) if is_lazy(entry) else _split_batch(entry, spans)
     if entry.is_nested:
@@ -47,6 +49,10 @@ def _split(entry: Any, spans: list[range]) -> list[Any]:
         return [each if each.size(0) or each.layout is torch.jagged else empty for each in pieces]
     if entry.layout is torch.strided:
         return [entry[span.start : span.stop].clone() for span in spans]
+    if not entry.is_sparse:
+        raise ValueError(
+            f"cannot chunk a tensor with the layout {entry.layout}; use to_sparse_coo()"
+        )
     return [entry.narrow_copy(0, span.start, len(span)) for span in spans]
 
 
@@ -71,7 +77,7 @@ def _split_stack(batch: Any, spans: list[range]) -> list[Any]:
             for group in zip(*(_split(member, spans) for member in members), strict=True)
         ]
     else:
-        groups = [[members[row].clone() for row in span] for span in spans]
+        groups = [[rebuild(members[row], own_copy) for row in span] for span in spans]
     # A stack needs a member, so a piece with no rows is a batch with no keys.
     return [
         wrap(restack(group, stack), batch)

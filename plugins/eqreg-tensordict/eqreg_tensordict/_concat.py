@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -11,8 +12,8 @@ import torch
 from tensordict import UnbatchedTensor, is_tensorclass
 
 import eqreg
-from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, wrap
-from eqreg_tensordict._entries import Column, Entries, Members, is_batch, restack, storage
+from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, own_copy, rebuild
+from eqreg_tensordict._entries import Column, Entries, Members, is_batch, restack, storage, wrap
 from eqreg_torch import concat_nested
 
 Batch = TypeVar("Batch")
@@ -71,7 +72,12 @@ def _join(pieces: _Pieces, path: tuple[str, ...]) -> Any:
 
 def _join_batches(pieces: _Pieces, path: tuple[str, ...]) -> Any:
     # A piece with no rows has nothing to lose, and cannot always hold every kind of entry.
-    pieces = {number: each for number, each in pieces.items() if each.batch_size[0]} or pieces
+    filled = {number: each for number, each in pieces.items() if each.batch_size[0]}
+    if 0 < len(filled) < len(pieces):
+        keyed = {n: each for n, each in pieces.items() if not is_lazy(each) and Entries(each)}
+        if keyed:
+            _agree(keyed, path, "set of keys", lambda batch: sorted(Entries(batch)))
+        pieces = filled
     first = next(iter(pieces.values()))
     if all(
         is_lazy(each) and storage(each).stack_dim == storage(first).stack_dim
@@ -91,7 +97,12 @@ def _join_stacks(stacks: _Pieces, path: tuple[str, ...]) -> Any:
     first = next(iter(stacks.values()))
     if not first.stack_dim:
         return restack(
-            [member.clone() for stack in stacks.values() for member in stack.tensordicts], first
+            [
+                rebuild(member, own_copy)
+                for stack in stacks.values()
+                for member in stack.tensordicts
+            ],
+            first,
         )
     columns = range(len(first.tensordicts))
     return restack(
@@ -127,8 +138,11 @@ def _join_columns(columns: list[Column]) -> Column:
 
 
 def _same(a: object, b: object) -> bool:
-    with suppress(eqreg.ComparisonError):  # When in doubt, keep both.
-        return eqreg.equal(a, b, check_key_order=True)
+    """Tell whether one payload can replace the other. Equal ones may differ in a skipped field."""
+    with suppress(Exception):  # When in doubt, keep both.
+        return a is b or (
+            eqreg.equal(a, b) and (repr(a) == repr(b) or pickle.dumps(a) == pickle.dumps(b))
+        )
     return False
 
 
@@ -140,7 +154,7 @@ def _common(pieces: _Pieces, path: tuple[str, ...], result: Any) -> Any:
         if found := eqreg.diff(first, piece):
             context = f"with no batch axis, piece {number} must equal piece {head}"
             raise eqreg.MismatchError(found, f"cannot join {_place(path)}: {context}")
-    return result.clone()
+    return rebuild(result, own_copy)
 
 
 def _agree(

@@ -149,7 +149,21 @@ def restack(members: list[Any], like: Any) -> Any:
     stack = LazyStackedTensorDict(
         *map(storage, members), stack_dim=axis, stack_dim_name=like.names[axis]
     )
-    return type(members[0]).from_tensordict(stack) if is_tensorclass(members[0]) else stack
+    return wrap(stack, members[0])
+
+
+def wrap(batch: Any, like: Any) -> Any:
+    """Put a TensorDict into the tensorclass of `like`, if that is one.
+
+    Its own constructors would run ``__post_init__`` again, which may write to the tensors.
+    """
+    if not is_tensorclass(like):
+        return batch
+    absent = like.__dataclass_fields__.keys() - set(batch.keys())
+    unset = {key: like._non_tensordict.get(key) for key in absent}
+    wrapped = object.__new__(type(like))
+    vars(wrapped).update(vars(like), _tensordict=batch, _non_tensordict=unset)
+    return wrapped
 
 
 def _plain(entry: Any) -> Any:

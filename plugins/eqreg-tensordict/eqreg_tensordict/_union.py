@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from tensordict import TensorDict, TensorDictBase
 
 import eqreg
-from eqreg_tensordict._assemble import assemble, check_batch
-from eqreg_tensordict._entries import Entries, is_batch, restack, storage
+from eqreg_tensordict._assemble import assemble, check_batch, rebuild
+from eqreg_tensordict._entries import Entries, restack, storage
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -36,6 +36,8 @@ def union(
     shared = [key for key in left if key in right]
     eqreg.union({key: left[key] for key in shared}, {key: right[key] for key in shared}, **options)
     merged: TensorDictBase = _merge(a, b)
+    if any(names := a.names if any(a.names) else b.names):
+        merged.names = names
     return merged
 
 
@@ -47,12 +49,6 @@ def _merge(a: Any, b: Any) -> Any:
         return restack(list(map(_merge, *members)), stack)
     entries = {**left, **{key: right[key] for key in right if key not in left}}
     # Naming or locking the result reaches into nested batches, which must not be the inputs' own.
-    fresh = {
-        key: entry.clone(recurse=False) if is_batch(entry) else entry
-        for key, entry in entries.items()
-    }
-    names = a.names if any(a.names) else b.names
-    like = TensorDict(
-        {}, a.batch_size, device=a.device if a.device == b.device else None, names=names
-    )
+    fresh = {key: rebuild(entry, lambda leaf: leaf) for key, entry in entries.items()}
+    like = TensorDict({}, a.batch_size, device=a.device if a.device == b.device else None)
     return assemble(fresh, a.batch_size, like)

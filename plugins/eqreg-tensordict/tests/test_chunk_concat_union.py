@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 
 import numpy as np
@@ -225,3 +226,61 @@ def test_union_conflicts():
     assert union(a, b, atol=1)["x"] is a["x"]
     with pytest.raises(eqreg.MismatchError, match="batch_size"):
         union(a, TensorDict({}, [3]), atol=9)
+
+
+def test_union_keeps_names_beside_unlike_members():
+    assert union(unlike(), TensorDict({}, [3], names=["row"])).names == ["row"]
+
+
+@tensorclass
+class Halved:
+    x: torch.Tensor
+
+    def __post_init__(self):
+        self.x = self.x / 2
+
+
+def test_post_init_never_runs_again():
+    def lazy():
+        return LazyStackedTensorDict(
+            *(TensorDict({"p": Halved(torch.full((2,), 2.0), batch_size=[2])}, [2]) for _ in "ab")
+        )
+
+    td = lazy()
+    eqreg.assert_equal(concat(chunk(td, 2)), td)
+    assert [member["p"].x.tolist() for member in td.tensordicts] == [[1, 1], [1, 1]]
+    assert concat(chunk(Halved(torch.full((3,), 2.0), batch_size=[3]), 2)).x.tolist() == [1, 1, 1]
+
+
+@dataclasses.dataclass
+class Request:
+    uid: int = dataclasses.field(compare=False)
+
+
+@pytest.mark.parametrize("payloads", [(Request(1), Request(2)), (0.0, -0.0)])
+def test_payloads_that_are_equal_but_not_the_same_are_both_kept(payloads):
+    joined = concat(
+        [TensorDict({"k": NonTensorData(each, batch_size=[1])}, [1]) for each in payloads]
+    )
+    assert read(joined, "k") == list(map(repr, payloads))
+
+
+def test_views_inside_payloads_ship_only_themselves():
+    td = TensorDict({"k": stack([{"images": [image]} for image in torch.ones(8, 9000)])}, [8])
+    assert len(pickle.dumps(chunk(td, 8)[0])) < 1.1 * 9000 * 4
+    eqreg.assert_equal(concat(chunk(td, 3)), td)
+
+
+def test_a_piece_with_no_rows_must_still_have_the_keys():
+    with pytest.raises(ValueError, match=r"\['y'\] in piece 1"):
+        concat([TensorDict({"x": torch.ones(1)}, [1]), TensorDict({"y": torch.ones(0)}, [0])])
+
+
+def test_a_tensorclass_field_that_is_none_stays_usable():
+    explicit = Sample.from_tensordict(
+        TensorDict({"score": torch.ones(2), "note": NonTensorData(None, batch_size=[2])}, [2])
+    )
+    for piece in (*chunk(explicit, 2), shipped(concat([explicit, explicit]))):
+        assert piece.note is None
+        piece.note = "set"
+        assert piece[0].note == "set"

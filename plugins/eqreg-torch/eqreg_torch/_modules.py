@@ -19,6 +19,12 @@ _BOOKKEEPING = {
     "_flat_weights",  # An RNN's second list of its own parameters.
     "_flat_weight_refs",
 } - {"training"}
+_WRAPPERS = (
+    "torch.nn.parallel.distributed",
+    "torch.nn.parallel.data_parallel",
+    "torch._dynamo.eval_frame",
+)
+_OPTIMIZER_BOOKKEEPING = ("_optimizer_", "_opt_called", "_warned_", "_zero_grad_profile_name")
 
 
 @dataclass(frozen=True)
@@ -33,20 +39,26 @@ class Modules(Comparator):
 
     covers_subclasses = True
 
+    def family(self, subclass: type, /) -> object:
+        generated = subclass.__module__ == "torch.nn.utils.parametrize"
+        return (subclass.__name__, subclass.__bases__) if generated else subclass
+
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
-        state = vars(module)
+        state, cls = vars(module), type(module)
+        meta: dict[str, object] = {"type": cls.__qualname__}
+        if cls.__module__ in _WRAPPERS:  # All else in them is machinery, which holds no weights.
+            return Node(dict(state["_modules"]), meta=meta, attrs=True)
         children = {
-            name: _by_name(value)
-            for name, value in state.items()
-            if name not in _BOOKKEEPING and not isinstance(value, RemovableHandle)
+            name: _by_name(value) for name, value in state.items() if _is_setting(name, value)
         }
         # Hooks are stored under serial numbers, which differ between equal modules.
-        children |= {
-            name: list(map(_by_name, state[name].values())) for name in _HOOKS if state[name]
+        hooks = {
+            name: [_by_name(hook) for hook in state[name].values() if not _is_sharding(hook)]
+            for name in _HOOKS
         }
+        children |= {name: listed for name, listed in hooks.items() if listed}
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
-        meta: dict[str, object] = {"type": type(module).__qualname__}
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
             meta["key_order"] = [] if names == list(map(str, range(len(names)))) else names
@@ -59,18 +71,23 @@ class Optimizers(Comparator):
     covers_subclasses = True
 
     def unpack(self, optimizer: torch.optim.Optimizer, options: Options, /) -> Node:
-        parameters = [each for group in optimizer.param_groups for each in group["params"]]
-        # Indexing optimizer.state would insert an entry.
-        state = {n: own for n, each in enumerate(parameters) if (own := optimizer.state.get(each))}
+        parameters = (each for group in optimizer.param_groups for each in group["params"])
+        numbers = {id(each): number for number, each in enumerate(parameters)}
+        # Merely indexing optimizer.state leaves an empty entry in it.
+        state = {
+            numbers.get(id(key), key): own
+            for key, own in optimizer.state.items()
+            if not isinstance(own, dict) or own
+        }
+        cls = type(optimizer)
+        private = "_" if cls.__module__.startswith("torch.") else _OPTIMIZER_BOOKKEEPING
         # A scheduler patches `step`, and `defaults` matter only to groups that are added later.
-        public = {
+        own = {
             name: value
             for name, value in vars(optimizer).items()
-            if not name.startswith("_") and name not in ("step", "defaults")
+            if not name.startswith(private) and name not in ("step", "defaults")
         }
-        return Node(
-            public | {"state": state}, meta={"type": type(optimizer).__qualname__}, attrs=True
-        )
+        return Node(own | {"state": state}, meta={"type": cls.__qualname__}, attrs=True)
 
 
 class Generators(Comparator):
@@ -78,6 +95,18 @@ class Generators(Comparator):
 
     def unpack(self, rng: torch.Generator, options: Options, /) -> Node:
         return Node((), meta={"device": rng.device, "state": rng.get_state()})
+
+
+def _is_setting(name: str, value: object) -> bool:
+    return not (
+        name in _BOOKKEEPING
+        or name.startswith("__composable_api")
+        or isinstance(value, RemovableHandle)
+    )
+
+
+def _is_sharding(hook: object) -> bool:
+    return str(getattr(hook, "__module__", "")).startswith("torch.distributed.")
 
 
 def _by_name(value: Any) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +57,7 @@ class Store:
         except eqreg.ComparisonError as error:
             if error.__cause__:
                 raise eqreg.ComparisonError(*error.args) from error.__cause__
+            pickle.dumps(leaf)  # If it is to fail, it should here, where the path is known.
             return leaf
         sound = not self.strict_nan or eqreg.equal(
             leaf, leaf, equal_nan=False, registry=self._registry

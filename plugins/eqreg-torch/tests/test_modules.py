@@ -19,6 +19,8 @@ MODULES = {
     "transformer": lambda: nn.TransformerEncoderLayer(4, 2, 4, activation="gelu"),
     "recurrent": lambda: nn.LSTM(2, 2),
     "hooked": lambda: nn.utils.spectral_norm(nn.Linear(2, 2)),
+    "parametrized": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)),
+    "compiled": lambda: torch.compile(nn.Linear(2, 2)),
     "containers": lambda: nn.ModuleDict({"a": nn.ParameterList([torch.randn(2)])}),
 }
 
@@ -87,6 +89,21 @@ def test_optimizers():
     assert ("state[0].exp_avg", "value") in findings(one, trained(2))
     assert ("param_groups[0].lr", "value") in findings(trained(0), trained(0, 0.2))
     assert eqreg.fingerprint(one) == eqreg.fingerprint(trained(1))
+
+
+class Lookahead(torch.optim.Optimizer):
+    def __init__(self, slow, count):
+        super().__init__([torch.zeros(1)], {})
+        self._slow = [torch.full((1,), slow)]
+        self.state["count"] = count
+
+
+def test_state_that_belongs_to_no_parameter_is_data():
+    assert verdict(Lookahead(1, 1), Lookahead(1, 1))
+    assert findings(Lookahead(1, 1), Lookahead(2, 2)) == [
+        ("state.count", "value"),
+        ("_slow[0]", "value"),
+    ]
 
 
 def test_hugging_face_classes_follow_from_the_general_rules():

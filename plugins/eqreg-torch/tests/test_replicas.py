@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, init_device_mesh
 
 import eqreg
@@ -72,6 +73,14 @@ def same(rank):
 def flipped(rank):
     model, optimizer = trained(flip=rank == 1)
     return diff_replicas(model), diff_replicas(optimizer), diff_replicas(model, atol=1e-6)
+
+
+@scenario()
+def wrapped(rank):
+    parallel = torch.nn.parallel.DistributedDataParallel(trained()[0])
+    healthy = diff_replicas(parallel)
+    parallel.module[0].bias.data[0] += rank
+    return healthy, diff_replicas(parallel)
 
 
 @scenario()
@@ -152,6 +161,16 @@ def hybrid_shards(rank):
 
 
 @scenario(ranks=4)
+def fully_sharded(rank):
+    torch.manual_seed(0)
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicate", "shard"))
+    model = fully_shard(torch.nn.Linear(4, 4), mesh=mesh)
+    healthy = diff_replicas(model)
+    model.bias.data.to_local()[0] += rank == 3
+    return healthy, diff_replicas(model)
+
+
+@scenario(ranks=4)
 def subgroup(rank):
     group, outcome = dist.new_group([1, 2, 3]), [None]
     if rank:
@@ -223,7 +242,7 @@ def test_equal_fingerprints_do_not_settle_nan(outcome):
     [
         ("comparator_raises", "at k: on rank 1"),
         ("first_rank_fails_midway", "mask"),
-        ("unpicklable", "rank 1 raised"),
+        ("unpicklable", "at [0]: on rank 1"),
     ],
 )
 def test_an_error_on_one_rank_reaches_all(outcome, name, words):
@@ -246,6 +265,11 @@ def test_dtensors(outcome):
         eqreg.ComparisonError,
     ]
     assert list(map(summary, outcome["hybrid_shards"])) == [{}, {3: [("<root>", "value")]}]
+
+
+def test_data_parallel_wrappers(outcome):
+    assert list(map(summary, outcome["wrapped"])) == [{}, {1: [("module['0'].bias", "value")]}]
+    assert list(map(summary, outcome["fully_sharded"])) == [{}, {3: [("bias", "value")]}]
 
 
 def test_a_subgroup(outcome):
