@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from eqreg._engine.engine import engine_for
@@ -20,6 +20,8 @@ from eqreg._report.diff import Diff, MismatchError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_LIMIT = 1000
 
 
 class OptionKeywords(TypedDict, total=False):
@@ -39,7 +41,7 @@ class OptionKeywords(TypedDict, total=False):
     """Arrays must be on the same device. Default False."""
     check_key_order: bool
     """Mappings must have their keys in the same order. Default False."""
-    ignore: str | Path | Iterable[str | Path]
+    ignore: str | Path | Collection[str | Path]
     """Path patterns to skip, even when missing on one side."""
     at: Mapping[Any, Mapping[str, Any]]
     """Options for the subtrees that patterns match, and a boolean mask as ``where``."""
@@ -64,7 +66,9 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     return not findings.truncated
 
 
-def diff(a: object, b: object, /, *, limit: int = 1000, **options: Unpack[OptionKeywords]) -> Diff:
+def diff(
+    a: object, b: object, /, *, limit: int = _LIMIT, **options: Unpack[OptionKeywords]
+) -> Diff:
     """Find where two values differ, up to `limit` differences.
 
     >>> print(diff({"lr": 0.5}, {"lr": 0.25}))
@@ -95,7 +99,7 @@ def collect(a: object, b: object, findings: Findings, options: dict[str, Any]) -
 def assert_equal(actual: object, expected: object, /, **options: Unpack[OptionKeywords]) -> None:
     """Raise `MismatchError` unless the values are equal. In the report, `actual` is on the left."""
     __tracebackhide__ = True
-    if found := diff(actual, expected, **options):
+    if found := collect(actual, expected, Findings(_LIMIT), dict(options)):
         raise MismatchError(found)
 
 
@@ -124,7 +128,8 @@ def union(
     shared = [key for key in left if key in twins]
     # Each side keeps its own key objects, so that 1 against True is a conflict.
     theirs = {twins[key]: right.pop(key) for key in shared}
-    if conflicts := diff({key: left[key] for key in shared}, theirs, **options):
+    ours = {key: left[key] for key in shared}
+    if conflicts := collect(ours, theirs, Findings(_LIMIT), dict(options)):
         raise MismatchError(conflicts, "cannot merge, since shared keys differ")
     return left | right
 
@@ -158,7 +163,7 @@ def fingerprint(
     value: object,
     /,
     *,
-    ignore: str | Path | Iterable[str | Path] = (),
+    ignore: str | Path | Collection[str | Path] = (),
     registry: Registry | None = None,
 ) -> str:
     """Hash a value so that equal values get the same text, in any process on any machine.
@@ -180,7 +185,7 @@ def outline(
     replace: Callable[[Path, Any], object],
     /,
     *,
-    ignore: str | Path | Iterable[str | Path] = (),
+    ignore: str | Path | Collection[str | Path] = (),
     registry: Registry | None = None,
 ) -> object:
     """Copy a nest's structure, with ``replace(path, leaf)`` in place of each leaf.

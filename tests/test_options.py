@@ -24,6 +24,7 @@ Agent = enum.Enum("Agent", "SCOUT")
         ({"where": [True]}, TypeError, "belongs to a path"),
         ({"registry": {}}, TypeError, "Registry"),
         ({"ignore": 3}, TypeError, "pattern"),
+        ({"ignore": iter(["a"])}, TypeError, "pattern"),
         ({"ignore": [3]}, TypeError, "pattern"),
         ({"ignore": ""}, ValueError, "everything"),
         *[

@@ -67,6 +67,11 @@ def test_the_most_specific_class_wins_and_then_the_user(registry):
     assert verdict([Money(1), np.zeros(2), 1.1], [Money(2), np.ones(2), 0.9], registry=registry)
 
 
+def test_a_predicate_that_trips_over_other_classes_stops_nothing(registry):
+    registry.register(lambda cls: cls.amount == 1, BY_AMOUNT)
+    assert verdict([Coins(), "a"], [Coins(), "a"], registry=registry)
+
+
 def test_a_copy_is_independent_and_a_registration_takes_effect_at_once(registry):
     twin = registry.copy()
     assert not verdict(Money(1), Money(2), registry=twin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from eqreg._model.path import Path
@@ -33,7 +33,7 @@ def parse_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], list[Di
 
 def _parse_ignore(ignore: object) -> list[Directive]:
     sources = [ignore] if isinstance(ignore, (str, Path)) else ignore
-    if not isinstance(sources, Iterable):
+    if not isinstance(sources, Collection):
         raise TypeError(f"ignore takes a pattern or a list of them, not {preview(ignore)}")
     directives = [Directive(parse_pattern(source), None) for source in sources]
     if any(directive.pattern.text == "" for directive in directives):

@@ -8,9 +8,9 @@ import re
 import sys
 from abc import ABCMeta
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import takewhile
 from typing import NamedTuple
 
 from eqreg._model.comparator import Comparator
@@ -125,7 +125,10 @@ def _is_virtual_subclass(base: type, cls: type) -> bool:
 
 def _match_predicate(accepts: Callable[[type], bool], cls: type) -> Match | None:
     """Rank a predicate as if it named the last class that it accepts, going up the MRO."""
-    accepted = len(list(takewhile(accepts, cls.__mro__)))
+    accepted = 0
+    with suppress(Exception):  # It is shown every class, and may trip over one that is not its own.
+        while accepted < len(cls.__mro__) and accepts(cls.__mro__[accepted]):
+            accepted += 1
     return Match(accepted - 1, by_predicate=True) if accepted else None
 
 

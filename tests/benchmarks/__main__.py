@@ -29,14 +29,22 @@ def seconds(function, repeats=1):
     return (time.perf_counter() - start) / repeats
 
 
+def calibrate(function):
+    """Find how many calls fill a sample, and how long each takes."""
+    repeats = 1
+    while (each := seconds(function, repeats)) * repeats < MIN_SAMPLE_SECONDS:
+        repeats *= 2
+    return repeats, each
+
+
 def in_turns(functions):
     """Give each function's median time. Taking turns spreads any drift over all of them."""
-    first = {name: seconds(function) for name, function in functions.items()}
-    samples = {name: [once] if once > SLOW_SECONDS else [] for name, once in first.items()}
+    plans = {name: calibrate(function) for name, function in functions.items()}
+    samples = {name: [each] if each > SLOW_SECONDS else [] for name, (_, each) in plans.items()}
     for _ in range(ROUNDS):
-        for name, function in functions.items():
-            if first[name] <= SLOW_SECONDS:
-                samples[name].append(seconds(function, 1 + int(MIN_SAMPLE_SECONDS / first[name])))
+        for name, (repeats, each) in plans.items():
+            if each <= SLOW_SECONDS:
+                samples[name].append(seconds(functions[name], repeats))
     return {name: statistics.median(each) for name, each in samples.items()}
 
 

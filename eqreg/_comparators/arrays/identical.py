@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_WORDS = 1 << 16
+# In 64-bit words. Small blocks find an early difference soon, and large ones cost less each.
+_FIRST_BLOCK = 1 << 12
+_LARGEST_BLOCK = 1 << 18
 
 
 def same_bytes(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -26,7 +28,7 @@ def same_bytes(a: NDArray[Any], b: NDArray[Any]) -> bool:
     if x[whole:].tobytes() != y[whole:].tobytes():
         return False
     x, y = x[:whole].view(np.uint64), y[:whole].view(np.uint64)
-    return all(
-        (x[start : start + _WORDS] == y[start : start + _WORDS]).all()
-        for start in range(0, len(x), _WORDS)
-    )
+    start, step = 0, _FIRST_BLOCK
+    while start < len(x) and (x[start : start + step] == y[start : start + step]).all():
+        start, step = start + step, min(4 * step, _LARGEST_BLOCK)
+    return start >= len(x)

@@ -186,3 +186,10 @@ def test_laws():
     ]
     nested = [Tuple([two]), OneOf([two]), Dict(a=two), Sequence(two), Graph(two, None), Ring(1, 0)]
     check_laws(simple + nested, plugin="gymnasium")
+
+
+def test_pinned_fingerprints():
+    assert (
+        eqreg.fingerprint(Dict(a=Box(0, 1), b=Tuple([Discrete(2), Text(2)])))
+        == "v1:31f6740105ff13a7b6784f1f94aa2cf6"
+    )

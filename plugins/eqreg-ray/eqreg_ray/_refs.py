@@ -31,8 +31,6 @@ def diff_refs(
     require_running("diff_refs")
     if not (isinstance(a, ray.ObjectRef) and isinstance(b, ray.ObjectRef)):
         raise TypeError("diff_refs takes two ObjectRefs; for values at hand, use eqreg.diff")
-    ignore = options.get("ignore", ())
-    options["ignore"] = ignore if isinstance(ignore, (str, tuple)) else list(ignore)
     options["registry"] = options.get("registry") or eqreg.default_registry
     eqreg.diff(None, None, limit=limit, **options)  # A mistake in the options is a local error.
     # Asking for a CPU could wait for ever on a cluster whose actors hold them all.

@@ -149,3 +149,14 @@ def test_verl_data_proto_follows_from_the_general_rules():
     assert verdict(a, b)
     b.non_tensor_batch["uid"][1] = "c"
     assert findings(a, b) == [("non_tensor_batch.uid[1]", "value")]
+
+
+def test_pinned_fingerprints():
+    assert (
+        eqreg.fingerprint(TensorDict({"x": torch.ones(2), "task": "math"}, [2]))
+        == "v1:5c2b8d5332aa9201e6ee0a98f0753bc4"
+    )
+    assert (
+        eqreg.fingerprint(LazyStackedTensorDict(TensorDict({"x": torch.ones(1)}), TensorDict()))
+        == "v1:87aee11e394a0ff20227c9bea387fc54"
+    )

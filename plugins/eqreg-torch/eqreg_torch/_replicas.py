@@ -99,8 +99,6 @@ class _Check:
 
     def _draw(self, value: object) -> bytes:
         options = self._options
-        if not isinstance(options.get("ignore", ""), (str, tuple)):
-            options["ignore"] = list(options["ignore"])  # It is read once for each rank.
         eqreg.equal(None, None, **options)
         scopes = [options, *options.get("at", {}).values()]
         if any(scope.get("check_device") for scope in scopes):

@@ -299,3 +299,9 @@ def test_comparing_words_agrees_with_comparing_values(dtype, lasts, offset, equa
     assert verdict(a, b, equal_nan=equal_nan) is reference(
         a[-1].item(), b[-1].item(), 0, 0, equal_nan
     )
+
+
+def test_pinned_fingerprints():
+    assert eqreg.fingerprint(t([1.5]).bfloat16()) == "v1:1b678ed5aa5ba1e01970be438528a987"
+    assert eqreg.fingerprint(jagged([1], [2, 3])) == "v1:40fbfcb34e0a3622266c4c388a99e6f6"
+    assert eqreg.fingerprint(torch.eye(2).to_sparse_csr()) == "v1:d6c2e2007826d4f394a109beda718537"
