@@ -173,6 +173,7 @@ def _unlike_labels(a: Any, b: Any, equal_nan: bool) -> Any:
         unit = np.result_type(a.dtype, b.dtype)
     except TypeError:  # A month is no number of days.
         return ~both_missing
-    x, y = a.astype(unit), b.astype(unit)
-    # Converting to a finer unit overflows silently, and converting back shows it.
-    return ~(both_missing | ((x == y) & (x.astype(a.dtype) == a) & (y.astype(b.dtype) == b)))
+    # Converting to the finer unit overflows, so round the other way and check for a remainder.
+    fine, coarse = (a, b) if a.dtype == unit else (b.astype(unit), a)
+    rounded = fine.astype(coarse.dtype)
+    return ~(both_missing | ((rounded == coarse) & (rounded.astype(unit) == fine)))

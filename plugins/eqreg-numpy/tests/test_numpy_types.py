@@ -131,9 +131,10 @@ DIFFERENT = {
     "text and numbers": (np.array(["1"]), np.array([1]), ANY_DTYPE),
     "time overflow": (
         np.datetime64("3000-01-01"),
-        np.datetime64("3000-01-01").astype("M8[ns]"),
+        np.datetime64(int(np.datetime64("3000-01-01", "s").astype(int)) * 10**9 - 2**65, "ns"),
         ANY_DTYPE,
     ),
+    "time remainder": (np.datetime64("2020-01-01"), np.datetime64("2020-01-01T00:01"), ANY_DTYPE),
     "years and days": (np.array([1], "m8[Y]"), np.array([365], "m8[D]"), ANY_DTYPE),
     "times and atol": (np.timedelta64(1, "s"), np.timedelta64(2, "s"), {"atol": 5}),
     "time and number": (np.timedelta64(1, "ns"), 1, ANY_TYPE),
