@@ -12,7 +12,7 @@ from eqreg import fingerprint
 from tests import test_standard_types as standard
 from tests.strategies import arrays, nests, similar_nests, switches
 from tests.support import ROOT, python, seeded
-from tests.test_walk import doubled
+from tests.test_walk import Made, doubled
 
 # Users store fingerprints, so these may never change within a format version.
 PINNED = {
@@ -123,3 +123,22 @@ def test_outlines_compare_as_their_values(a, b, options):
     assert [each.path for each in eqreg.diff(x, y, **options)] == [
         each.path for each in eqreg.diff(a, b, **options)
     ]
+
+
+def test_a_shared_array_is_read_once_and_temporaries_are_not_mistaken_for_it():
+    reads = []
+
+    class Counting(eqreg.ArrayComparator):
+        def to_numpy(self, array):
+            reads.append(len(array))
+            return array
+
+    class Fresh(Made):
+        def __getitem__(self, index):
+            return np.full(1, self.values[index])
+
+    registry = eqreg.Registry()
+    registry.register(np.ndarray, Counting())
+    fingerprint([np.ones(9)] * 50, registry=registry)
+    assert reads == [9]
+    assert fingerprint(Fresh([0] * 50)) != fingerprint(Fresh([0] * 49 + [1]))

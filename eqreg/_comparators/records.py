@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from eqreg._model.comparator import Comparator, Node
@@ -38,10 +38,12 @@ def read_fields(value: object) -> dict[str, Any]:
     return {name: item for name in names if (item := getattr(value, name, _UNSET)) is not _UNSET}
 
 
-def _fields(cls: type) -> Iterator[tuple[str, bool]]:
-    if dataclasses.is_dataclass(cls):
-        yield from ((field.name, field.compare) for field in dataclasses.fields(cls))
-    yield from ((field.name, field.eq) for field in getattr(cls, "__attrs_attrs__", ()))
+@lru_cache(maxsize=1024)
+def _fields(cls: type) -> list[tuple[str, bool]]:
+    """Give each field's name, and whether it takes part in comparisons."""
+    declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    fields = [(field.name, field.compare) for field in declared]
+    return fields + [(field.name, field.eq) for field in getattr(cls, "__attrs_attrs__", ())]
 
 
 class Records(Comparator):

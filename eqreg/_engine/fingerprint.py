@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -40,6 +41,9 @@ class Hasher:
         self._rules = rules
         self._options = options
         self._whole = Scope(options)  # Patterns do not reach into keys and metadata.
+        # Arrays are remembered weakly, since they may be large temporaries.
+        self._arrays: WeakValueDictionary[int, object] = WeakValueDictionary()
+        self._array_digests: dict[int, bytes] = {}
         self._known: dict[object, bytes] = {}  # The digests of string keys and common metadata.
 
     def run(self, value: object, scope: Scope) -> bytes:
@@ -70,9 +74,10 @@ class Hasher:
     def _value(self, value: object, scope: Scope) -> _Steps:
         if id(value) in scope.seen:
             return _finished(scope.seen[id(value)][1])
+        if id(value) in self._array_digests and id(value) in self._arrays:
+            return self._array_digests[id(value)]
         resolved = resolve(value, self._rules, self._options)
         body = _content(resolved)
-        # Leaves are not remembered: they may be large temporaries.
         remember = resolved.extras or isinstance(body, Node)
         if remember:
             scope.seen[id(value)] = value, None
@@ -88,6 +93,8 @@ class Hasher:
         result = xxh3_128_digest(body + extras + " ".join(resolved.labels).encode())
         if remember:
             scope.seen[id(value)] = value, result
+        elif isinstance(resolved.comparator, ArrayComparator) and type(value).__weakrefoffset__:
+            self._arrays[id(value)], self._array_digests[id(value)] = value, result
         return result
 
     def _meta(self, meta: object) -> _Steps:

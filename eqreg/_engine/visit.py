@@ -118,36 +118,33 @@ class Visitor:
     def _open(
         self, left: Rule, a: Any, x: Any, right: Rule, b: Any, y: Any, scope: Scope
     ) -> Level | None:
-        """Compare the metadata of two nodes, then line up their children."""
-        options, findings = scope.options, self._findings
-        alike = left.family == right.family and x is not a and y is not b
-        x, y = (
-            as_node(left.comparator, a, x, y, options),
-            as_node(right.comparator, b, y, x, options),
-        )
-        if x is None or y is None:
-            findings.add(unlike_types, a, b)
-            return None
-        if (x.meta is not None or y.meta is not None) and (
-            difference := meta_difference(x.meta, y.meta, options, alike=alike)
-        ):
-            findings.add(lambda: difference)
-            return None
-        shape = form(x)
-        if shape != form(y):
-            findings.add(unlike_types, a, b)
-            return None
+        """Bring `a` and `b`, unpacked to `x` and `y`, into one form, and compare their metadata."""
+        options = scope.options
+        ours = as_node(left.comparator, a, x, y, options)
+        theirs = as_node(right.comparator, b, y, x, options)
+        if ours and theirs:
+            alike = left.family == right.family and ours is x and theirs is y
+            if difference := meta_difference(ours.meta, theirs.meta, options, alike=alike):
+                self._findings.add(lambda: difference)
+                return None
+            if form(ours) == form(theirs):
+                return self._line_up(ours, theirs, scope)
+        self._findings.add(unlike_types, a, b)
+        return None
+
+    def _line_up(self, x: Node, y: Node, scope: Scope) -> Level:
+        """Pair the children of two nodes of one form."""
+        rules, findings, options = self._rules, self._findings, scope.options
+        a, b, shape = x.children, y.children, form(x)
         if shape == "set":
-            return compare_sets(x.children, y.children, scope, self._rules, findings), scope
+            return compare_sets(a, b, scope, rules, findings), scope
         if shape == "keyed":
             ordered = options.check_key_order and not (x.attrs or y.attrs)
-            return pair_keyed(
-                x.children, y.children, scope, self._rules, findings if ordered else None
-            ), scope
-        stored = all(each.rows or type(each.children) in (list, tuple) for each in (x, y))
+            return pair_keyed(a, b, scope, rules, findings if ordered else None), scope
         if isinstance(scope, PlannedScope) and options.where is not None and (x.rows or y.rows):
-            scope = RowScope(scope, (len(x.children), len(y.children)))
-        return pair_sequences(x.children, y.children, scope, self._rules, findings, stored), scope
+            scope = RowScope(scope, (len(a), len(b)))
+        stored = all(node.rows or type(node.children) in (list, tuple) for node in (x, y))
+        return pair_sequences(a, b, scope, rules, findings, stored), scope
 
 
 def _checked(comparator: Comparator, answer: object) -> bool | None:
