@@ -34,7 +34,8 @@ def skipped_fields(cls: type) -> list[str]:
 
 def read_fields(value: object) -> dict[str, Any]:
     """Read the fields that take part in comparisons and are set."""
-    names = (name for name, compared in _fields(type(value)) if compared)
+    cls: type = type(value)
+    names = (name for name, compared in _fields(cls) if compared)
     return {name: item for name in names if (item := getattr(value, name, _UNSET)) is not _UNSET}
 
 

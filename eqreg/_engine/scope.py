@@ -24,18 +24,25 @@ _scalars = attrgetter(
 class Scope:
     """The state of a walk at one place. Places with the same state share one, and its memo."""
 
-    __slots__ = ("options", "seen", "steers")
+    __slots__ = ("kept", "options", "seen", "steers")
 
     def __init__(self, options: Options) -> None:
         self.options = options
         self.steers = False
         """Whether `child` can give anything but this scope."""
         self.seen: dict[object, Any] = {}
-        """Containers that were visited. It keeps them alive, since temporaries reuse ids."""
+        """The containers that were visited, by identity."""
+        self.kept: list[object] = []
+        """Keeps them alive, since temporaries reuse ids."""
 
     def child(self, key: object) -> Scope | None:
         """Return the scope under `key`, or None if that place is skipped."""
         return self
+
+
+def pair_id(a: object, b: object) -> int:
+    """Identify a pair by a number: a tuple for each would set off full garbage collections."""
+    return id(a) << 64 | id(b)
 
 
 class PlannedScope(Scope):

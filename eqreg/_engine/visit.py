@@ -11,7 +11,7 @@ from eqreg._engine.findings import Findings
 from eqreg._engine.keys import ABSENT
 from eqreg._engine.mixed import as_node, common_ground
 from eqreg._engine.resolve import MAX_STAND_INS, endless_stand_ins, form
-from eqreg._engine.scope import PlannedScope, RowScope, Scope
+from eqreg._engine.scope import PlannedScope, RowScope, Scope, pair_id
 from eqreg._engine.structure import one_sided
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.difference import unequal, unlike_types
@@ -42,11 +42,11 @@ class Visitor:
             self._findings.add(one_sided, a, b)
             return None
         options = scope.options
-        visited: dict[object, object] = {}
+        visited: dict[int, tuple[object, object]] = {}
         extras: list[Pairs] = []
         level = None
         for _ in range(MAX_STAND_INS):
-            identity = id(a), id(b)
+            identity = pair_id(a, b)
             if identity in scope.seen or (a is b and options.equal_nan and not scope.steers):
                 break
             visited[identity] = a, b
@@ -73,7 +73,8 @@ class Visitor:
             pairs, below = level or (iter(()), scope)
             level = chain(pairs, *extras), below
         if level:
-            scope.seen.update(visited)
+            scope.seen |= dict.fromkeys(visited)
+            scope.kept += chain(*visited.values())
         return level
 
     def _unpack(

@@ -7,7 +7,7 @@ from typing import Any
 from eqreg._engine.children import pair_keyed, pair_sequences
 from eqreg._engine.findings import Enough
 from eqreg._engine.resolve import MAX_DEPTH, too_deep
-from eqreg._engine.scope import Scope
+from eqreg._engine.scope import Scope, pair_id
 from eqreg._engine.visit import UNASKED, Level, Visitor
 from eqreg._model.errors import located
 from eqreg._model.path import Path
@@ -88,10 +88,11 @@ class Walk(Visitor):
             return self.visit(a, b, scope, answer)
         if self._grace:
             self._grace -= 1
-        elif (identity := (id(a), id(b))) in scope.seen:
+        elif (identity := pair_id(a, b)) in scope.seen:
             return None
         else:
-            scope.seen[identity] = a, b
+            scope.seen[identity] = None
+            scope.kept += a, b
         if cls is dict:
             return pair_keyed(
                 a, b, scope, rules, findings if scope.options.check_key_order else None

@@ -21,7 +21,7 @@ def identical(a: torch.Tensor, b: torch.Tensor, equal_nan: bool) -> bool:
         return False
     bits_decide = equal_nan or not (a.is_floating_point() or a.is_complex())
     if bits_decide and a.nbytes >= _MIN_BYTES_FOR_WORDS and _is_words(a) and _is_words(b):
-        x, y = a.detach().view(-1).view(torch.int64), b.detach().view(-1).view(torch.int64)
+        x, y = a.view(-1).view(torch.int64), b.view(-1).view(torch.int64)
         if len(x) <= _DEVICE_BLOCK:
             return torch.equal(x, y)
         return all(map(torch.equal, torch.split(x, _DEVICE_BLOCK), torch.split(y, _DEVICE_BLOCK)))
