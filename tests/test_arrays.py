@@ -52,6 +52,10 @@ def test_jax_bfloat16_and_keys():
     eqreg.assert_close(a, b, registry=CORE)
     with pytest.raises(eqreg.ComparisonError):
         eqreg.equal(jax.random.key(0), jax.random.key(1))
+    registry = CORE.copy()
+    registry.register(type(jax.random.key(0)), eqreg.compare_as(jax.random.key_data))
+    same = [verdict(jax.random.key(0), jax.random.key(n), registry=registry) for n in (0, 1)]
+    assert same == [True, False]
 
 
 def test_devices_count_when_asked():

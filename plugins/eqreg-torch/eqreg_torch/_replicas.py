@@ -72,7 +72,7 @@ def assert_replicas_equal(
 class _Check:
     def __init__(self, group: dist.ProcessGroup | None, options: dict[str, Any]) -> None:
         self._group, self._options = group, options
-        self._ranks: list[int] = dist.get_process_group_ranks(group)
+        self._ranks: list[int] = dist.get_process_group_ranks(group or dist.group.WORLD)
         self._first, self._own = self._ranks[0], dist.get_rank()
         self._store = Store(None, strict_nan=False)
 
