@@ -21,7 +21,7 @@ from eqreg._report.diff import Diff, MismatchError
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_LIMIT = 1000
+DEFAULT_LIMIT = 1000
 
 
 class OptionKeywords(TypedDict, total=False):
@@ -67,7 +67,7 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
 
 
 def diff(
-    a: object, b: object, /, *, limit: int = _LIMIT, **options: Unpack[OptionKeywords]
+    a: object, b: object, /, *, limit: int = DEFAULT_LIMIT, **options: Unpack[OptionKeywords]
 ) -> Diff:
     """Find where two values differ, up to `limit` differences.
 
@@ -99,7 +99,7 @@ def collect(a: object, b: object, findings: Findings, options: dict[str, Any]) -
 def assert_equal(actual: object, expected: object, /, **options: Unpack[OptionKeywords]) -> None:
     """Raise `MismatchError` unless the values are equal. In the report, `actual` is on the left."""
     __tracebackhide__ = True
-    if found := collect(actual, expected, Findings(_LIMIT), dict(options)):
+    if found := collect(actual, expected, Findings(DEFAULT_LIMIT), dict(options)):
         raise MismatchError(found)
 
 
@@ -129,7 +129,7 @@ def union(
     # Each side keeps its own key objects, so that 1 against True is a conflict.
     theirs = {twins[key]: right.pop(key) for key in shared}
     ours = {key: left[key] for key in shared}
-    if conflicts := collect(ours, theirs, Findings(_LIMIT), dict(options)):
+    if conflicts := collect(ours, theirs, Findings(DEFAULT_LIMIT), dict(options)):
         raise MismatchError(conflicts, "cannot merge, since shared keys differ")
     return left | right
 

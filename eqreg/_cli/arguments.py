@@ -6,6 +6,8 @@ import argparse
 import json
 from typing import Any
 
+from eqreg._api import DEFAULT_LIMIT
+
 _SWITCHES = {
     "equal_nan": "NaN matches NaN (default: yes)",
     "check_types": "classes must match (default: yes, unless the formats differ)",
@@ -36,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("b", metavar="B")
     diff.add_argument("--json", action="store_true", help="print the report as JSON")
     diff.add_argument(
-        "--limit", type=int, default=1000, metavar="N", help="stop after N differences"
+        "--limit", type=int, default=DEFAULT_LIMIT, metavar="N", help="stop after N differences"
     )
     _add_reading(diff)
     for side in "ab":

@@ -36,8 +36,7 @@ def run_diff(arguments: argparse.Namespace) -> int:
         b = reshape.restore_ties(b, a)
 
     findings = Findings(arguments.limit)
-    order = {key: number for number, key in enumerate(reshape.keys_of(reshape.children_of(a)))}
-    with terminal.progress(len(order), lambda: sum(order.get(key, 0) for key in findings.keys[:1])):
+    with terminal.progress(lambda: reshape.keys_of(reshape.children_of(a)), findings.keys):
         found = collect(a, b, findings, options)
     terminal.show([Line(text=found.to_json())] if arguments.json else found._lines())
     return 1 if found else 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,20 +25,22 @@ def show(lines: Iterable[Line]) -> None:
 
 
 @contextmanager
-def progress(total: int, done: Callable[[], int]) -> Iterator[None]:
-    """Show a bar while the body runs. It polls `done`, so the walk pays nothing for it."""
+def progress(list_keys: Callable[[], Sequence[Any]], place: Sequence[Any]) -> Iterator[None]:
+    """Show a bar over the top-level keys. It polls `place`, so the walk pays nothing for it."""
     if not sys.stderr.isatty():
         yield
         return
     from rich.console import Console
     from rich.progress import Progress
 
+    order = {key: number for number, key in enumerate(list_keys())}
+
     class Polling(Progress):
         def get_renderables(self) -> Iterable[Any]:
             for task in self.task_ids:
-                self.update(task, completed=done())
+                self.update(task, completed=sum(order.get(key, 0) for key in place[:1]))
             return super().get_renderables()
 
     with Polling(console=Console(stderr=True), transient=True) as bar:
-        bar.add_task("comparing", total=total or None)
+        bar.add_task("comparing", total=len(order) or None)
         yield

@@ -50,13 +50,7 @@ def public_reader(cls: type, besides: Iterable[str]) -> AttributeReader | None:
     read = attribute_reader(cls)
     if read is None:
         return None
-    cached = (
-        name
-        for base in cls.__mro__
-        for name, member in vars(base).items()
-        if isinstance(member, cached_property)
-    )
-    hidden = {*besides, *cached}
+    hidden = {*besides, *_cached_properties(cls)}
     return lambda value: {
         name: item
         for name, item in read(value).items()
@@ -83,13 +77,17 @@ def _mirrors_item(value: object, name: str, item: object) -> bool:
     return isinstance(value, Mapping) and name in value and value[name] is item
 
 
+def _cached_properties(cls: type) -> Iterator[str]:
+    for base in cls.__mro__:
+        yield from (name for name, each in vars(base).items() if isinstance(each, cached_property))
+
+
 def _own_attributes(cls: type) -> Iterator[str]:
     """Name what a registered class itself sets, which is its comparator's to read or leave out."""
+    yield from _cached_properties(cls)
     for base in cls.__mro__:
         yield from getattr(base, "__dataclass_fields__", ())
-        for name, member in vars(base).items():
-            if isinstance(member, cached_property):
-                yield name
+        for member in vars(base).values():
             function = member.fget if isinstance(member, property) else member
             if isinstance(function, FunctionType):
                 yield from _assigned_to_self(function)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from eqreg_torch._dtypes import COMPLETE, NUMERIC
@@ -28,12 +30,15 @@ def identical(a: torch.Tensor, b: torch.Tensor, equal_nan: bool) -> bool:
     return a.dtype in _COMPARABLE and (a.is_cpu or a.numel() <= _DEVICE_BLOCK) and torch.equal(a, b)
 
 
+def is_dense(value: Any) -> bool:
+    """Tell whether a value is an ordinary strided tensor with data of its own."""
+    plain = type(value) in _PLAIN
+    return plain and value.layout is torch.strided and not (value.is_nested or value.is_meta)
+
+
 def _is_plain(tensor: torch.Tensor) -> bool:
     return (
-        type(tensor) in _PLAIN
-        and tensor.layout is torch.strided
-        and tensor.dtype in NUMERIC
-        and not (tensor.is_nested or tensor.is_meta or tensor.is_conj() or tensor.is_neg())
+        is_dense(tensor) and tensor.dtype in NUMERIC and not (tensor.is_conj() or tensor.is_neg())
     )
 
 

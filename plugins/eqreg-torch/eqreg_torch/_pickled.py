@@ -16,6 +16,8 @@ import torch
 from torch import serialization
 from torch.torch_version import TorchVersion
 
+from eqreg_torch._identical import is_dense
+
 _MAX_BROADCAST_BYTES = 1 << 30
 # torch allows these packages' classes once they are imported.
 _IMPORT_FIRST = {
@@ -37,8 +39,9 @@ def load_pickled(path: pathlib.Path, *, allow_pickle: bool = False) -> object:
             value = torch.load(path, "cpu", mmap=mappable, weights_only=not allow_pickle)
     except pickle.UnpicklingError as error:
         raise pickle.UnpicklingError(_why_refused(str(error))) from error
-    _refuse_enormous(value)
-    _unify_tied(value)
+    parts = list(_parts(value))
+    _refuse_enormous(parts)
+    _unify_tied(parts)
     return value
 
 
@@ -103,17 +106,12 @@ def _parts(root: object) -> Iterator[Any]:
                 waiting += getattr(value, "__dict__", {}).values()
 
 
-def _is_dense(value: Any) -> bool:
-    plain = type(value) in (torch.Tensor, torch.nn.Parameter)
-    return plain and value.layout is torch.strided and not (value.is_nested or value.is_meta)
-
-
-def _refuse_enormous(root: object) -> None:
+def _refuse_enormous(parts: list[Any]) -> None:
     """A few bytes can declare a broadcast tensor that takes hours to read."""
     unbacked = 0
-    for value in _parts(root):
+    for value in parts:
         tensor = value._values() if getattr(value, "layout", None) is torch.sparse_coo else value
-        if _is_dense(tensor):
+        if is_dense(tensor):
             unbacked += max(0, tensor.nbytes - tensor.untyped_storage().nbytes())
     if unbacked > _MAX_BROADCAST_BYTES:
         raise ValueError(
@@ -121,12 +119,12 @@ def _refuse_enormous(root: object) -> None:
         )
 
 
-def _unify_tied(root: object) -> None:
+def _unify_tied(parts: list[Any]) -> None:
     """Make tied weights one object, as they are in a module, so that the tie can be seen."""
     first: dict[object, torch.Tensor] = {}
-    for mapping in [part for part in _parts(root) if isinstance(part, dict)]:
+    for mapping in (part for part in parts if isinstance(part, dict)):
         for key, value in mapping.items():
-            if _is_dense(value) and value.numel() and not (value.is_quantized or vars(value)):
+            if is_dense(value) and value.numel() and not (value.is_quantized or vars(value)):
                 view = (
                     value.data_ptr(),
                     value.shape,
