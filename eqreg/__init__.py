@@ -11,7 +11,7 @@ from eqreg._api import (
     outline,
     union,
 )
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._files.loading import load
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference

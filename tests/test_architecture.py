@@ -8,6 +8,7 @@ from tests.support import ROOT
 
 LAYERS = [
     "_model",
+    "_arrays",
     "_comparators",
     "_registry",
     "_engine",

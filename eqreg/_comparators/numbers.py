@@ -5,8 +5,8 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Any
 
+from eqreg._arrays.tolerance import Tolerance, describe_gap, special
 from eqreg._comparators.builtin import Builtin
-from eqreg._comparators.tolerance import Tolerance, describe_gap, special
 from eqreg._model.difference import Difference, unequal
 from eqreg._model.options import Options
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
 from eqreg._engine.resolve import MAX_DEPTH, Resolved, form, resolve, too_deep
 from eqreg._engine.scope import Scope
@@ -159,7 +159,7 @@ def _content(resolved: Resolved) -> bytes | Node:
     if resolved.node:
         return resolved.node
     if isinstance(comparator, ArrayComparator):
-        from eqreg._comparators.arrays.digest import digest_values
+        from eqreg._arrays.digest import digest_values
 
         return digest_values(comparator, resolved.leaf)
     raise ComparisonError(

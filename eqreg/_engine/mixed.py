@@ -7,10 +7,10 @@ from decimal import Decimal
 from numbers import Complex
 from typing import Any
 
-from eqreg._comparators.arrays.comparator import ArrayComparator, pair_arrays
+from eqreg._arrays.comparator import ArrayComparator, pair_arrays
+from eqreg._arrays.tolerance import Tolerance
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.numbers import dtype_of_number, explain_numbers
-from eqreg._comparators.tolerance import Tolerance
 from eqreg._engine.resolve import form
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.difference import Difference
@@ -67,7 +67,7 @@ def as_node(
             other.meta is None and form(other) == "keyed"
         ):
             return None
-        from eqreg._comparators.arrays.rows import array_rows
+        from eqreg._arrays.rows import array_rows
 
         return array_rows(comparator, value, options)
     if (
@@ -82,7 +82,7 @@ def as_node(
 def _scalar(comparator: Comparator, value: Any) -> tuple[Any, str] | None:
     """Give the Python value inside a 0-d array or an enum member, and the dtype it follows."""
     if isinstance(comparator, ArrayComparator):
-        from eqreg._comparators.arrays.rows import array_item
+        from eqreg._arrays.rows import array_item
 
         return array_item(comparator, value)
     if isinstance(value, enum.Enum):

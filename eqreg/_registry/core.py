@@ -15,7 +15,7 @@ from operator import attrgetter
 from pathlib import PurePath
 
 from eqreg._comparators import containers, objects, records, scalars
-from eqreg._comparators.arrays.plain import NumericArrays, NumericScalars, has_array_namespace
+from eqreg._comparators.arrays import NumericArrays, NumericScalars, has_array_namespace
 from eqreg._comparators.numbers import NUMBERS
 from eqreg._comparators.outlines import Shell, Shells
 from eqreg._comparators.refusal import Refusal, needs_plugin

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.refusal import needs_plugin
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options

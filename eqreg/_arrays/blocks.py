@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eqreg._comparators.arrays.comparator import ArrayComparator, dtype_name
+from eqreg._arrays.comparator import ArrayComparator, dtype_name
 from eqreg._model.errors import ComparisonError
 
 Index = tuple[Any, ...]

@@ -9,8 +9,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from eqreg._comparators.arrays.blocks import Source, computable, spans
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.blocks import Source, computable, spans
+from eqreg._arrays.comparator import ArrayComparator
 
 _STREAMS = 3
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from eqreg._comparators.arrays.comparator import dtype_name
-from eqreg._comparators.tolerance import Tolerance
+from eqreg._arrays.comparator import dtype_name
+from eqreg._arrays.tolerance import Tolerance
 
 _NUMERIC = frozenset("biufc")
 _SINGLE_SLACK = 2.0**-20  # Several times the rounding error of the screen in float32,

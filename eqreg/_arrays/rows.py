@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from eqreg._comparators.arrays.blocks import Source, spans
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.blocks import Source, spans
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Node
 from eqreg._model.options import Options
 

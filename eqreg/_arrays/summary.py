@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eqreg._comparators.arrays.blocks import unravel
-from eqreg._comparators.arrays.kernel import gaps, is_numeric, kind, pick
-from eqreg._comparators.tolerance import Tolerance, describe_gap
+from eqreg._arrays.blocks import unravel
+from eqreg._arrays.kernel import gaps, is_numeric, kind, pick
+from eqreg._arrays.tolerance import Tolerance, describe_gap
 from eqreg._model.difference import Difference
 from eqreg._model.text import excerpt, listing, parting, plural, preview
 

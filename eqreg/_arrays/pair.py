@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from eqreg._comparators.arrays.blocks import BLOCK, Source, computable, spans
-from eqreg._comparators.arrays.comparator import ArrayComparator
-from eqreg._comparators.arrays.identical import same_bytes
-from eqreg._comparators.arrays.kernel import mismatches
-from eqreg._comparators.arrays.masks import Mask
-from eqreg._comparators.arrays.summary import Block, Summary
-from eqreg._comparators.tolerance import Tolerance
+from eqreg._arrays.blocks import BLOCK, Source, computable, spans
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.identical import same_bytes
+from eqreg._arrays.kernel import mismatches
+from eqreg._arrays.masks import Mask
+from eqreg._arrays.summary import Block, Summary
+from eqreg._arrays.tolerance import Tolerance
 from eqreg._model.difference import Difference
 from eqreg._model.meta import meta_difference
 from eqreg._model.options import Options

@@ -14,7 +14,7 @@ from eqreg._model.options import Options
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from eqreg._comparators.arrays.pair import ArrayPair
+    from eqreg._arrays.pair import ArrayPair
 
 
 class ArrayComparator(Comparator):
@@ -72,7 +72,7 @@ def pair_arrays(
     left: ArrayComparator, a: Any, right: ArrayComparator, b: Any, options: Options
 ) -> ArrayPair:
     """Set two arrays side by side. This is where NumPy is first imported."""
-    from eqreg._comparators.arrays.pair import ArrayPair
+    from eqreg._arrays.pair import ArrayPair
 
     return ArrayPair(left, a, right, b, options)
 

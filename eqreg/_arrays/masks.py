@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eqreg._comparators.arrays.blocks import Index, span_shape, unravel
-from eqreg._comparators.arrays.comparator import ArrayComparator
+from eqreg._arrays.blocks import Index, span_shape, unravel
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
