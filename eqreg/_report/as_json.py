@@ -13,7 +13,10 @@ _FORMAT_VERSION = 1
 
 
 def render_json(
-    differences: Sequence[Difference], truncated: bool, unmatched: Sequence[str]
+    differences: Sequence[Difference],
+    truncated: bool,
+    unmatched: Sequence[str],
+    skipped: Sequence[str],
 ) -> str:
     """Write a report that any JSON parser reads: ASCII, with no NaN or Infinity."""
     report = {
@@ -21,6 +24,7 @@ def render_json(
         "equal": not differences,
         "truncated": truncated,
         "unmatched": list(unmatched),
+        "skipped": list(skipped),
         "differences": [
             {
                 "path": str(Path(difference.path)),

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from eqreg._model.difference import Difference
-from eqreg._model.path import Path, format_step, join_steps
 from eqreg._model.text import listing, plural, printable, shorten
+from eqreg._report.groups import gather, merged_steps, name_of, place_of, without_numbers
+from eqreg._report.severity import largest_cell, severity
 
-_MAX_LINES = 24
+SCREEN = 24
 _MAX_MESSAGE_LINES = 6
 _MAX_COLUMN = 36
-_MAX_PATH = 100
 _MAX_TEXT = 160
 _WIDTH = 100
 _GUTTER = 4
-_PATTERNS_SHOWN = 5
-_NUMBER = re.compile(r"(?<![^./_])\d+(?![^./_])")
+_NAMES_SHOWN = 5
 
 
 class Line(NamedTuple):
@@ -28,68 +27,175 @@ class Line(NamedTuple):
     text: str = ""
 
 
+class _Place(NamedTuple):
+    """Differences of one kind whose paths differ only in numbers."""
+
+    steps: tuple[str, ...]
+    members: Sequence[Difference]
+
+
+def join_lines(lines: Iterable[Line]) -> str:
+    """Give lines as plain text."""
+    return "\n".join(line.label + line.text for line in lines)
+
+
 def render_lines(
-    differences: Sequence[Difference], truncated: bool, unmatched: Sequence[str]
+    differences: Sequence[Difference], truncated: bool, height: int = SCREEN
 ) -> list[Line]:
-    """Lay out a headline, as many places as fit, and a count of the rest."""
+    """Lay out a headline, as many places as fit, and a count of the rest by subtree."""
     if not differences:
         return [Line(text="no differences")]
-    groups = _group(differences)
-    headline = f"{plural(len(differences), 'difference')} in {plural(len(groups), 'place')}"
-    footer = []
-    if unmatched:
-        names = [shorten(printable(pattern)) for pattern in unmatched[:_PATTERNS_SHOWN]]
-        footer.append(Line(text=f"patterns that matched nothing: {listing(names, len(unmatched))}"))
-
-    labels = [_label(group) for group in groups[:_MAX_LINES]]
-    column = max((len(label) for label in labels if len(label) <= _MAX_COLUMN), default=0) + _GUTTER
-    lines = [Line(text=headline + " (stopped there; more follow)" * truncated), Line()]
-    for number, group in enumerate(groups):
-        entry = _entry(labels[number], group[0].message, column)
-        if len(lines) + len(entry) + len(footer) >= _MAX_LINES:
-            lines.append(Line(text=f"... and {plural(len(groups) - number, 'more place')}"))
-            break
-        lines += entry
-    return lines + footer
+    places = [
+        _Place(merged_steps([each.path for each in group]), group)
+        for group in gather(differences, lambda each: (each.kind, without_numbers(each.path)))
+    ]
+    headline = f"{plural(len(differences), 'difference')} in {plural(len(places), 'place')}"
+    if truncated:
+        headline += " (stopped at the limit; more follow, and they may be worse)"
+    return [Line(text=headline), Line(), *_fit(places, height - 2)]
 
 
-def _group(differences: Sequence[Difference]) -> list[list[Difference]]:
-    """Gather differences of one kind whose paths differ only in numbers."""
-    groups: dict[object, list[Difference]] = {}
-    for difference in differences:
-        groups.setdefault((difference.kind, *map(_outline, difference.path)), []).append(difference)
-    return list(groups.values())
+def render_notes(
+    unmatched: Sequence[str], suggestions: Mapping[str, str], skipped: Sequence[str]
+) -> list[Line]:
+    """Name the patterns that matched nothing, and what was left out of the comparison."""
+    patterns = [
+        shorten(pattern)
+        + (f" (did you mean {shorten(suggestions[pattern])}?)" if pattern in suggestions else "")
+        for pattern in unmatched
+    ]
+    return [
+        Line(text=printable(f"{title}: {listing(names[:_NAMES_SHOWN], len(names))}"))
+        for title, names in (
+            ("patterns that matched nothing", patterns),
+            ("not compared", [shorten(name) for name in skipped]),
+        )
+        if names
+    ]
 
 
-def _outline(key: object) -> object:
-    if type(key) is str:
-        return tuple(_NUMBER.split(key))
-    return int if type(key) is int else format_step(key)
+def _fit(places: Sequence[_Place], height: int) -> list[Line]:
+    """Show as many places in full as leave each subtree of the others a line."""
+    labels = [_label(place) for place in places[:height]]
+    column = _column(labels)
+    entries = [_entry(place, label, column) for place, label in zip(places, labels, strict=False)]
+
+    def first(count: int) -> list[Line]:
+        return [line for entry in entries[:count] for line in entry]
+
+    if len(places) <= height and len(first(len(places))) <= height:
+        return first(len(places))
+    subtrees = _subtrees(places)
+    counts = range(len(entries), -1, -1)
+
+    def cut_after(count: int) -> list[_Place]:
+        return [subtree for last, subtree in subtrees if last >= count]
+
+    fitting = (n for n in counts if len(first(n)) + 1 + len(cut_after(n)) <= height)
+    # With more subtrees than lines, the places and the worst subtrees share the screen.
+    sharing = next(n for n in counts if len(first(n)) <= height // 2)
+    count = next(fitting, sharing)
+    lines = [*first(count), Line(text=f"... and {plural(len(places) - count, 'more place')}:")]
+    return lines + _tally(cut_after(count), height - len(lines))
 
 
-def _label(group: Sequence[Difference]) -> str:
-    first = shorten(str(Path(group[0].path)), _MAX_PATH)
-    if len(group) == 1:
+def _subtrees(places: Sequence[_Place]) -> list[tuple[int, _Place]]:
+    """Join places by the first step in which they part, each with the number of its last."""
+    levels = zip(*(place.steps for place in places), strict=False)
+    depth = 1 + sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, levels))
+    subtrees = []
+    for numbers in gather(range(len(places)), lambda number: places[number].steps[:depth]):
+        members = [each for number in numbers for each in places[number].members]
+        subtrees.append((numbers[-1], _Place(places[numbers[0]].steps[:depth], members)))
+    return subtrees
+
+
+def _tally(subtrees: Sequence[_Place], height: int) -> list[Line]:
+    """Give each subtree a line with its count and its worst member, the worst subtree first."""
+    ranked = sorted(
+        subtrees,
+        key=lambda tree: (max(map(severity, tree.members)), len(tree.members)),
+        reverse=True,
+    )
+    shown = ranked if len(ranked) <= height else ranked[: height - 1]
+    names = [name_of(tree.steps) for tree in shown]
+    column = _column(names)
+    lines = []
+    for name, tree in zip(names, shown, strict=True):
+        worst = max(tree.members, key=severity)
+        text = plural(len(tree.members), "difference")
+        if place_of(worst.path) != name:
+            text += f"; {'worst' if any(severity(worst)) else 'first'} at {place_of(worst.path)}"
+        lines.append(Line(_padded(name, column), _clipped(f"{text}: {_brief(worst)}")))
+    if rest := ranked[len(shown) :]:
+        counts = (
+            f"{shorten(name_of(tree.steps), 24)} ({len(tree.members):,})" for tree in rest[:5]
+        )
+        lines.append(Line(text=listing(counts, len(rest))))
+    return lines
+
+
+def _label(place: _Place) -> str:
+    first = place_of(place.members[0].path)
+    if len(place.members) == 1:
         return first
-    steps = map(_merged_step, zip(*(difference.path for difference in group), strict=True))
-    return f"{shorten(join_steps(steps), _MAX_PATH)} ({len(group):,} times; first at {first})"
+    return f"{name_of(place.steps)} ({len(place.members):,} times; first at {first})"
 
 
-def _merged_step(keys: Sequence[object]) -> str:
-    """Write one step of a group's paths, with a star for numbers that vary."""
-    first = keys[0]
-    if type(first) not in (int, str) or keys.count(first) == len(keys):
-        return format_step(first)
-    if not isinstance(first, str):
-        return "[*]"
-    return f"[{'*'.join(_NUMBER.split(first))!r}]"
+def _entry(place: _Place, label: str, column: int) -> list[Line]:
+    """Show a place's first member in full, and a line for each way in which others are worse."""
+    head, *rest = map(_clipped, place.members[0].message.split("\n")[:_MAX_MESSAGE_LINES])
+    rest += map(_clipped, _worse_members(place.members))
+    if len(label) + _GUTTER <= column or (not rest and len(label + head) + _GUTTER <= _WIDTH):
+        return [Line(_padded(label, column), head), *(Line(" " * column, part) for part in rest)]
+    return [Line(label), *(Line(" " * column, part) for part in (head, *rest))]
 
 
-def _entry(label: str, message: str, column: int) -> list[Line]:
-    parts = message.split("\n")[:_MAX_MESSAGE_LINES]
-    first, *rest = (shorten(printable(part), _MAX_TEXT) for part in parts)
-    if len(label) + _GUTTER <= column:
-        return [Line(label.ljust(column), first), *(Line(" " * column, part) for part in rest)]
-    if not rest and len(label) + _GUTTER + len(first) <= _WIDTH:
-        return [Line(label + " " * _GUTTER, first)]
-    return [Line(label), *(Line(" " * column, part) for part in (first, *rest))]
+def _worse_members(members: Sequence[Difference]) -> Iterable[str]:
+    if len(members) == 1:
+        return
+    # NaNs and infinities have lines of their own, or one of them would hide the largest gap.
+    measured = [(severity(each), each) for each in members]
+    _, worst = max(measured, key=lambda pair: (pair[0].gap, pair[0].values))
+    if worst is not members[0]:
+        yield f"worst at {place_of(worst.path)}: {_largest_gap(worst)}"
+    for noun, counts in (
+        ("NaN", [size.nans for size, _ in measured]),
+        ("infinite value", [size.infinities for size, _ in measured]),
+    ):
+        if holders := [each for each, count in zip(members, counts, strict=True) if count]:
+            yield (
+                f"{plural(sum(counts), noun)} with no twin in {len(holders):,} of them; "
+                f"first at {place_of(holders[0].path)}"
+            )
+
+
+def _brief(difference: Difference) -> str:
+    """Say on one line what is worst about a difference."""
+    size = severity(difference)
+    return _first_line(difference) if size.nans or size.infinities else _largest_gap(difference)
+
+
+def _largest_gap(difference: Difference) -> str:
+    cell = largest_cell(difference)
+    if not cell.get("index"):
+        return _first_line(difference)
+    return (
+        f"{cell['index']}   {cell['left']} != {cell['right']}    gap {severity(difference).gap:.4g}"
+    )
+
+
+def _first_line(difference: Difference) -> str:
+    return difference.message.partition("\n")[0]
+
+
+def _column(labels: Iterable[str]) -> int:
+    return max((len(label) for label in labels if len(label) <= _MAX_COLUMN), default=0) + _GUTTER
+
+
+def _padded(label: str, column: int) -> str:
+    return (label + " " * _GUTTER).ljust(column)
+
+
+def _clipped(text: str) -> str:
+    return shorten(printable(text), _MAX_TEXT)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, overload
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import overload
 
 from eqreg._model.difference import Difference
-from eqreg._model.text import plural, printable
+from eqreg._model.text import plural, printable, shorten
 from eqreg._report.as_json import render_json
-from eqreg._report.as_text import Line, render_lines
+from eqreg._report.as_text import SCREEN, Line, join_lines, render_lines, render_notes
 
 
 class Diff(Sequence[Difference]):
@@ -17,9 +18,15 @@ class Diff(Sequence[Difference]):
     Attributes:
         truncated: There are more differences than these.
         unmatched: The `ignore` and `at` patterns that matched nothing.
+        skipped: The names of the files that were left out of the comparison.
     """
 
     __module__ = "eqreg"
+
+    # A diff that release 0.1.0 pickled has neither of these.
+    skipped: tuple[str, ...] = ()
+    _suggestions: Mapping[str, str] = MappingProxyType({})
+    """For a pattern that matched nothing, the quoted form that would have matched."""
 
     def __init__(
         self,
@@ -28,10 +35,12 @@ class Diff(Sequence[Difference]):
         *,
         truncated: bool = False,
         unmatched: Iterable[str] = (),
+        skipped: Iterable[str] = (),
     ) -> None:
         self._differences = tuple(differences)
         self.truncated = truncated
         self.unmatched = tuple(unmatched)
+        self.skipped = tuple(skipped)
 
     @overload
     def __getitem__(self, index: int) -> Difference: ...
@@ -44,23 +53,29 @@ class Diff(Sequence[Difference]):
         return len(self._differences)
 
     def __eq__(self, other: object) -> bool:
-        return vars(self) == vars(other) if isinstance(other, Diff) else NotImplemented
+        return self._content() == other._content() if isinstance(other, Diff) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self._differences)
 
     def __repr__(self) -> str:
-        return f"<Diff: {'over ' * self.truncated}{plural(len(self), 'difference')}>"
+        count = f"{'over ' * self.truncated}{plural(len(self), 'difference')}"
+        first = "".join(f"; {each}".partition("\n")[0] for each in self[:1])
+        return f"<Diff: {count}{shorten(printable(first), 120)}>"
 
     def __str__(self) -> str:
-        return "\n".join(line.label + line.text for line in self._lines())
+        return join_lines(self._lines())
 
     def to_json(self) -> str:
         """Give every difference as strict JSON, with a format version."""
-        return render_json(self, self.truncated, self.unmatched)
+        return render_json(self, self.truncated, self.unmatched, self.skipped)
+
+    def _content(self) -> tuple[object, ...]:
+        return self._differences, self.truncated, self.unmatched, self.skipped
 
     def _lines(self) -> list[Line]:
-        return render_lines(self, self.truncated, self.unmatched)
+        notes = render_notes(self.unmatched if self else (), self._suggestions, self.skipped)
+        return render_lines(self, self.truncated, SCREEN - len(notes)) + notes
 
 
 class MismatchError(AssertionError):
@@ -73,5 +88,5 @@ class MismatchError(AssertionError):
         self.diff = diff
         self._context = context
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.diff, self._context), vars(self)

@@ -1,0 +1,58 @@
+"""Gathers paths that differ only in numbers, such as the steps of a rollout or layers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from eqreg._model.path import Path, format_step, join_steps
+from eqreg._model.text import shorten
+
+T = TypeVar("T")
+
+_MAX_PATH = 100
+_NUMBER = re.compile(r"(?<![^./_#])\d+(?![^./_#])")
+
+
+def gather(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Split items by a key, keeping their order."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def without_numbers(path: Path) -> Hashable:
+    """Give what the paths of one group have in common."""
+    return tuple(map(_without_numbers, path))
+
+
+def merged_steps(paths: Sequence[Path]) -> tuple[str, ...]:
+    """Write the steps of a group's paths, with a star for each number that varies."""
+    return tuple(map(_merged_step, zip(*paths, strict=True)))
+
+
+def name_of(steps: Iterable[str]) -> str:
+    """Join steps into a path that is short enough for a report."""
+    return shorten(join_steps(steps), _MAX_PATH)
+
+
+def place_of(path: Path) -> str:
+    """Write a path, short enough for a report."""
+    return shorten(str(path), _MAX_PATH)
+
+
+def _without_numbers(key: object) -> Hashable:
+    if type(key) is str:
+        return tuple(_NUMBER.split(key))
+    return int if type(key) is int else format_step(key)
+
+
+def _merged_step(keys: Sequence[object]) -> str:
+    first = keys[0]
+    if type(first) not in (int, str) or keys.count(first) == len(keys):
+        return format_step(first)
+    if not isinstance(first, str):
+        return "[*]"
+    return f"[{'*'.join(_NUMBER.split(first))!r}]"
