@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from eqreg._arrays.scan import Backend
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
+from eqreg._model.foreign import Array
 from eqreg._model.options import Options
 
 if TYPE_CHECKING:
@@ -56,6 +58,21 @@ class ArrayComparator(Comparator):
     def widen(self, block: Any, /) -> Any:
         """Return a block in a dtype that `device_namespace` can compute with, without loss."""
         return block
+
+    def backend(self, a: Array, b: Array, /) -> Backend | None:
+        """Return a function that scans such pairs faster than blocks of NumPy would.
+
+        If `equal` gives no verdict on them, the walk queues the pairs that have equal backends.
+        """
+        return None
+
+    def is_ragged(self, array: Array, /) -> bool:
+        """Tell whether `unpack` gives rows that are one array for allowances and statistics."""
+        return False
+
+    def packed(self, array: Array, /) -> tuple[Array, Sequence[int], int] | None:
+        """For ragged rows that lie back to back, give their buffer, their lengths and its axis."""
+        return None
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         """Compare metadata, then values. Arrays that `unpack` opens are left to the walk."""
