@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import torch
 
-from eqreg_torch._jagged import Packed, is_jagged, pack, ragged_axis, rows
+from eqreg_torch._jagged import Packed, is_jagged, pack, ragged_axis, row_shape, rows
 
 
 def chunk_nested(tensor: torch.Tensor, chunks: int) -> list[torch.Tensor]:
@@ -53,9 +53,9 @@ def concat_nested(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
 
     packs = list(map(pack, pieces))
     numbers = _filled([each.values for each in packs], [len(each.lengths) for each in packs])
-    packs = [packs[number] for number in numbers]
-    if len(set(map(_fixed_sizes, packs))) > 1:
+    if len({row_shape(pieces[number]) for number in numbers}) > 1:
         return _jagged(_repack({number: pieces[number] for number in numbers}))
+    packs = [packs[number] for number in numbers]
     values = torch.cat([each.values for each in packs], packs[0].axis)
     return _jagged(Packed(values, torch.cat([each.lengths for each in packs]), packs[0].axis))
 
@@ -87,12 +87,6 @@ def _agree(
             )
 
 
-def _fixed_sizes(packed: Packed) -> tuple[int, ...]:
-    return tuple(
-        -1 if axis == packed.axis else size for axis, size in enumerate(packed.values.shape)
-    )
-
-
 def _repack(pieces: dict[int, torch.Tensor]) -> Packed:
     """Find the axis along which rows really vary: torch guesses it for rows that are alike."""
     listed: list[torch.Tensor] = []
@@ -109,13 +103,13 @@ def _repack(pieces: dict[int, torch.Tensor]) -> Packed:
                     f"{tuple(listed[0].shape)}; jagged rows may vary along one axis only"
                 )
     axis = varying.pop() if varying else ragged_axis(next(iter(pieces.values())))
-    lengths = torch.tensor([row.shape[axis] for row in listed], device=listed[0].device)
+    lengths = torch.tensor([row.shape[axis] for row in listed], device="cpu")
     return Packed(torch.cat(listed, axis), lengths, axis)
 
 
 def _jagged(packed: Packed) -> torch.Tensor:
     values, lengths, axis = packed
-    offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+    offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).to(values.device)
     # Without these bounds, torch pads every row to the length of the whole buffer.
     shortest, longest = map(int, lengths.aminmax()) if len(lengths) else (0, 0)
     return torch.nested.nested_tensor_from_jagged(

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from eqreg_torch._dtypes import COMPLETE, NUMERIC
+from eqreg_torch._storage import is_stored
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _COMPARABLE = COMPLETE | {torch.float16, torch.bfloat16}
@@ -37,9 +38,9 @@ def is_dense(value: Any) -> bool:
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
-    return (
-        is_dense(tensor) and tensor.dtype in NUMERIC and not (tensor.is_conj() or tensor.is_neg())
-    )
+    if not is_dense(tensor) or tensor.dtype not in NUMERIC:
+        return False
+    return is_stored(tensor) and not (tensor.is_conj() or tensor.is_neg())
 
 
 def _is_words(tensor: torch.Tensor) -> bool:

@@ -8,9 +8,15 @@ from typing import Any, NamedTuple
 import torch
 from torch.nested._internal.nested_tensor import NestedTensor
 
+from eqreg import ComparisonError
+from eqreg_torch._storage import check_stored
+
 
 class Packed(NamedTuple):
-    """The rows of a jagged tensor, back to back along `axis` of `values`."""
+    """The rows of a jagged tensor, back to back along `axis` of `values`.
+
+    Their `lengths` are on the host.
+    """
 
     values: torch.Tensor
     lengths: torch.Tensor
@@ -22,31 +28,31 @@ def is_jagged(value: object) -> bool:
     return isinstance(value, NestedTensor)
 
 
-def ragged_axis(tensor: torch.Tensor) -> int:
-    """Find the axis of ``values()`` along which rows vary."""
-    return [isinstance(size, torch.SymInt) for size in tensor.shape].index(True) - 1
+def ragged_axis(tensor: Any) -> int:
+    """Give the axis of ``values()`` along which rows vary, as ``unbind`` finds it.
+
+    The symbolic size in ``shape`` can mark another axis: verl sets this one after construction.
+    """
+    return int(tensor._ragged_idx) - 1
 
 
-def row_lengths(tensor: Any) -> torch.Tensor:
-    """Give each row's length, which with holes is not the step between offsets."""
-    lengths: torch.Tensor | None = tensor.lengths()
-    return (tensor.offsets().diff() if lengths is None else lengths).long()
+def row_shape(tensor: Any) -> tuple[int | None, ...]:
+    """Give the shape that all rows have, with None for the ragged axis."""
+    ragged = ragged_axis(tensor)
+    return tuple(None if axis == ragged else size for axis, size in enumerate(tensor._values.shape))
 
 
 def pack(tensor: Any) -> Packed:
     """Leave out holes and unused ends. Only holes cost a copy."""
-    # values() is the same buffer, reached through autograd at many times the cost.
-    values = tensor.values() if tensor.requires_grad else tensor._values
-    offsets, lengths, axis = tensor.offsets(), row_lengths(tensor), ragged_axis(tensor)
-    total = int(lengths.sum())
+    starts, lengths = _extents(tensor)
+    values, axis, total = _buffer(tensor), ragged_axis(tensor), int(lengths.sum())
     if tensor.lengths() is None:
-        whole = total == values.shape[axis]
-        return Packed(
-            values if whole else values.narrow(axis, int(offsets[0]), total), lengths, axis
-        )
-    shifts = offsets[: len(lengths)] - (lengths.cumsum(0) - lengths)
-    cells = torch.arange(total, device=values.device) + shifts.repeat_interleave(lengths)
-    return Packed(values.index_select(axis, cells), lengths, axis)
+        if total != values.shape[axis]:
+            values = values.narrow(axis, int(starts[0]) if total else 0, total)
+        return Packed(values, lengths, axis)
+    shifts = starts - (lengths.cumsum(0) - lengths)
+    cells = torch.arange(total, device="cpu") + shifts.repeat_interleave(lengths)
+    return Packed(values.index_select(axis, cells.to(values.device)), lengths, axis)
 
 
 def aligned_values(*tensors: Any) -> list[torch.Tensor] | None:
@@ -57,22 +63,61 @@ def aligned_values(*tensors: Any) -> list[torch.Tensor] | None:
         return None
     first, *others = map(pack, tensors)
     for other in others:
-        if other.axis != first.axis or not torch.equal(
-            other.lengths.to(first.lengths.device), first.lengths
-        ):
+        if other.axis != first.axis or not torch.equal(other.lengths, first.lengths):
             return None
     return [first.values, *(other.values for other in others)]
 
 
 def rows(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
     """Give the rows of a nested tensor of either layout, as views."""
-    return _Rows(tensor) if is_jagged(tensor) else tensor.unbind()
+    if is_jagged(tensor):
+        return _Rows(tensor)
+    check_stored(tensor)
+    return tensor.unbind()
+
+
+def _buffer(tensor: Any) -> torch.Tensor:
+    # values() is the same buffer, reached through autograd at many times the cost.
+    buffer: torch.Tensor = tensor.values() if tensor.requires_grad else tensor._values
+    return buffer
+
+
+def _extents(tensor: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give where each row starts and how long it is, having checked that the buffer holds it."""
+    offsets, lengths = tensor.offsets(), tensor.lengths()
+    check_stored(tensor._values, offsets, *(() if lengths is None else [lengths]))
+    offsets = offsets.cpu().long()
+    starts = offsets[:-1]
+    lengths = offsets.diff() if lengths is None else lengths.cpu().long()
+    if len(lengths):
+        _check_fit(tensor, int(starts.minimum(lengths).min()), int((starts + lengths).max()))
+    return starts, lengths
+
+
+def _check_fit(tensor: Any, least: int, end: int) -> None:
+    sizes, axis = tensor._values.shape, ragged_axis(tensor)
+    if least < 0 or end > sizes[axis] or (end < sizes[axis] and _spans_original_axis(tensor, end)):
+        raise ComparisonError(
+            f"the rows of this jagged tensor end at {end}, which does not fit its ragged axis, "
+            f"axis {axis} of values() of shape {tuple(sizes)}. Build it with "
+            "nested_tensor_from_jagged and the right jagged_dim"
+        )
+
+
+def _spans_original_axis(tensor: Any, end: int) -> bool:
+    """Tell whether the offsets fit the axis that a tensor was built with, if that was changed.
+
+    The rest of the new axis is then data, and must not be taken for an unused end.
+    """
+    built = [isinstance(size, torch.SymInt) for size in tensor.shape].index(True) - 1
+    moved = built != ragged_axis(tensor)
+    return moved and tensor.lengths() is None and end == tensor._values.shape[built]
 
 
 class _Rows(Sequence[torch.Tensor]):
     def __init__(self, tensor: Any) -> None:
-        self._values, self._axis = tensor.values(), ragged_axis(tensor)
-        self._starts, self._lengths = tensor.offsets().tolist(), row_lengths(tensor).tolist()
+        self._starts, self._lengths = (each.tolist() for each in _extents(tensor))
+        self._values, self._axis = _buffer(tensor), ragged_axis(tensor)
 
     def __len__(self) -> int:
         return len(self._lengths)

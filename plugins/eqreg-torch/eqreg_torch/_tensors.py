@@ -16,6 +16,7 @@ from eqreg_torch import _jagged
 from eqreg_torch._dtypes import NUMERIC, widen
 from eqreg_torch._identical import identical
 from eqreg_torch._sparse import SPARSE_LAYOUTS, coalesced_entries
+from eqreg_torch._storage import check_stored
 
 
 class Tensors(ArrayComparator):
@@ -58,13 +59,14 @@ class Tensors(ArrayComparator):
         if is_lazy(tensor):
             return Node({"is_lazy": True}, meta={"dtype": tensor.dtype}, attrs=True)
         if tensor.is_nested:
-            return Node(_jagged.rows(tensor), meta=self.meta(tensor), rows=True)
+            return self._unpack_nested(tensor)
         if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             return self._unpack_wrapper(tensor)
         if tensor.is_meta:
             return Node({"is_meta": True}, meta=self.meta(tensor), attrs=True)
         if tensor.is_mkldnn:
             return tensor.to_dense()
+        check_stored(tensor)
         if tensor.dtype not in NUMERIC:
             # As metadata, since a gap of one between codes can stand for any gap between values.
             return Node(
@@ -83,6 +85,12 @@ class Tensors(ArrayComparator):
         if mask is not None:
             options = replace(options, where=buffers[2])
         return self.equal(buffers[0], buffers[1], options)
+
+    def _unpack_nested(self, tensor: torch.Tensor) -> Node:
+        rows, meta = _jagged.rows(tensor), dict(self.meta(tensor))
+        if not rows and _jagged.is_jagged(tensor) and tensor.dim() > 2:
+            meta["row_shape"] = _jagged.row_shape(tensor)  # No row is there to show it.
+        return Node(rows, meta=meta, rows=True)
 
     def _unpack_wrapper(self, tensor: Any) -> Node:
         """Open a subclass that keeps its data elsewhere, as those of quantization libraries do."""

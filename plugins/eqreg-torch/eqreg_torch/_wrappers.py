@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from eqreg import Comparator, ComparisonError, Node, Options
+from eqreg_torch._storage import check_stored
 
 
 class MaskedTensors(Comparator):
@@ -14,6 +15,7 @@ class MaskedTensors(Comparator):
 
     def unpack(self, tensor: Any, options: Options, /) -> Node:
         data, mask = tensor.get_data().detach(), tensor.get_mask()
+        check_stored(data, mask)
         visible = data.masked_fill(~mask, 0) if data.layout == torch.strided else data * mask
         return Node({(): visible}, meta={"mask": mask})
 

@@ -11,6 +11,7 @@ from torch.masked import masked_tensor
 from torch.nested import nested_tensor, nested_tensor_from_jagged
 
 import eqreg
+from eqreg_torch import chunk_nested, concat_nested
 from eqreg_torch._tensors import Tensors
 from tests.strategies import borderline_numbers, reference
 from tests.support import MIB, findings, seeded, verdict
@@ -305,3 +306,36 @@ def test_pinned_fingerprints():
     assert eqreg.fingerprint(t([1.5]).bfloat16()) == "v1:1b678ed5aa5ba1e01970be438528a987"
     assert eqreg.fingerprint(jagged([1], [2, 3])) == "v1:40fbfcb34e0a3622266c4c388a99e6f6"
     assert eqreg.fingerprint(torch.eye(2).to_sparse_csr()) == "v1:d6c2e2007826d4f394a109beda718537"
+
+
+def test_a_jagged_tensor_without_rows_has_a_width():
+    def empty(width):
+        return nested_tensor_from_jagged(torch.ones(0, width), t([0]))
+
+    assert verdict(empty(3), empty(3))
+    assert not verdict(empty(3), empty(4))
+    assert eqreg.fingerprint(empty(3)) != eqreg.fingerprint(empty(4))
+
+
+def holed():
+    return nested_tensor_from_jagged(torch.arange(6.0), t([0, 3, 6]), t([2, 1]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.eye(4).bfloat16(),
+        lambda: torch.eye(4).to_sparse(1),
+        lambda: torch.eye(4).to_sparse_csc(),
+        lambda: torch.eye(4).to_sparse_bsr((2, 2)),
+        lambda: jagged([1.0], [2.0, 3.0]),
+        holed,
+    ],
+)
+def test_the_default_device_makes_no_difference(make):
+    a, twin, other = make(), make(), make() * 2
+    expected = eqreg.diff(a, other), eqreg.fingerprint(a)
+    with torch.device("meta"):
+        assert verdict(a, twin, atol=0.1)
+        assert (eqreg.diff(a, other), eqreg.fingerprint(a)) == expected
+        assert not a.is_nested or verdict(concat_nested(chunk_nested(a, 3)), twin)
