@@ -1,0 +1,34 @@
+"""What a plugin declares about a file format."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+
+
+@dataclass(frozen=True)
+class Loader:
+    """How to read one format. Functions are named as ``module:function``, and take a path.
+
+    Args:
+        read: Gives the file's value. If it has these keywords, it is also given `allow_pickle`,
+            `check_device`, and `skip`, a function to call with the name of what it leaves out.
+        parts: Lists the other files that `read` opens, which are storage. It gives None if the
+            file only has the name of this format.
+        stands_for: Gives the path under which a folder shows the file together with its parts.
+        self_contained: The bytes of the file and its parts decide the value.
+        lazy: `read` gives dicts and lists whose leaves are functions that each read one value.
+        stores_ties_once: An array that has several names is stored under just one of them.
+    """
+
+    read: str
+    _: KW_ONLY
+    parts: str | None = None
+    stands_for: str | None = None
+    self_contained: bool = False
+    lazy: bool = False
+    stores_ties_once: bool = False
+
+    @property
+    def references(self) -> list[str]:
+        """The functions that it names."""
+        return [self.read, *filter(None, (self.parts, self.stands_for))]
