@@ -1,82 +1,91 @@
-"""Reads a saved TensorDict folder, after checking what tensordict itself would let pass."""
+"""Reads a saved TensorDict folder, and checks what tensordict itself would let pass."""
 
 from __future__ import annotations
 
-import json
+import inspect
 import math
 import pickle
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
+import tensordict
 import torch
 from tensordict import TensorDict
+
+from eqreg_tensordict._layout import Level, describes_tensordict
 
 
 def load_folder(meta: Path, *, allow_pickle: bool = False) -> object:
     """Map the TensorDict whose top ``meta.json`` is `meta`."""
-    empty = _check(meta.parent, (), allow_pickle)
-    td = TensorDict.load_memmap(meta.parent)
-    for keys, tensor in empty.items():  # tensordict 0.10 drops tensors with no elements.
-        if isinstance(td, TensorDict) and td.get(keys, None) is None:
-            td.unlock_().set(keys, tensor)
-    return td
-
-
-def _check(
-    folder: Path, keys: tuple[str, ...], allow_pickle: bool
-) -> dict[tuple[str, ...], torch.Tensor]:
-    """Refuse pickles and missing or short files, and return the tensors that need no file.
-
-    tensordict skips an entry whose file is missing, and pads a short file on disk with zeros.
-    """
-    files = {name: file for file in folder.iterdir() for name in (unquote(file.name), file.name)}
-    if not allow_pickle and (
-        pickled := [name for name in files if name.endswith((".pickle", ".pkl"))]
-    ):
-        raise pickle.UnpicklingError(f"{'/'.join((*keys, pickled[0]))} is a pickle")
-    meta = json.loads((folder / "meta.json").read_bytes())
-    if "_type" not in meta:
+    if not describes_tensordict(meta):
         raise ValueError("it does not describe a saved TensorDict")
-    empty = {}
-    entries = (
-        {key: entry for key, entry in meta.items() if isinstance(entry, dict)}
-        if "shape" in meta
-        else {}
-    )
-    for key, entry in entries.items():
-        if "type" in entry:
-            _need(files, key, 0, folder)
-        elif size := _declared_bytes(key, entry, files, folder):
-            _need(files, f"{key}.memmap", size, folder)
-        elif not entry.get("is_nested"):
-            empty[(*keys, key)] = torch.empty(entry["shape"], dtype=_dtype(entry))
-    for inner in folder.iterdir():
-        if (inner / "meta.json").exists():
-            found = _check(inner, (*keys, unquote(inner.name)), allow_pickle)
-            empty |= found if "shape" in meta else {}
-    return empty
+    top = Level(meta.parent)
+    for level in top.walk():
+        if not allow_pickle and (pickles := level.pickles()):
+            raise pickle.UnpicklingError(f"{pickles[0]} is a pickle")
+        _check_files(level)
+    takes_policy = "allow_pickle" in inspect.signature(TensorDict.load_memmap).parameters
+    policy: dict[str, Any] = {"allow_pickle": allow_pickle} if takes_policy else {}
+    value = TensorDict.load_memmap(meta.parent, **policy)
+    _check_loaded(top, value)
+    return value
 
 
-def _declared_bytes(key: str, entry: dict[str, Any], files: dict[str, Path], folder: Path) -> int:
+def _check_files(level: Level) -> None:
+    """Hold the entries and the files to each other.
+
+    tensordict skips an entry without a file and a file without an entry, and it pads a short
+    file on disk with zeros.
+    """
+    used = set(map(level.find, level.wrapped() + level.members()))
+    for key, entry in level.entries().items():
+        used |= {level.find(key)} if entry.get("type") else _tensor_files(level, key, entry)
+    for file in [*level.tensor_files(), *level.below]:
+        if file not in used and file.stat().st_size:
+            raise ValueError(
+                f"{file} is not among the entries, so it would go unread. It is left from an "
+                "earlier save, or its key is one that the metadata overwrites, such as 'shape'"
+            )
+
+
+def _tensor_files(level: Level, key: str, entry: dict[str, Any]) -> set[Path]:
+    files = set()
     count = math.prod(entry["shape"])
     if entry.get("is_nested"):  # Then the shape is that of a table of its rows' shapes.
-        table = _need(files, f"{key}.shape.memmap", count * 8, folder)
-        count = sum(
-            map(math.prod, np.fromfile(table, np.int64, count).reshape(entry["shape"]).tolist())
-        )
-    return int(count * _dtype(entry).itemsize)
+        table = _holding(level.find(f"{key}.shape.memmap"), count * 8)
+        shapes = np.fromfile(table, np.int64, count).reshape(entry["shape"])
+        count = sum(map(math.prod, shapes.tolist()))
+        files.add(table)
+    if count:
+        files.add(_holding(level.find(f"{key}.memmap"), count * _dtype(entry).itemsize))
+    return files
+
+
+def _holding(file: Path, size: int) -> Path:
+    if (held := file.stat().st_size) < size:
+        raise ValueError(f"{file} is cut short: it has {held:,} of {size:,} bytes")
+    return file
+
+
+def _check_loaded(level: Level, value: Any) -> None:
+    """Refuse a value that lacks an entry. One without elements needs no file, and is put back."""
+    for name in level.wrapped():
+        _check_loaded(level.below[level.find(name)], getattr(value, name))
+    for name in level.members():
+        _check_loaded(level.below[level.find(name)], value.tensordicts[int(name)])
+    for key, entry in level.entries().items():
+        if (child := value.get(key, None)) is None:
+            if entry.get("type") or entry.get("is_nested") or math.prod(entry["shape"]):
+                raise ValueError(
+                    f"tensordict {tensordict.__version__} drops the entry {key!r} of "
+                    f"{level.folder}; read it with the release that saved it"
+                )
+            value.unlock_().set(key, torch.empty(entry["shape"], dtype=_dtype(entry)))
+        elif entry.get("type"):
+            _check_loaded(level.below[level.find(key)], child)
 
 
 def _dtype(entry: dict[str, Any]) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, entry["dtype"].removeprefix("torch."))
     return dtype
-
-
-def _need(files: dict[str, Path], name: str, size: int, folder: Path) -> Path:
-    if name not in files:
-        raise ValueError(f"{folder / name} is missing")
-    if (held := files[name].stat().st_size) < size:
-        raise ValueError(f"{folder / name} is cut short: it has {held:,} of {size:,} bytes")
-    return files[name]

@@ -1,9 +1,12 @@
+import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
-from tensordict import NonTensorData, NonTensorStack, TensorDict, lazy_stack
+from tensordict import NonTensorData, NonTensorStack, TensorDict, lazy_stack, tensorclass
 
 import eqreg
 from eqreg.testing import check_laws
@@ -51,6 +54,65 @@ def test_short_and_missing_files_are_refused_and_left_alone(cli, name):
     assert file.read_bytes() == b"abc"
     file.unlink()
     assert f"{file} is missing" in cli("fingerprint", "a")[1]
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("name", ["data.bin", "../../elsewhere", "pickle.pkl"])
+def test_a_pickle_is_known_by_its_use_and_not_by_its_name(cli, name):
+    stack = NonTensorStack(NonTensorData(Payload()), NonTensorData(1))
+    TensorDict(s=stack, batch_size=[2]).save("a")
+    meta = Path("a/s/meta.json")
+    Path("a/s/pickle.pkl").rename(f"a/s/{name}")
+    meta.write_text(json.dumps(json.loads(meta.read_text()) | {"data": name}))
+    status, text = cli("fingerprint", "a")
+    assert (status, "--allow-pickle" in text, Path("ran").exists()) == (2, True, False)
+
+
+def test_a_payload_that_names_a_file_is_only_text(cli):
+    saved = TensorDict(origin="meta.json", data=torch.ones(1))
+    saved.save("a")
+    Path("a/unrelated.pkl").touch()
+    eqreg.assert_equal(eqreg.load("a"), saved)
+
+
+@pytest.mark.parametrize("key", ["shape", "device"])
+@pytest.mark.parametrize("value", [torch.ones(2), {"x": torch.ones(2)}], ids=["tensor", "nested"])
+def test_an_entry_that_the_metadata_overwrites_is_refused(tmp_path, key, value):
+    TensorDict({key: value}, [2]).save(tmp_path)
+    with pytest.raises(ValueError, match=f"{key}.* would go unread"):
+        eqreg.load(tmp_path)
+
+
+def test_a_lost_member_of_a_stack_is_refused(tmp_path):
+    lazy_stack([TensorDict(x=torch.ones(1)) for _ in range(3)]).save(tmp_path)
+    shutil.rmtree(tmp_path / "1")
+    with pytest.raises(ValueError, match="1 is missing"):
+        eqreg.load(tmp_path)
+
+
+def test_an_encoded_name_is_read_or_refused(cli):
+    TensorDict(key=torch.ones(2)).save("a")
+    Path("a/key.memmap").rename("a/loss%2Fkl.memmap")
+    Path("a/meta.json").write_text(Path("a/meta.json").read_text().replace('"key"', '"loss/kl"'))
+    status, text = cli("fingerprint", "a")
+    whole = eqreg.fingerprint(TensorDict({"loss/kl": torch.ones(2)}))
+    assert (whole if status == 0 else "drops the entry 'loss/kl'") in text
+
+
+@tensorclass
+class Step:
+    reward: torch.Tensor
+
+
+def test_tensors_without_elements_survive_inside_stacks_and_tensorclasses(tmp_path):
+    members = [TensorDict(x=torch.ones(n)) for n in (0, 1)]
+    saved = TensorDict(stack=lazy_stack(members), step=Step(torch.ones(0)))
+    saved.save(tmp_path)
+    eqreg.assert_equal(eqreg.load(tmp_path), saved)
 
 
 def test_laws():
