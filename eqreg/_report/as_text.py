@@ -154,26 +154,21 @@ def _entry(place: _Place, label: str, column: int) -> list[Line]:
 def _worse_members(members: Sequence[Difference]) -> Iterable[str]:
     if len(members) == 1:
         return
-    # NaNs and infinities have lines of their own, or one of them would hide the largest gap.
-    measured = [(severity(each), each) for each in members]
-    _, worst = max(measured, key=lambda pair: (pair[0].gap, pair[0].values))
-    if worst is not members[0]:
+    # NaNs and infinities get a line of their own, or one of them would hide the largest gap.
+    worst = max(members, key=lambda each: severity(each)._replace(nonfinite=0))
+    if worst is not members[0] and (severity(worst).gap or not severity(worst).nonfinite):
         yield f"worst at {place_of(worst.path)}: {_largest_gap(worst)}"
-    for noun, counts in (
-        ("NaN", [size.nans for size, _ in measured]),
-        ("infinite value", [size.infinities for size, _ in measured]),
-    ):
-        if holders := [each for each, count in zip(members, counts, strict=True) if count]:
-            yield (
-                f"{plural(sum(counts), noun)} with no twin in {len(holders):,} of them; "
-                f"first at {place_of(holders[0].path)}"
-            )
+    if broken := [each for each in members if severity(each).nonfinite]:
+        count = sum(severity(each).nonfinite for each in broken)
+        yield f"{count:,} NaN or inf, in {len(broken):,} of them; first at {place_of(broken[0].path)}"
 
 
 def _brief(difference: Difference) -> str:
     """Say on one line what is worst about a difference."""
     size = severity(difference)
-    return _first_line(difference) if size.nans or size.infinities else _largest_gap(difference)
+    if size.nonfinite and size.values:
+        return f"{size.nonfinite:,} NaN or inf"
+    return _largest_gap(difference)
 
 
 def _largest_gap(difference: Difference) -> str:

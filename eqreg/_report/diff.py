@@ -74,8 +74,11 @@ class Diff(Sequence[Difference]):
         return self._differences, self.truncated, self.unmatched, self.skipped
 
     def _lines(self) -> list[Line]:
-        notes = render_notes(self.unmatched if self else (), self._suggestions, self.skipped)
+        notes = self._notes()
         return render_lines(self, self.truncated, SCREEN - len(notes)) + notes
+
+    def _notes(self) -> list[Line]:
+        return render_notes(self.unmatched if self else (), self._suggestions, self.skipped)
 
 
 class MismatchError(AssertionError):

@@ -28,6 +28,17 @@ def without_numbers(path: Path) -> Hashable:
     return tuple(map(_without_numbers, path))
 
 
+def numbers_in(path: Path) -> list[float]:
+    """Give a key that orders a group by its numbers. As text, layer 10 would precede layer 2."""
+    numbers: list[float] = []
+    for key in path:
+        if type(key) is int:
+            numbers.append(key)
+        elif type(key) is str:
+            numbers += map(float, _NUMBER.findall(key))
+    return numbers
+
+
 def merged_steps(paths: Sequence[Path]) -> tuple[str, ...]:
     """Write the steps of a group's paths, with a star for each number that varies."""
     return tuple(map(_merged_step, zip(*paths, strict=True)))
