@@ -4,6 +4,7 @@ from eqreg._api import (
     OptionKeywords,
     assert_close,
     assert_equal,
+    check_options,
     diff,
     equal,
     fingerprint,
@@ -12,12 +13,15 @@ from eqreg._api import (
     union,
 )
 from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.scan import Scan
 from eqreg._files.loading import load
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
+from eqreg._model.loader import Loader
 from eqreg._model.options import Options
 from eqreg._model.path import Path
+from eqreg._model.tally import Tally
 from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
@@ -28,14 +32,18 @@ __all__ = [
     "ComparisonError",
     "Diff",
     "Difference",
+    "Loader",
     "MismatchError",
     "Node",
     "OptionKeywords",
     "Options",
     "Path",
     "Registry",
+    "Scan",
+    "Tally",
     "assert_close",
     "assert_equal",
+    "check_options",
     "compare_as",
     "default_registry",
     "diff",

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
 from eqreg._engine.engine import engine_for
 from eqreg._engine.findings import Findings
 from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
-from eqreg._engine.flatten import flatten
+from eqreg._engine.flatten import Flattener
 from eqreg._engine.outline import Outliner
 from eqreg._engine.resolve import resolve
 from eqreg._engine.scope import Scope
-from eqreg._engine.walk import Walk
+from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
 from eqreg._model.text import class_name, preview
 from eqreg._registry.registry import Registry
@@ -21,7 +22,8 @@ from eqreg._report.diff import Diff, MismatchError
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-DEFAULT_LIMIT = 1000
+Patterns = str | Path | Collection[str | Path]
+_PLAIN = Scope()
 
 
 class OptionKeywords(TypedDict, total=False):
@@ -31,6 +33,12 @@ class OptionKeywords(TypedDict, total=False):
     """Relative tolerance for floats; None picks by dtype. Default 0."""
     atol: float | None
     """Absolute tolerance for floats and integers; None picks by dtype. Default 0."""
+    ulps: int | None
+    """Floats also match within this many representable steps of the coarser dtype."""
+    max_mismatch: float | None
+    """The share of an array's values that may be outside the tolerance."""
+    rel_l2: float | None
+    """The relative L2 error that an array may have."""
     equal_nan: bool
     """NaN and NaT match themselves at the same position. Default True."""
     check_types: bool
@@ -41,7 +49,21 @@ class OptionKeywords(TypedDict, total=False):
     """Arrays must be on the same device. Default False."""
     check_key_order: bool
     """Mappings must have their keys in the same order. Default False."""
-    ignore: str | Path | Collection[str | Path]
+    check_private: bool
+    """Compare all instance state of records and containers, whatever is declared. Default False."""
+    where: str | Path | None
+    """The path from the root to a mask that both sides hold alike."""
+    rename: Mapping[str, str]
+    """Regular expressions and their replacements, applied to string keys before pairing."""
+    align_by: Patterns | None
+    """Pair the rows of the whole value by the key, or the keys, at these paths."""
+    unordered: bool
+    """Pair the items of the whole value by content. Default False."""
+    convert: Callable[[Any], object] | None
+    """Compare what this function makes of each whole value."""
+    only: Patterns | None
+    """Path patterns of the subtrees to compare."""
+    ignore: Patterns
     """Path patterns to skip, even when missing on one side."""
     at: Mapping[Any, Mapping[str, Any]]
     """Options for the subtrees that patterns match, and a boolean mask as ``where``."""
@@ -58,12 +80,14 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     Raises:
         ComparisonError: If eqreg cannot tell.
     """
-    engine = engine_for(options.pop("registry", None))
-    scope = engine.start(options)[0] if options else Scope(engine.defaults)
-    findings = Findings(0)
-    if scope:
-        Walk(engine.rules, findings).run(a, b, scope)
-    return not findings.truncated
+    if not options:  # The commonest call needs no checks and no patterns.
+        engine_for().walk(a, b, _PLAIN, findings := Findings(0))
+        return not findings.truncated
+    with Call(options) as call:
+        if call.walk(a, b, call.root, 0).truncated:
+            return False
+        call.check_selection()
+    return True
 
 
 def diff(
@@ -83,32 +107,33 @@ def diff(
         raise TypeError(f"limit must be an int, not {preview(limit)}")
     if limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}")
-    return collect(a, b, Findings(limit), dict(options))
+    return compare(a, b, options, limit)
 
 
-def collect(a: object, b: object, findings: Findings, options: dict[str, Any]) -> Diff:
-    """Run `diff` into findings that the caller can watch meanwhile."""
-    engine = engine_for(options.pop("registry", None))
-    scope, plan = engine.start(options)
-    if scope:
-        Walk(engine.rules, findings).run(a, b, scope)
-    unmatched = plan.unmatched() if plan and not findings.truncated else ()
-    return Diff(findings.differences, truncated=findings.truncated, unmatched=unmatched)
+def check_options(**options: Unpack[OptionKeywords]) -> None:
+    """Raise what a comparison would for these options, before any long work has begun."""
+    Call(options).close()
 
 
-def assert_equal(actual: object, expected: object, /, **options: Unpack[OptionKeywords]) -> None:
+def assert_equal(
+    actual: object, expected: object, /, *, msg: str = "", **options: Unpack[OptionKeywords]
+) -> None:
     """Raise `MismatchError` unless the values are equal. In the report, `actual` is on the left."""
     __tracebackhide__ = True
-    if found := collect(actual, expected, Findings(DEFAULT_LIMIT), dict(options)):
-        raise MismatchError(found)
+    if found := compare(actual, expected, options):
+        raise MismatchError(found, str(msg or ""))
 
 
-def assert_close(actual: object, expected: object, /, **options: Unpack[OptionKeywords]) -> None:
-    """Like `assert_equal`, but `rtol` and `atol` are picked by dtype unless given."""
+def assert_close(
+    actual: object, expected: object, /, *, msg: str = "", **options: Unpack[OptionKeywords]
+) -> None:
+    """Like `assert_equal`, but an unstated `rtol` or `atol` is picked by dtype.
+
+    Where `ulps` or `rel_l2` is given, it is 0.
+    """
     __tracebackhide__ = True
-    options.setdefault("rtol", None)
-    options.setdefault("atol", None)
-    assert_equal(actual, expected, **options)
+    if found := compare(actual, expected, options, by_dtype=True):
+        raise MismatchError(found, str(msg or ""))
 
 
 def union(
@@ -129,7 +154,7 @@ def union(
     # Each side keeps its own key objects, so that 1 against True is a conflict.
     theirs = {twins[key]: right.pop(key) for key in shared}
     ours = {key: left[key] for key in shared}
-    if conflicts := collect(ours, theirs, Findings(DEFAULT_LIMIT), dict(options)):
+    if conflicts := compare(ours, theirs, options):
         raise MismatchError(conflicts, "cannot merge, since shared keys differ")
     return left | right
 
@@ -138,8 +163,7 @@ def _as_dict(mapping: object, registry: Registry | None) -> dict[Any, Any]:
     name = class_name(type(mapping))
     if not isinstance(mapping, Mapping):
         raise TypeError(f"union takes two mappings, not a {name}")
-    engine = engine_for(registry)
-    node = resolve(mapping, engine.rules, engine.defaults).node
+    node = resolve(mapping, engine_for(registry).rules, DEFAULTS).node
     if node and node.meta:
         raise TypeError(
             f"a dict cannot hold all of a {name}; for a TensorDict, use eqreg_tensordict.union"
@@ -156,14 +180,16 @@ def flatten_with_path(
     [('a', 2), ('b[0]', 1)]
     """
     engine = engine_for(registry)
-    return flatten(value, engine.rules, engine.defaults)
+    flattener = Flattener(engine.rules)
+    engine.fold(flattener, value, _PLAIN)
+    return flattener.leaves
 
 
 def fingerprint(
     value: object,
     /,
     *,
-    ignore: str | Path | Collection[str | Path] = (),
+    ignore: Patterns = (),
     registry: Registry | None = None,
 ) -> str:
     """Hash a value so that equal values get the same text, in any process on any machine.
@@ -174,9 +200,9 @@ def fingerprint(
     Raises:
         ComparisonError: If the value has a cycle or an opaque leaf.
     """
-    engine = engine_for(registry)
-    scope, _ = engine.start({"ignore": ignore})
-    digest = Hasher(engine.rules, engine.defaults).run(value, scope) if scope else SKIPPED
+    with Call({"ignore": ignore, "registry": registry}) as call:
+        engine, root = call.engine, call.root
+        digest = engine.fold(Hasher(engine.rules), value, root) if root else SKIPPED
     return f"{FORMAT}:{digest.hex()}"
 
 
@@ -185,7 +211,8 @@ def outline(
     replace: Callable[[Path, Any], object],
     /,
     *,
-    ignore: str | Path | Collection[str | Path] = (),
+    ignore: Patterns = (),
+    check_private: bool = False,
     registry: Registry | None = None,
 ) -> object:
     """Copy a nest's structure, with ``replace(path, leaf)`` in place of each leaf.
@@ -197,6 +224,6 @@ def outline(
     >>> diff(a, b)[0].path
     Path(('k', 0))
     """
-    engine = engine_for(registry)
-    scope, _ = engine.start({"ignore": ignore})
-    return Outliner(engine.rules, engine.defaults, replace).run(value, scope)
+    with Call({"ignore": ignore, "check_private": check_private, "registry": registry}) as call:
+        engine, root = call.engine, call.root
+        return root and engine.fold(Outliner(engine.rules, replace), value, root)

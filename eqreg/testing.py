@@ -14,7 +14,7 @@ from typing import Any
 from eqreg._api import diff, equal, fingerprint
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._model.text import preview
-from eqreg._registry.claims import Claim, find_loaded
+from eqreg._registry.registration import Registration, find_loaded
 from eqreg._registry.registry import Registry, default_registry
 
 __all__ = ["LawError", "check_laws"]
@@ -107,22 +107,22 @@ def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected
 
 def _check_names(registry: Registry, name: str | None) -> None:
     __tracebackhide__ = True
-    claims: list[Claim] = list(registry._claims)
+    registrations: list[Registration] = list(registry._registrations)
     if name is not None:
-        plugin = next((each for each in registry._plugins() if each.name == name), None)
+        plugin = next((each for each in registry._plugins if each.name == name), None)
         if plugin is None or not plugin.working:
             reason = (
                 plugin.failure or "it is disabled" if plugin else "no entry point has that name"
             )
             raise LawError("the plugin loads", f"{name}: {reason}")
-        claims += plugin.claims
+        registrations += plugin.registrations
         for loader in plugin.loaders.values():
             with _law("dotted names resolve", loader):
                 pkgutil.resolve_name(loader)
-    for claim in claims:
-        with _law("dotted names resolve", str(claim.comparator)):
-            claim.load()
-        for target in (each for each in claim.targets if isinstance(each, str)):
+    for registration in registrations:
+        with _law("dotted names resolve", str(registration.comparator)):
+            registration.load()
+        for target in (each for each in registration.targets if isinstance(each, str)):
             with _law("dotted names resolve", target):
                 found = pkgutil.resolve_name(target)
             visible = isinstance(found, type) and find_loaded(target, [found.__name__]) is found

@@ -25,8 +25,6 @@ class ArrayComparator(Comparator):
     Only `to_numpy` is required. The rest bound memory and keep work on an accelerator.
     """
 
-    __module__ = "eqreg"
-
     sliceable: ClassVar[bool] = False
     """Set it if `to_numpy` copies and the array takes NumPy's basic indexing.
 
@@ -46,6 +44,10 @@ class ArrayComparator(Comparator):
             "dtype": dtype_name(array.dtype),
             "device": str(getattr(array, "device", "cpu")),
         }
+
+    def take(self, array: Any, rows: Any, /) -> object:
+        """Index the array's first axis. Override it if the array takes no list of indices."""
+        return array[rows]
 
     def sparse_entries(self, array: Any, /) -> tuple[NDArray[Any], NDArray[Any]] | None:
         """For sparse storage, return ascending row-major positions and the value at each."""

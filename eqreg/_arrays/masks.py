@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from eqreg._arrays.blocks import Index, span_shape, unravel
 from eqreg._arrays.comparator import ArrayComparator
+from eqreg._model import context
 from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
@@ -20,7 +21,7 @@ class Mask:
 
     def __init__(self, options: Options, shape: tuple[int, ...]) -> None:
         self._mask = options.where
-        self._reader = options._engine.comparator_of(self._mask)
+        self._reader = context.current().comparator_of(self._mask)
         self._shape = shape
         if isinstance(self._reader.unpack(self._mask, options), Node):
             raise ComparisonError(

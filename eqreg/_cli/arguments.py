@@ -3,18 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import Any
 
-from eqreg._api import DEFAULT_LIMIT
-
-_SWITCHES = {
-    "equal_nan": "NaN matches NaN (default: yes)",
-    "check_types": "classes must match (default: yes, unless the formats differ)",
-    "check_dtype": "dtypes must match (default: yes)",
-    "check_device": "devices must match (default: no)",
-    "check_key_order": "keys must be in the same order (default: no)",
-}
+from eqreg._engine.call import DEFAULT_LIMIT
+from eqreg._model.settings import OPTIONS, Settings
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -72,17 +64,12 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _add_comparing(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("comparison options", argument_default=argparse.SUPPRESS)
-    for name, kind in (("rtol", "relative"), ("atol", "absolute")):
-        group.add_argument(
-            f"--{name}",
-            type=tolerance,
-            metavar="X",
-            help=f"{kind} tolerance, or auto to pick by dtype",
-        )
-    for name, text in _SWITCHES.items():
-        group.add_argument(
-            f"--{name.replace('_', '-')}", action=argparse.BooleanOptionalAction, help=text
-        )
+    for name, option in OPTIONS.items():
+        flag = f"--{name.replace('_', '-')}"
+        if option.is_switch:
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=option.summary)
+        elif option.parse:
+            group.add_argument(flag, type=option.parse, metavar="X", help=option.summary)
     group.add_argument(
         "--at",
         nargs=2,
@@ -92,26 +79,20 @@ def _add_comparing(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def tolerance(text: str) -> float | None:
-    """Read a tolerance. argparse shows this function's name when the text is no number."""
-    if text.lower() == "auto":
-        return None
-    return int(text) if text.isdecimal() else float(text)
-
-
-def comparison_options(arguments: argparse.Namespace) -> dict[str, Any]:
+def comparison_options(arguments: argparse.Namespace) -> Settings:
     """Give the flags that were set as keywords for `eqreg.diff`."""
-    given = vars(arguments)
-    options = {
-        name: given[name] for name in ("rtol", "atol", "ignore", *_SWITCHES) if name in given
-    }
-    for pattern, setting in given.get("at", ()):
+    options = {name: value for name, value in vars(arguments).items() if name in OPTIONS}
+    for pattern, setting in options.pop("at", ()):
         name, _, text = setting.partition("=")
+        name = name.replace("-", "_")
+        parse = OPTIONS[name].parse if name in OPTIONS else None
         try:
-            value = tolerance(text) if name in ("rtol", "atol") else json.loads(text.lower())
+            value = parse(text) if parse else text
         except ValueError:
+            parse = None
+        if not text or (name in OPTIONS and not parse):
             raise ValueError(
                 f"--at takes OPTION=VALUE, such as atol=1e-3 or equal_nan=false, not {setting!r}"
-            ) from None
-        options.setdefault("at", {}).setdefault(pattern, {})[name.replace("-", "_")] = value
+            )
+        options.setdefault("at", {}).setdefault(pattern, {})[name] = value
     return options

@@ -7,13 +7,16 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from eqreg._api import collect, equal, fingerprint
+from eqreg._api import check_options, fingerprint
 from eqreg._cli import reshape, terminal
 from eqreg._cli.arguments import comparison_options
-from eqreg._engine.findings import Findings
+from eqreg._engine.call import compare
+from eqreg._engine.engine import engine_for
+from eqreg._engine.lookup import Parts
+from eqreg._engine.scope import Scope
 from eqreg._files.loading import CORE_FORMATS, Format, find_format, read
 from eqreg._model.text import printable
-from eqreg._registry.claims import Claim, target_name
+from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry
 from eqreg._report.as_text import Line
 
@@ -23,7 +26,7 @@ _WIDTH = 88
 def run_diff(arguments: argparse.Namespace) -> int:
     """Compare two files."""
     options = comparison_options(arguments)
-    equal(None, None, **options)  # Checks the options before anything large is read.
+    check_options(**options)  # Before anything large is read.
     if arguments.limit < 1:
         raise ValueError(f"--limit must be at least 1, not {arguments.limit}")
     left, right = find_format(Path(arguments.a)), find_format(Path(arguments.b))
@@ -35,9 +38,8 @@ def run_diff(arguments: argparse.Namespace) -> int:
     if _stores_ties_once(right):
         b = reshape.restore_ties(b, a)
 
-    findings = Findings(arguments.limit)
-    with terminal.progress(lambda: reshape.keys_of(reshape.children_of(a)), findings.keys):
-        found = collect(a, b, findings, options)
+    with terminal.progress(lambda: len(Parts(a, engine_for().rules, Scope()))) as observer:
+        found = compare(a, b, options, arguments.limit, observer)
     terminal.show([Line(text=found.to_json())] if arguments.json else found._lines())
     return 1 if found else 0
 
@@ -54,11 +56,11 @@ def run_plugins(arguments: argparse.Namespace) -> int:
     from importlib.metadata import version
 
     lines = [Line("core", f" {version('eqreg')}"), *_field("formats", CORE_FORMATS)]
-    for plugin in default_registry._plugins():
+    for plugin in default_registry._plugins:
         lines.append(Line(printable(plugin.name), printable(f" {plugin.version}")))
         if plugin.working:
             lines += [
-                *_field("types", _type_names(plugin.claims)),
+                *_field("types", _type_names(plugin.registrations)),
                 *_field("formats", plugin.loaders),
             ]
         else:
@@ -84,8 +86,10 @@ def _stores_ties_once(found: Format) -> bool:
     return ".safetensors" in found.file.name.lower()
 
 
-def _type_names(claims: Sequence[Claim]) -> list[str]:
-    names = (target_name(target) for claim in claims for target in claim.targets)
+def _type_names(registrations: Sequence[Registration]) -> list[str]:
+    names = (
+        target_name(target) for registration in registrations for target in registration.targets
+    )
     return [name for name in names if "._" not in name]
 
 

@@ -5,39 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from eqreg._engine import lookup
 from eqreg._engine.engine import engine_for
-from eqreg._engine.resolve import form, resolve
-from eqreg._model.pattern import any_depth, parse_pattern
-from eqreg._model.text import listing, preview
-
-_KEYS_SHOWN = 8
-
-
-def children_of(value: object) -> Any:
-    """Give the mapping or the sequence that a value unpacks to; nothing for a leaf."""
-    engine = engine_for(None)
-    node = resolve(value, engine.rules, engine.defaults).node
-    return node.children if node and form(node) != "set" else ()
-
-
-def keys_of(children: Any) -> Sequence[Any]:
-    """Give the keys of a mapping, or the indices of a sequence."""
-    return list(children.keys()) if hasattr(children, "keys") else range(len(children))
+from eqreg._engine.scope import Scope
+from eqreg._model.pattern import parse_pattern
 
 
 def select(value: object, path: str) -> object:
     """Give the one subtree that a path names."""
-    for step in parse_pattern(path).steps:
-        children = children_of(value)
-        keys = keys_of(children)
-        found = [key for key in keys if step(key)] or [key for key in keys if step(str(key))]
-        if len(found) != 1 or step is any_depth:
-            there = listing(map(preview, keys[:_KEYS_SHOWN]), len(keys)) or "none"
-            raise ValueError(
-                f"{path} does not name one subtree; the keys where it fails are {there}"
-            )
-        value = children[found[0]]
-    return value
+    try:
+        return lookup.select(value, parse_pattern(path).steps, engine_for().rules, Scope())
+    except LookupError as error:
+        raise ValueError(f"{path} does not name one subtree; {error}") from None
 
 
 def strip_prefixes(value: object, prefixes: Sequence[str]) -> object:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
+from eqreg._engine.observer import Observer
 from eqreg._report.as_text import Line
 
 
@@ -25,22 +25,18 @@ def show(lines: Iterable[Line]) -> None:
 
 
 @contextmanager
-def progress(list_keys: Callable[[], Sequence[Any]], place: Sequence[Any]) -> Iterator[None]:
-    """Show a bar over the top-level keys. It polls `place`, so the walk pays nothing for it."""
+def progress(count_branches: Callable[[], int]) -> Iterator[Observer | None]:
+    """Give an observer that shows a bar over the top-level keys, if there is a terminal."""
     if not sys.stderr.isatty():
-        yield
+        yield None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    order = {key: number for number, key in enumerate(list_keys())}
+    class Bar(Observer):
+        def on_branch(self, key: Hashable) -> None:
+            bar.advance(task)
 
-    class Polling(Progress):
-        def get_renderables(self) -> Iterable[Any]:
-            for task in self.task_ids:
-                self.update(task, completed=sum(order.get(key, 0) for key in place[:1]))
-            return super().get_renderables()
-
-    with Polling(console=Console(stderr=True), transient=True) as bar:
-        bar.add_task("comparing", total=len(order) or None)
-        yield
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("comparing", total=count_branches() or None, completed=-1)
+        yield Bar()

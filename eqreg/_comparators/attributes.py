@@ -2,100 +2,146 @@
 
 from __future__ import annotations
 
-import dis
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
-from itertools import pairwise
-from types import FunctionType, MemberDescriptorType
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from types import MemberDescriptorType
 
-from eqreg._comparators.records import skipped_fields
+from eqreg._model.options import Options
 
-AttributeReader = Callable[[Any], dict[str, Any]]
+State = dict[str, object]
+"""Attributes by name."""
 
 _POINTER = struct.calcsize("P")
+_BOOKKEEPING = ("__orig_class__", "_attrs_cached_hash")
 
 
-def attribute_reader(cls: type, beyond: type = object) -> AttributeReader | None:
-    """Make a function that reads the attributes which `cls` adds to the class `beyond`.
-
-    Returns None if its instances have no room for any.
-    """
-    slots = {name: slot for name, slot in _slots(cls) if slot.__objclass__ not in beyond.__mro__}
-    if not slots and not cls.__dictoffset__:
-        return None
-    hidden = {"__orig_class__", *_own_attributes(beyond), *skipped_fields(cls)}
-
-    def read(value: Any) -> dict[str, Any]:
-        found = dict(object.__getattribute__(value, "__dict__")) if cls.__dictoffset__ else {}
-        for name, slot in slots.items():
+def instance_state(value: object, beyond: type = object) -> State:
+    """Read every attribute that an object stores, except in the slots of the class `beyond`."""
+    cls: type = type(value)
+    state = dict(object.__getattribute__(value, "__dict__")) if cls.__dictoffset__ else {}
+    for name, slot in slots(cls).items():
+        if slot.__objclass__ not in beyond.__mro__:
             with suppress(AttributeError):
-                found[name] = slot.__get__(value)
+                state[name] = slot.__get__(value)
+    for name in _BOOKKEEPING:
+        state.pop(name, None)
+    return state
+
+
+def state_beside_items(value: object, beyond: type = object) -> State:
+    """Read the attributes, except those that a mapping holds as items too and compares there."""
+    state = instance_state(value, beyond)
+    return {name: item for name, item in state.items() if not is_item(value, name, item)}
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Reads the attributes that an object has beside what its comparator reads.
+
+    Attributes:
+        known: The names that are the comparator's to read or to leave out.
+        is_storage: Takes an object, a name and its value, and tells whether someone declared
+            that attribute storage. `check_private` overrules it.
+        holders: Names the attributes that merely hold a container's items.
+        state: Reads the attributes to choose from.
+        private_only: All of them are declared storage.
+    """
+
+    known: Collection[str] = ()
+    is_storage: Callable[[object, str, object], bool] = lambda value, name, item: False
+    holders: Callable[[object], set[str]] = lambda value: set()
+    state: Callable[[object], State] = state_beside_items
+    private_only: bool = False
+
+    def under(self, options: Options) -> Extras | None:
+        """Give this reader, unless the options leave it nothing to read."""
+        return self if options.check_private or not self.private_only else None
+
+    def read(self, value: object, options: Options) -> State:
+        """Give the attributes that count."""
+        found = self._undeclared(value, options)
+        return _without(found, self.holders(value)) if found else found
+
+    def read_pair(
+        self, a: object, other: Extras, b: object, options: Options
+    ) -> tuple[State, State]:
+        """Do the same for two values that meet."""
+        left, right = self._undeclared(a, options), other._undeclared(b, options)
+        if not (left or right):
+            return left, right
+        # A list can equal the items by chance, and must not vanish from that side alone.
+        ours, theirs = self.holders(a), other.holders(b)
+        return _without(left, ours - (right.keys() - theirs)), _without(
+            right, theirs - (left.keys() - ours)
+        )
+
+    def _undeclared(self, value: object, options: Options) -> State:
         return {
             name: item
-            for name, item in found.items()
-            if name not in hidden and not _mirrors_item(value, name, item)
+            for name, item in self.state(value).items()
+            if name not in self.known
+            and (options.check_private or not self.is_storage(value, name, item))
         }
 
-    return read
+
+def read_extras(
+    left: Extras | None, a: object, right: Extras | None, b: object, options: Options
+) -> tuple[State, State]:
+    """Give the extra attributes of two values that meet."""
+    left, right = left and left.under(options), right and right.under(options)
+    if left and right:
+        x, y = left.read_pair(a, right, b, options)
+        # Fields that are items too on both sides would be reported twice.
+        items = [
+            name
+            for name in x.keys() & y.keys()
+            if is_item(a, name, x[name]) and is_item(b, name, y[name])
+        ]
+        return _without(x, items), _without(y, items)
+    if options.check_private:
+        return left.read(a, options) if left else {}, right.read(b, options) if right else {}
+    return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
 
 
-def public_reader(cls: type, besides: Iterable[str]) -> AttributeReader | None:
-    """Make a function that reads what was attached to an object beside its declared content.
+def _without(state: State, names: Collection[str]) -> State:
+    return {name: item for name, item in state.items() if name not in names}
 
-    Private attributes and cached properties are taken to derive from that content.
-    """
-    read = attribute_reader(cls)
-    if read is None:
-        return None
-    hidden = {*besides, *_cached_properties(cls)}
-    return lambda value: {
-        name: item
-        for name, item in read(value).items()
-        if name not in hidden and not name.startswith("_")
-    }
+
+def has_attributes(cls: type, beyond: type = object) -> bool:
+    """Tell whether instances have room for attributes that are not slots of `beyond`."""
+    return bool(cls.__dictoffset__ or slots(cls).keys() - slots(beyond).keys())
 
 
 def keeps_state_in_c(cls: type) -> bool:
     """Tell whether instances are larger than their dict, slots and weak references explain."""
-    pointers = len(list(_slots(cls))) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    pointers = len(slots(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
     return bool(cls.__itemsize__) or cls.__basicsize__ > object.__basicsize__ + pointers * _POINTER
 
 
-def _slots(cls: type) -> Iterator[tuple[str, MemberDescriptorType]]:
-    for base in reversed(cls.__mro__):
-        if "__slots__" in vars(base):
-            for name, member in vars(base).items():
-                if isinstance(member, MemberDescriptorType):
-                    yield name, member
+@lru_cache(maxsize=1024)
+def slots(cls: type) -> dict[str, MemberDescriptorType]:
+    """Give the slots of a class and of its bases."""
+    return {
+        name: member
+        for base in reversed(cls.__mro__)
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType)
+    }
 
 
-def _mirrors_item(value: object, name: str, item: object) -> bool:
-    """Tell whether a mapping holds this very attribute as an item too, so it is compared there."""
-    return isinstance(value, Mapping) and name in value and value[name] is item
-
-
-def _cached_properties(cls: type) -> Iterator[str]:
+def cached_properties(cls: type) -> Iterator[str]:
+    """Name the attributes that a class computes from its others."""
     for base in cls.__mro__:
         yield from (name for name, each in vars(base).items() if isinstance(each, cached_property))
 
 
-def _own_attributes(cls: type) -> Iterator[str]:
-    """Name what a registered class itself sets, which is its comparator's to read or leave out."""
-    yield from _cached_properties(cls)
-    for base in cls.__mro__:
-        yield from getattr(base, "__dataclass_fields__", ())
-        for member in vars(base).values():
-            function = member.fget if isinstance(member, property) else member
-            if isinstance(function, FunctionType):
-                yield from _assigned_to_self(function)
-
-
-def _assigned_to_self(function: FunctionType) -> Iterator[str]:
-    for load, store in pairwise(dis.get_instructions(function)):
-        # From Python 3.13, one instruction can load two names.
-        owner = load.argval[-1] if load.argval and isinstance(load.argval, tuple) else load.argval
-        if store.opname == "STORE_ATTR" and owner == "self":
-            yield store.argval
+def is_item(value: object, name: str, item: object) -> bool:
+    """Tell whether a value is a mapping that holds this very object under this name."""
+    try:
+        return isinstance(value, Mapping) and name in value and value[name] is item
+    except Exception:  # A mapping whose keys are no strings may reject the question.
+        return False

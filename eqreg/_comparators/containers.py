@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import ItemsView, ValuesView
+from collections.abc import Collection, ItemsView, ValuesView
 from typing import Any
 
 from eqreg._comparators.builtin import Builtin
@@ -16,6 +16,9 @@ class Items(Comparator):
 
     def unpack(self, value: Any, options: Options, /) -> Node:
         return Node(value)
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ()
 
 
 class Ranges(Builtin):

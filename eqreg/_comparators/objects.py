@@ -6,9 +6,8 @@ import functools
 import random
 import sys
 from types import MethodType
-from typing import Any
 
-from eqreg._comparators.attributes import AttributeReader
+from eqreg._comparators.attributes import instance_state
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.difference import Difference, unequal
 from eqreg._model.errors import ComparisonError
@@ -26,7 +25,7 @@ def as_verdict(answer: object) -> bool | None:
 class OwnEquality(Comparator):
     """Asks the class's ``__eq__``, both ways round so that order never matters."""
 
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+    def equal(self, a: object, b: object, options: Options, /) -> bool:
         return self._ask(a, b) and self._ask(b, a)
 
     @staticmethod
@@ -44,24 +43,21 @@ class OwnEquality(Comparator):
 class Identity(Comparator):
     """Objects whose content is out of reach."""
 
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+    def equal(self, a: object, b: object, options: Options, /) -> bool | None:
         return a is b
 
-    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
+    def explain(self, a: object, b: object, options: Options, /) -> Difference:
         return unequal(a, b, "identity", "compared by identity")
 
 
 class Attributes(Identity):
     """Plain objects, by their attributes. One with none is a sentinel."""
 
-    def __init__(self, read: AttributeReader) -> None:
-        self._read = read
+    def equal(self, a: object, b: object, options: Options, /) -> bool | None:
+        return None if instance_state(a) or instance_state(b) else a is b
 
-    def equal(self, a: Any, b: Any, options: Options, /) -> Any:
-        return None if self._read(a) or self._read(b) else a is b
-
-    def unpack(self, value: Any, options: Options, /) -> object:
-        attributes = self._read(value)
+    def unpack(self, value: object, options: Options, /) -> object:
+        attributes = instance_state(value)
         if not attributes:
             return value
         # Without the name, check_types=False would let a Cat match a Dog of the same age.
@@ -73,8 +69,8 @@ class Namespaces(Comparator):
 
     covers_subclasses = True
 
-    def unpack(self, value: Any, options: Options, /) -> Node:
-        return Node(vars(value), attrs=True)
+    def unpack(self, value: object, options: Options, /) -> Node:
+        return Node(instance_state(value), attrs=True)
 
 
 def unpack_random(rng: random.Random) -> Node:
@@ -82,7 +78,7 @@ def unpack_random(rng: random.Random) -> Node:
     return Node((), meta={"state": rng.getstate()})
 
 
-def unpack_partial(call: functools.partial[Any]) -> Node:
+def unpack_partial(call: functools.partial[object]) -> Node:
     """Give the function and the arguments of a partial call."""
     return Node({"func": call.func, "args": call.args, "keywords": call.keywords}, attrs=True)
 
@@ -100,3 +96,4 @@ def unpack_exception(error: BaseException) -> Node:
 
 OWN_EQUALITY = OwnEquality()
 IDENTITY = Identity()
+ATTRIBUTES = Attributes()

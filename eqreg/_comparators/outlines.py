@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Collection
 
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
@@ -13,6 +13,7 @@ from eqreg._model.text import preview
 class Shell:
     """The name of a value's class, and its node or whatever replaces it as a leaf."""
 
+    __eqreg_name__ = "eqreg.outlines.Shell"
     __slots__ = ("body", "label")
 
     label: str
@@ -27,9 +28,14 @@ class Shell:
 class Outline(Shell):
     """A shell whose ``__dict__`` holds the value's extra attributes, as any subclass's does."""
 
+    __eqreg_name__ = "eqreg.outlines.Outline"
+
 
 class Shells(Comparator):
     """Checks the names of the classes, in place of the classes."""
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ()
 
     def equal(self, a: Shell, b: Shell, options: Options, /) -> bool | None:
         return False if options.check_types and a.label != b.label else None
@@ -37,7 +43,7 @@ class Shells(Comparator):
     def unpack(self, value: Shell, options: Options, /) -> object:
         return value.body
 
-    def unpack_pair(self, a: Shell, b: Shell, options: Options, /) -> tuple[Any, Any]:
+    def unpack_pair(self, a: Shell, b: Shell, options: Options, /) -> tuple[object, object]:
         return (a, b) if self.equal(a, b, options) is False else (a.body, b.body)
 
     def explain(self, a: Shell, b: Shell, options: Options, /) -> Difference:

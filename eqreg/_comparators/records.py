@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from eqreg._comparators.attributes import State, cached_properties, instance_state
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.options import Options
 
 _UNSET = object()
+
+
+class Field(NamedTuple):
+    """A field of a dataclass or an attrs class."""
+
+    name: str
+    compared: bool
+    key: Callable[[object], object] | None = None
+    """What attrs compares in place of the value, as ``eq=str.lower`` gives."""
 
 
 def is_namedtuple(cls: type) -> bool:
@@ -22,44 +33,64 @@ def is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
 
 
-def field_names(cls: type) -> list[str]:
-    """Name all declared fields."""
-    return [name for name, _ in _fields(cls)]
+def is_pydantic_model(cls: type) -> bool:
+    """Tell whether a class is a model of pydantic 2, or of its first version."""
+    if hasattr(cls, "__pydantic_fields_set__"):
+        return hasattr(cls, "model_fields")
+    return hasattr(cls, "__fields_set__") and hasattr(cls, "__private_attributes__")
 
 
-def skipped_fields(cls: type) -> list[str]:
-    """Name the fields that are declared not to take part in comparisons."""
-    return [name for name, compared in _fields(cls) if not compared]
+def declares_its_data(cls: type) -> bool:
+    """Tell whether a record was decorated itself, with an ``__eq__`` that nobody wrote by hand.
 
-
-def read_fields(value: object) -> dict[str, Any]:
-    """Read the fields that take part in comparisons and are set."""
-    cls: type = type(value)
-    names = (name for name, compared in _fields(cls) if compared)
-    return {name: item for name in names if (item := getattr(value, name, _UNSET)) is not _UNSET}
+    Its author has then said that the rest of its state is storage.
+    """
+    if not vars(cls).keys() & {"__dataclass_fields__", "__attrs_attrs__"}:
+        return False
+    code = getattr(vars(cls).get("__eq__"), "__code__", None)
+    if code is None:
+        return cls.__eq__ is Mapping.__eq__
+    # Neither library marks the methods that it writes, except by where they come from.
+    maker = getattr(code, "co_qualname", "__create_fn__")
+    by_dataclasses = code.co_filename == "<string>" and maker.startswith("__create_fn__")
+    return by_dataclasses or code.co_filename.startswith("<attrs generated")
 
 
 @lru_cache(maxsize=1024)
-def _fields(cls: type) -> list[tuple[str, bool]]:
-    """Give each field's name, and whether it takes part in comparisons."""
+def fields(cls: type) -> list[Field]:
+    """List the fields of a record; none for any other class."""
     declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    fields = [(field.name, field.compare) for field in declared]
-    return fields + [(field.name, field.eq) for field in getattr(cls, "__attrs_attrs__", ())]
+    return [Field(each.name, each.compare) for each in declared] + [
+        Field(each.name, each.eq, getattr(each, "eq_key", None))
+        for each in getattr(cls, "__attrs_attrs__", ())
+    ]
+
+
+def read_fields(value: object, options: Options) -> State:
+    """Read the fields that take part in comparisons and are set."""
+    cls: type = type(value)
+    found = {}
+    for name, compared, key in fields(cls):
+        if compared and (item := getattr(value, name, _UNSET)) is not _UNSET:
+            # What cmp_using makes is a class that hides the value behind an __eq__.
+            applies = key and not (options.check_private or hasattr(key, "_requirements"))
+            found[name] = key(item) if key and applies else item
+    return found
 
 
 class Records(Comparator):
     """Dataclasses and attrs classes, by their fields and never by their ``__eq__``."""
 
-    def unpack(self, value: Any, options: Options, /) -> Node:
-        return Node(read_fields(value), attrs=True)
+    def unpack(self, value: object, options: Options, /) -> Node:
+        return Node(read_fields(value, options), attrs=True)
 
 
 class NamedTuples(Comparator):
     """Namedtuples, by field name, with any attributes that a subclass adds."""
 
     def unpack(self, value: Any, options: Options, /) -> Node:
-        fields = dict(zip(value._fields, value, strict=True))
-        return Node(fields | getattr(value, "__dict__", {}), attrs=True)
+        named = dict(zip(value._fields, tuple.__iter__(value), strict=True))
+        return Node(_merged(named, __dict__=getattr(value, "__dict__", {})), attrs=True)
 
 
 class Models(Comparator):
@@ -67,11 +98,24 @@ class Models(Comparator):
 
     covers_subclasses = True
 
-    def unpack(self, value: Any, options: Options, /) -> Node:
-        stored = vars(value)
-        fields = {name: stored[name] for name in type(value).model_fields if name in stored}
-        others = {**(value.__pydantic_extra__ or {}), **(value.__pydantic_private__ or {})}
-        return Node(fields | others, attrs=True)
+    def unpack(self, value: object, options: Options, /) -> Node:
+        cls: type = type(value)
+        state = instance_state(value)
+        if not options.check_private:
+            storage = {"__pydantic_fields_set__", "__fields_set__", *cached_properties(cls)}
+            state = {name: item for name, item in state.items() if name not in storage}
+        others = {
+            name: state.pop(name, None) for name in ("__pydantic_extra__", "__pydantic_private__")
+        }
+        return Node(_merged(state, **others), attrs=True)
+
+
+def _merged(named: State, **others: object) -> State:
+    """Put further mappings beside the fields, and keep one whole if its names would hide any."""
+    for name, other in others.items():
+        if isinstance(other, Mapping):
+            named |= {name: other} if named.keys() & other.keys() else other
+    return named
 
 
 RECORDS = Records()

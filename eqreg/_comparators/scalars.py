@@ -9,12 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from eqreg._comparators.builtin import Builtin
+from eqreg._model import context
+from eqreg._model.comparator import Node
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
-from eqreg._model.text import excerpt, parting
+from eqreg._model.text import class_name, excerpt, parting
 
 _EPOCH = dt.datetime(1970, 1, 1)  # noqa: DTZ001
 _SHORT = 40
+_NOT_A_TIME = "NaT"
 
 
 class Spelled(Builtin):
@@ -50,13 +53,37 @@ class Bytes(Builtin):
         return bytes(value)
 
 
-class Enums(Spelled):
+class Times(Spelled):
+    """Dates, times and spans. pandas' NaT is a datetime that follows `equal_nan`."""
+
+    def equal(self, a: object, b: object, options: Options, /) -> bool:
+        spelling = self._spell(a)
+        return spelling == self._spell(b) and (options.equal_nan or spelling != _NOT_A_TIME)
+
+
+class Enums(Builtin):
     """Members match only themselves. Their values are labels, so no tolerance applies."""
 
     covers_subclasses = True
 
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
-        return type(a) is type(b) and self._spell(a) == self._spell(b)
+    def equal(self, a: enum.Enum, b: enum.Enum, options: Options, /) -> bool:
+        by_label = any(hasattr(type(member), "_meets_by_label") for member in (a, b))
+        if type(a) is not type(b) and not (by_label and class_name(type(a)) == class_name(type(b))):
+            return False
+        x, y = self.canonical(a), self.canonical(b)
+        if isinstance(x, Node) and isinstance(y, Node):
+            return not context.current().first_difference(x.children, y.children)
+        return x == y
+
+    def canonical(self, member: enum.Enum, /) -> bytes | Node:
+        if isinstance(member, enum.Flag):
+            return repr(member._value_).encode()
+        if type(member).__members__.get(member._name_) is member:
+            return member._name_.encode(errors="surrogatepass")
+        # Members that _missing_ makes on demand may all have one name.
+        number = int.__int__(member) if isinstance(member, int) else None
+        text = str.__str__(member) if isinstance(member, str) else None
+        return Node([vars(member), number, text])
 
 
 def _explain_parting(a: Any, b: Any) -> Difference:
@@ -71,6 +98,8 @@ def _explain_parting(a: Any, b: Any) -> Difference:
 
 def _spell_time(value: dt.date | dt.time | dt.timedelta) -> str:
     """Spell an aware time by its instant: ``==`` confuses the two halves of a repeated hour."""
+    if value != value:  # noqa: PLR0124
+        return _NOT_A_TIME
     if isinstance(value, dt.timedelta):
         return f"span {value}"
     if isinstance(value, dt.datetime):
@@ -87,14 +116,10 @@ def _spell_path(path: pathlib.PurePath) -> str:
     return f"{'windows' if isinstance(path, pathlib.PureWindowsPath) else 'posix'} {path}"
 
 
-def _spell_member(member: enum.Enum) -> str:
-    return repr(member._value_) if isinstance(member, enum.Flag) else member._name_
-
-
 TEXT = Text(str.__str__)
 BYTES = Bytes()
-ENUMS = Enums(_spell_member)
-TIMES = Spelled(_spell_time)
+ENUMS = Enums()
+TIMES = Times(_spell_time)
 PATHS = Spelled(_spell_path)
 UUIDS = Spelled(str)
 SINGLETONS = Spelled(repr)

@@ -2,154 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 from weakref import WeakValueDictionary
 
 from xxhash import xxh3_128, xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
-from eqreg._engine.resolve import MAX_DEPTH, Resolved, form, resolve, too_deep
+from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
+from eqreg._engine.resolve import Resolved
 from eqreg._engine.scope import Scope
-from eqreg._model.comparator import Node
-from eqreg._model.errors import ComparisonError, located
+from eqreg._model.comparator import Kind, Node
+from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import Options
-from eqreg._model.path import Path
+from eqreg._model.options import DEFAULTS
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rules
 
 FORMAT = "v1"
 SKIPPED = bytes(16)
+UNPATTERNED = Scope()
+"""The scope of keys and metadata, which patterns do not reach into."""
+
 _COMMON_META = frozenset({"shape", "dtype", "layout"})
 _EMPTY = xxh3_128_digest(b"")
-
-_Steps = Generator[tuple[Any, Any, Scope], Any, bytes]
-"""Yields a child with its key and scope, is sent the child's digest, and returns its own."""
+_MAX_KNOWN = 10_000
 
 
-def digest(value: object, rules: Rules, options: Options) -> bytes:
+def digest(value: object, rules: Rules) -> bytes:
     """Hash a whole value, such as a key."""
-    return Hasher(rules, options).run(value, Scope(options))
+    return Hasher(rules).run(value, UNPATTERNED)
 
 
-class Hasher:
-    """One fingerprint. Each container is a generator that is sent its children's digests."""
+class Hasher(Fold[bytes]):
+    """Computes fingerprints."""
 
-    def __init__(self, rules: Rules, options: Options) -> None:
-        self._rules = rules
-        self._options = options
-        self._whole = Scope(options)  # Patterns do not reach into keys and metadata.
+    product = "fingerprint"
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
         # Arrays are remembered weakly, since they may be large temporaries.
         self._arrays: WeakValueDictionary[int, object] = WeakValueDictionary()
         self._array_digests: dict[int, bytes] = {}
         self._known: dict[object, bytes] = {}  # The digests of string keys and common metadata.
 
-    def run(self, value: object, scope: Scope) -> bytes:
-        """Hash a value, with a stack of generators in place of recursion."""
-        keys: list[Hashable] = []
-        waiting = [self._value(value, scope)]
-        result = None
-        try:
-            while True:
-                try:
-                    key, value, scope = waiting[-1].send(result)
-                except StopIteration as done:
-                    waiting.pop()
-                    result = done.value
-                    if not waiting:
-                        return bytes(result)
-                    keys.pop()
-                    continue
-                keys.append(key)
-                if len(waiting) > MAX_DEPTH:
-                    raise too_deep()
-                waiting.append(self._value(value, scope))
-                result = None
-        except Exception as error:
-            placed = located(error, Path(keys))
-            raise placed from placed.__cause__
-
-    def _value(self, value: object, scope: Scope) -> _Steps:
-        if id(value) in scope.seen:
-            return _finished(scope.seen[id(value)][1])
+    def shortcut(self, value: object, scope: Scope) -> bytes | None:
         if id(value) in self._array_digests and id(value) in self._arrays:
             return self._array_digests[id(value)]
-        resolved = resolve(value, self._rules, self._options)
-        body = _content(resolved)
-        remember = resolved.extras or isinstance(body, Node)
-        if remember:
-            scope.seen[id(value)] = value, None
-        if isinstance(body, Node):
-            body = (
-                b"N" + (yield from self._meta(body.meta)) + (yield from self._children(body, scope))
-            )
-        elif isinstance(resolved.comparator, ArrayComparator):
-            body = b"A" + (yield from self._meta(resolved.comparator.meta(resolved.leaf))) + body
+        return None
+
+    def visit(self, resolved: Resolved, scope: Scope) -> Steps[bytes, bytes]:
+        value, comparator = resolved.chain[0].value, resolved.comparator
+        content = _content(resolved)
+        if isinstance(content, Node):
+            body = b"N" + (yield from self._meta(content.meta))
+            body += yield from self._children(content, scope)
+        elif isinstance(comparator, ArrayComparator):
+            body = b"A" + (yield from self._meta(comparator.meta(resolved.leaf))) + content
         else:
-            body = b"L" + xxh3_128_digest(body)
+            body = b"L" + xxh3_128_digest(content)
         extras = (yield from self._keyed(resolved.extras, scope)) if resolved.extras else _EMPTY
         result = xxh3_128_digest(body + extras + " ".join(resolved.labels).encode())
-        if remember:
-            scope.seen[id(value)] = value, result
-        elif isinstance(resolved.comparator, ArrayComparator) and type(value).__weakrefoffset__:
+        if body[0] == ord("A") and not resolved.extras and type(value).__weakrefoffset__:
             self._arrays[id(value)], self._array_digests[id(value)] = value, result
         return result
 
-    def _meta(self, meta: object) -> _Steps:
-        entries = checked_meta(meta, self._options)
+    def _meta(self, meta: object) -> Steps[bytes, bytes]:
+        entries = checked_meta(meta, DEFAULTS)
         if not entries.keys() <= _COMMON_META or type(entries.get("shape", ())) is not tuple:
-            return (yield from self._keyed(entries, self._whole))
+            return (yield from self._keyed(entries, UNPATTERNED))
         common = tuple(entries.items())  # Most arrays in a nest share theirs with many others.
-        if common not in self._known:
-            self._known[common] = yield from self._keyed(entries, self._whole)
-        return self._known[common]
+        return self._known.get(common) or self._remember(
+            common, (yield from self._keyed(entries, UNPATTERNED))
+        )
 
-    def _children(self, node: Node, scope: Scope) -> _Steps:
-        shape = form(node)
-        if shape == "keyed":
+    def _children(self, node: Node, scope: Scope) -> Steps[bytes, bytes]:
+        if node.kind is Kind.KEYED:
             return b"K" + (yield from self._keyed(node.children, scope))
-        if shape == "sequence":
+        if node.kind is Kind.SEQUENCE:
             return b"Q" + (yield from self._sequence(node.children, scope))
         members = []
         for member in node.children:
-            members.append((yield member, member, self._whole))  # noqa: PERF401
+            members.append((yield member, member, UNPATTERNED))  # noqa: PERF401
         return b"S" + xxh3_128_digest(b"".join(sorted(members)))
 
-    def _keyed(self, children: Any, scope: Scope) -> _Steps:
+    def _keyed(self, children: Mapping[Hashable, object], scope: Scope) -> Steps[bytes, bytes]:
         items = []
-        for key in children.keys():  # noqa: SIM118
-            if inner := scope.child(key):
-                items.append((yield from self._key(key)) + (yield key, children[key], inner))  # noqa: PERF401
+        values_by_key: dict[bytes, bytes] = {}
+        for part in keyed_parts(children, scope):
+            key = part[0]
+            name = self._known.get(key) if type(key) is str else None
+            if name is None:
+                name = yield key, key, UNPATTERNED
+                if type(key) is str:
+                    self._remember(key, name)
+            value = yield part
+            if values_by_key.setdefault(name, value) != value:
+                raise ComparisonError(
+                    "two of its keys differ only by identity and hold different values, so a "
+                    "fingerprint cannot say which holds which. Key it by name or by number"
+                )
+            items.append(name + value)
         return xxh3_128_digest(b"".join(sorted(items)))
 
-    def _key(self, key: object) -> _Steps:
-        if type(key) is str and key in self._known:
-            return self._known[key]
-        result: bytes = yield key, key, self._whole
-        if type(key) is str:
-            self._known[key] = result
-        return result
-
-    def _sequence(self, children: Iterable[Any], scope: Scope) -> _Steps:
+    def _sequence(self, children: Iterable[object], scope: Scope) -> Steps[bytes, bytes]:
         stream = xxh3_128()
-        skipped = 0  # Those at the end leave no trace, since they may as well be missing.
-        for index, child in enumerate(children):
-            if inner := scope.child(index):
-                stream.update(SKIPPED * skipped + (yield index, child, inner))
-                skipped = 0
-            else:
-                skipped += 1
+        hashed = 0  # Skipped items at the end leave no trace, since they may as well be missing.
+        for part in numbered_parts(children, scope):
+            index: int = part[0]  # type: ignore[assignment]
+            stream.update(SKIPPED * (index - hashed) + (yield part))
+            hashed = index + 1
         return stream.digest()
 
-
-def _finished(known: bytes | None) -> bytes:
-    if known is None:
-        raise ComparisonError(
-            "a value that contains itself has no fingerprint. Skip the link back with ignore="
-        )
-    return known
+    def _remember(self, what: object, result: bytes) -> bytes:
+        if len(self._known) < _MAX_KNOWN:
+            self._known[what] = result
+        return result
 
 
 def _content(resolved: Resolved) -> bytes | Node:

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eqreg._engine.fingerprint import digest
+from eqreg._model import context
+from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
 
-ABSENT: Any = object()
-"""Takes the place of a key or a value that one side lacks."""
+_WITHOUT_NAN = Options(equal_nan=False)
 
 
 class Pairing(NamedTuple):
     """Each left key with its twin or `ABSENT`, and the right keys that have no twin."""
 
-    twins: list[tuple[Any, Any]]
-    right_only: list[Any]
+    twins: list[tuple[Hashable, Hashable]]
+    right_only: list[Hashable]
 
 
 def pair_keys(
-    left: Iterable[Any], right: Collection[Any], rules: Rules, options: Options
+    left: Iterable[Hashable], right: Collection[Hashable], rules: Rules, options: Options
 ) -> Pairing:
     """Pair keys that are equal by eqreg's rules: a plain lookup would take 1 for True."""
     free = {key: key for key in right}
@@ -47,28 +48,31 @@ def _same(key: object, twin: object, rules: Rules, options: Options) -> bool:
     if (
         not options.equal_nan
         and type(key) is not str
-        and options._engine.first_difference(key, key, equal_nan=False)
+        and context.current().first_difference(key, key, _WITHOUT_NAN)
     ):
         return False
     if (
         key is twin
         or not options.check_types
-        or (type(key) is type(twin) and type(key) in rules.atoms)
+        or (type(key) is type(twin) and type(key) in rules.scalar_types)
     ):
         return True
-    return options._engine.first_difference(key, twin) is None
+    return context.current().first_difference(key, twin) is None
 
 
 def _pair_by_content(
-    twins: list[tuple[Any, Any]], free: dict[Any, Any], rules: Rules, options: Options
+    twins: list[tuple[Hashable, Hashable]],
+    free: dict[Hashable, Hashable],
+    rules: Rules,
+    options: Options,
 ) -> None:
     """Pair the keys that a lookup cannot find: NaN, and objects that hash by identity."""
-    exact = Options(options._engine)
+    exact = Options(equal_nan=options.equal_nan)
 
     def content(key: object) -> bytes | None:
         if type(key) not in (str, int):
             with suppress(ComparisonError):
-                return digest(key, rules, exact)
+                return digest(key, rules)
         return None
 
     candidates = defaultdict(list)
@@ -79,9 +83,5 @@ def _pair_by_content(
         return
     for number, (key, twin) in enumerate(twins):
         alike = candidates.get(content(key)) if twin is ABSENT else None
-        if (
-            alike
-            and options._engine.first_difference(key, alike[-1], equal_nan=options.equal_nan)
-            is None
-        ):
+        if alike and not context.current().first_difference(key, alike[-1], exact):
             twins[number] = key, free.pop(alike.pop())

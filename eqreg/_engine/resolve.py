@@ -1,54 +1,76 @@
-"""What every walk shares: following stand-ins, the forms of nodes, and the limits on both."""
+"""Follows stand-ins until a value is a node or a leaf."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from eqreg._comparators.attributes import State, is_item
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
-from eqreg._registry.rules import Rules
+from eqreg._registry.rules import Rule, Rules
 
 MAX_DEPTH = 200_000
 MAX_STAND_INS = 1000
 
 
+class Link(NamedTuple):
+    """A value or one of its stand-ins, with its extra attributes if its class can have any."""
+
+    value: object
+    rule: Rule
+    extras: State | None
+
+
 class Resolved(NamedTuple):
     """What a value comes down to: a `node`, or else a `leaf` for `comparator` to read."""
 
-    labels: list[str]
-    extras: dict[str, Any]
-    comparator: Comparator
-    leaf: Any
+    chain: list[Link]
+    """The value, and then each stand-in."""
     node: Node | None
+    extras: Mapping[str, object]
+    """The extra attributes of the whole chain."""
+
+    @property
+    def leaf(self) -> object:
+        """The last stand-in, or the value itself."""
+        return self.chain[-1].value
+
+    @property
+    def comparator(self) -> Comparator:
+        """The comparator of `leaf`."""
+        return self.chain[-1].rule.comparator
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each class in the chain."""
+        return [link.rule.label for link in self.chain]
+
+    def new_extras(self) -> Mapping[str, object]:
+        """Give the extra attributes, except the fields of a record that are its items too."""
+        return {
+            name: item for name, item in self.extras.items() if not is_item(self.leaf, name, item)
+        }
 
 
 def resolve(value: object, rules: Rules, options: Options) -> Resolved:
-    """Follow stand-ins, gathering the name and the extra attributes of each class on the way."""
-    labels = []
-    extras: dict[str, Any] = {}
+    """Unpack a value, and whatever stands in for it, as far as that goes."""
+    chain = []
+    extras: State = {}
     for _ in range(MAX_STAND_INS):
         rule = rules[type(value)]
-        labels.append(rule.label)
-        if rule.extras:
-            extras = rule.extras(value) | extras
+        reader = rule.extras and rule.extras.under(options)
+        own = reader.read(value, options) if reader else None
+        extras = own | extras if own else extras
+        chain.append(Link(value, rule, own))
         opened = rule.comparator.unpack(value, options)
-        if opened is value or isinstance(opened, Node):
-            node = None if opened is value else opened
-            return Resolved(labels, extras, rule.comparator, value, node)  # type: ignore[arg-type]
+        if opened is value:
+            return Resolved(chain, None, extras)
+        if isinstance(opened, Node):
+            return Resolved(chain, opened, extras)
         value = opened
     raise endless_stand_ins()
-
-
-def form(node: Node) -> str:
-    """Tell whether a node's children are keyed, members of a set, or in sequence."""
-    children = node.children
-    if isinstance(children, (list, tuple)):
-        return "sequence"
-    if isinstance(children, (dict, Mapping)):
-        return "keyed"
-    return "set" if isinstance(children, Set) else "sequence"
 
 
 def endless_stand_ins() -> ComparisonError:

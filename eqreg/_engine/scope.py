@@ -1,152 +1,178 @@
-"""Tracks which options are in force, and which patterns are under way, at each place."""
+"""What holds at one place of a walk: its options, and the patterns that are under way."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
-from operator import attrgetter
-from typing import Any
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from types import MappingProxyType, NoneType
+from typing import NamedTuple
 
-from eqreg._model.comparator import Node
+from eqreg._engine.matcher import PatternMatcher, Pending, Progress
 from eqreg._model.errors import ComparisonError
-from eqreg._model.options import Options
-from eqreg._model.pattern import any_depth
-from eqreg._model.settings import Directive
+from eqreg._model.options import DEFAULTS, Options
+from eqreg._model.pattern import Pattern
+from eqreg._model.settings import OPTIONS, Reach, Settings
 
-Progress = tuple[int, int]
-"""The number of a directive, and how many steps of its pattern have matched."""
+_COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
+_NOT_INHERITED = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
+_MAX_KEYS_REMEMBERED = 10_000
 
-_scalars = attrgetter(
-    *(field.name for field in fields(Options) if field.name not in ("_engine", "where"))
-)
+
+class Alias(NamedTuple):
+    """Two keys that pair but are written differently, as ``1`` and ``np.int64(1)`` are."""
+
+    left: Hashable
+    right: Hashable
 
 
 class Scope:
-    """The state of a walk at one place. Places with the same state share one, and its memo."""
+    """A place where the same options hold all the way down.
 
-    __slots__ = ("kept", "options", "seen", "steers")
+    Attributes:
+        settings: The options as they were given, and the engine's own notes under other names.
+        is_uniform: `child` gives this scope for every key, so a verdict on the whole will do.
+        is_routine: Nothing but patterns is in play, so the fast paths apply.
+        is_selected: False on the way to what `only` selects, where nothing counts as different.
+    """
 
-    def __init__(self, options: Options) -> None:
+    settings: Mapping[str, object] = MappingProxyType({})
+    is_uniform = is_routine = is_selected = True
+    renames: Sequence[tuple[re.Pattern[str], str]] = ()
+
+    def __init__(self, options: Options = DEFAULTS) -> None:
         self.options = options
-        self.steers = False
-        """Whether `child` can give anything but this scope."""
-        self.seen: dict[object, Any] = {}
-        """The containers that were visited, by identity."""
-        self.kept: list[object] = []
-        """Keeps them alive, since temporaries reuse ids."""
 
     def child(self, key: object) -> Scope | None:
         """Return the scope under `key`, or None if that place is skipped."""
         return self
 
-
-def pair_id(a: object, b: object) -> int:
-    """Identify a pair by a number: a tuple for each would set off full garbage collections."""
-    return id(a) << 64 | id(b)
-
-
-class PlannedScope(Scope):
-    """A scope in a call that has patterns, some of which may be `waiting` for further keys."""
-
-    __slots__ = ("_after", "_plan", "_waiting")
-
-    def __init__(self, options: Options, plan: Plan, waiting: tuple[Progress, ...]) -> None:
-        super().__init__(options)
-        self.steers = bool(waiting)
-        self._plan, self._waiting = plan, waiting
-        self._after: dict[tuple[Progress, ...], Scope | None] = {}
-
-    def child(self, key: object) -> Scope | None:
-        advanced = self._plan.advance(self._waiting, key)
-        if advanced not in self._after:
-            self._after[advanced] = self._plan.enter(advanced, self.options)
-        return self._after[advanced]
-
-    def masked(self, mask: object) -> Scope:
-        """Return this scope with another `where`."""
-        return self._plan.shared(self._waiting, replace(self.options, where=mask))
+    def renamed(self, key: Hashable) -> Hashable:
+        """Apply each rule of `rename` to the result of the one before."""
+        if isinstance(key, str):
+            for regex, replacement in self.renames:
+                key = regex.sub(replacement, key)
+        return key
 
 
-class RowScope(Scope):
-    """The scope of an array that is walked by rows: each row gets its row of the mask."""
+class PatternScope(Scope):
+    """A place in a call that has patterns, or options that change how values are paired."""
 
-    __slots__ = ("_mask_rows", "_whole")
-
-    def __init__(self, whole: PlannedScope, lengths: tuple[int, int]) -> None:
-        super().__init__(whole.options)
-        self.steers = True
-        self._whole = whole
-        mask = whole.options.where
-        opened = whole.options._engine.comparator_of(mask).unpack(mask, whole.options)
-        self._mask_rows: Any = opened.children if isinstance(opened, Node) else mask
-        if not mask.ndim or len(self._mask_rows) not in lengths:
-            raise ComparisonError(
-                f"the where mask must have one row for each of the {lengths[0]:,} here"
-            )
+    def __init__(self, scopes: Scopes, settings: Settings, pending: Pending) -> None:
+        super().__init__(options_from(settings))
+        self.scopes, self.settings, self.pending = scopes, settings, pending
+        self.renames = settings.get("rename", ())
+        self.is_selected = not settings.get("unselected")
+        engine_only = (value for name, value in settings.items() if _concerns_engine(name, value))
+        self.is_routine = not any(engine_only)
+        self.is_uniform = self.is_routine and not pending
+        self._by_key: dict[str, Scope | None] = {}
+        self._by_progress: dict[tuple[Progress, ...], Scope | None] = {}
 
     def child(self, key: object) -> Scope | None:
-        row = self._mask_rows[key] if isinstance(key, int) and key < len(self._mask_rows) else None
-        if row is not None and not row.ndim:
-            if not row:
-                return None
-            row = None
-        return self._whole.masked(row).child(key)
+        if type(key) is not str:
+            keys = key if type(key) is Alias else (key,)
+            return self._after(self.pending.advance(*keys))
+        if key not in self._by_key:
+            if len(self._by_key) >= _MAX_KEYS_REMEMBERED:
+                self._by_key.clear()
+            self._by_key[key] = self._after(self.pending.advance(key))
+        return self._by_key[key]
+
+    def but(self, **changes: object) -> PatternScope:
+        """Return the scope of the same place with other settings."""
+        return self.scopes.shared({**self.settings, **changes}, self.pending)
+
+    def forget_children(self) -> None:
+        """Drop the links to other scopes, which may lead back to this one."""
+        self._by_key.clear()
+        self._by_progress.clear()
+
+    def _after(self, advanced: tuple[Progress, ...]) -> Scope | None:
+        if advanced not in self._by_progress:
+            inherited = {k: v for k, v in self.settings.items() if k not in _NOT_INHERITED}
+            progress = [*self.pending.whatever_the_key, *advanced]
+            self._by_progress[advanced] = self.scopes.enter(progress, inherited)
+        return self._by_progress[advanced]
 
 
-class Plan:
-    """The `ignore` and `at` patterns of one call."""
+class Scopes:
+    """Makes the scopes of one call. Places in one state share a scope, so that cycles end."""
 
-    def __init__(self, directives: Sequence[Directive]) -> None:
-        self._directives = directives
-        self._steps = [directive.pattern.steps for directive in directives]
-        self._matched: set[int] = set()
-        self._scopes: dict[object, Scope] = {}
+    def __init__(self, matcher: PatternMatcher) -> None:
+        self.matcher = matcher
+        self.masks: dict[object, object] = {}
+        """The masks that have been looked up by their paths."""
+        self._made: dict[object, PatternScope] = {}
 
-    def root(self, options: Options) -> Scope | None:
-        """Return the scope of the whole value, or None if all of it is skipped."""
-        return self.enter([(number, 0) for number in range(len(self._steps))], options)
+    def enter(self, progress: Iterable[Progress], settings: Settings) -> PatternScope | None:
+        """Apply the patterns that end at a place. Give None if it is skipped."""
+        pending, changes = self.matcher.arrive(progress)
+        if changes is None:
+            return None
+        settings = settings | changes
+        if settings.get("unselected") and not pending.may_select:
+            return None
+        return self.shared(settings, pending)
 
-    def unmatched(self) -> list[str]:
-        """Name the patterns that have matched nothing so far."""
-        return [
-            each.pattern.text
-            for number, each in enumerate(self._directives)
-            if number not in self._matched
-        ]
+    def shared(self, settings: Settings, pending: Pending) -> PatternScope:
+        """Return the one scope with this state."""
+        state = (pending, frozenset((name, _identity(each)) for name, each in settings.items()))
+        if state not in self._made:
+            if settings.get("reordered") and is_mask(settings.get("where")):
+                raise ComparisonError(
+                    "align_by and unordered move rows, so a mask that is given as an array would "
+                    "not fit both sides. Give where as the path of a mask that they both hold"
+                )
+            self._made[state] = PatternScope(self, settings, pending)
+        return self._made[state]
 
-    def advance(self, waiting: Iterable[Progress], key: object) -> tuple[Progress, ...]:
-        """Move past `key` the patterns that match it, and drop the others."""
-        return tuple(
-            [
-                (number, done if step is any_depth else done + 1)
-                for number, done in waiting
-                if (step := self._steps[number][done])(key)
-            ]
-        )
+    def close(self) -> None:
+        """Let go of masks and values now, and not at some later garbage collection."""
+        self._drop(0, 0)
 
-    def enter(self, progress: Iterable[Progress], options: Options) -> Scope | None:
-        """Apply the patterns that end here, the most precise one last."""
-        waiting, ended = set(), set()
-        for number, start in progress:
-            for done in range(start, len(self._steps[number])):
-                waiting.add((number, done))
-                if self._steps[number][done] is not any_depth:
-                    break
-            else:
-                ended.add(number)
-        self._matched |= ended
-        for number in sorted(
-            ended, key=lambda each: (self._directives[each].pattern.precision, each)
-        ):
-            changes = self._directives[number].changes
-            if changes is None:
-                return None
-            options = replace(options, **changes)
-        return self.shared(tuple(sorted(waiting)), options)
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Drop afterwards the scopes and masks of a trial, which no other place will share."""
+        sizes = len(self._made), len(self.masks)
+        try:
+            yield
+        finally:
+            self._drop(*sizes)
 
-    def shared(self, waiting: tuple[Progress, ...], options: Options) -> Scope:
-        """Return the one scope with this state, so that a cycle comes back to its memo."""
-        state = (waiting, _scalars(options), id(options.where))
-        if state not in self._scopes:
-            self._scopes[state] = PlannedScope(options, self, waiting)
-        return self._scopes[state]
+    def _drop(self, scopes_kept: int, masks_kept: int) -> None:
+        while len(self._made) > scopes_kept:
+            self._made.popitem()[1].forget_children()
+        while len(self.masks) > masks_kept:
+            self.masks.popitem()
+
+
+def options_from(settings: Settings) -> Options:
+    """Pick out what comparators see."""
+    seen = {name: value for name, value in settings.items() if name in _COMPARATORS_SEE}
+    if isinstance(seen.get("where"), Pattern):
+        del seen["where"]  # The walk looks the mask up when it comes to an array.
+    if settings.get("by_dtype") and seen.get("ulps") is None and seen.get("rel_l2") is None:
+        seen = {"rtol": None, "atol": None} | seen
+    return Options(**seen)
+
+
+def needs_patterns(settings: Settings) -> bool:
+    """Tell whether a call needs more than one plain `Scope`."""
+    return any(value for name, value in settings.items() if _concerns_engine(name, value))
+
+
+def is_mask(where: object) -> bool:
+    """Tell a mask from the path of one, and from no mask."""
+    return not isinstance(where, (Pattern, NoneType))
+
+
+def _concerns_engine(name: str, value: object) -> bool:
+    if name == "where":
+        return isinstance(value, Pattern)
+    return name not in _COMPARATORS_SEE and name not in ("by_dtype", "reordered", "aligned_place")
+
+
+def _identity(value: object) -> object:
+    return value if isinstance(value, (bool, int, float, NoneType)) else (id(value),)

@@ -1,158 +1,182 @@
-"""Compares one pair of values as far as is possible without going down a level."""
+"""The rules of comparison for one pair of values, in the order in which they apply."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
-from typing import Any
 
-from eqreg._comparators.objects import as_verdict
-from eqreg._engine.children import Pairs, compare_sets, pair_keyed, pair_sequences
-from eqreg._engine.findings import Findings
-from eqreg._engine.keys import ABSENT
-from eqreg._engine.mixed import as_node, common_ground
-from eqreg._engine.resolve import MAX_STAND_INS, endless_stand_ins, form
-from eqreg._engine.scope import PlannedScope, RowScope, Scope, pair_id
-from eqreg._engine.structure import one_sided
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._comparators.attributes import read_extras
+from eqreg._engine import leaves, places
+from eqreg._engine.children import by_key
+from eqreg._engine.cross_type import as_node
+from eqreg._engine.fast_paths import UNASKED
+from eqreg._engine.lookup import Parts
+from eqreg._engine.observer import Leaves
+from eqreg._engine.own_equality import sees_more
+from eqreg._engine.pairing import pair_children
+from eqreg._engine.resolve import MAX_STAND_INS, endless_stand_ins
+from eqreg._engine.scope import PatternScope, Scope
+from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Comparator, Node
-from eqreg._model.difference import unequal, unlike_types
-from eqreg._model.errors import ComparisonError
+from eqreg._model.difference import ABSENT, Difference, unequal, unlike_types
 from eqreg._model.meta import meta_difference
-from eqreg._model.text import class_name
-from eqreg._registry.rules import Rule, Rules
-
-Level = tuple[Pairs, Scope]
-"""The children that are still to compare, and their parent's scope."""
-
-UNASKED = object()
-"""In place of an answer from `Comparator.equal`, which has not been called."""
+from eqreg._registry.rules import Rule
+from eqreg._report.structure import one_sided, unlike_by_own_eq
 
 
-class Visitor:
-    """The rules of comparison for one pair, in the order in which they apply."""
+def visit(walk: WalkState, a: object, b: object, scope: Scope, answer: object) -> Level | None:
+    """Settle a pair, or give the level below it. `answer` is from an earlier call of `equal`."""
+    # 1. A value that one side lacks is a difference.
+    if a is ABSENT or b is ABSENT:
+        if not scope.is_selected:
+            return _search(walk, a, b, scope)
+        walk.findings.add(one_sided, a, b)
+        return None
 
-    __slots__ = ("_findings", "_rules")
+    # 2. A pair that was met before in this scope needs no second look, which also ends cycles.
+    if walk.has_seen(a, b, scope):
+        return None
+    given = a, b, scope
 
-    def __init__(self, rules: Rules, findings: Findings) -> None:
-        self._rules = rules
-        self._findings = findings
+    # 3. `convert`, `align_by` and `unordered` act at their own place.
+    if isinstance(scope, PatternScope) and not scope.is_routine:
+        a, b, scope = places.prepare(walk, a, b, scope)
 
-    def visit(self, a: Any, b: Any, scope: Scope, answer: object) -> Level | None:
-        """Settle one pair, or return the level below it. `answer` is from an earlier `equal`."""
-        if a is ABSENT or b is ABSENT:
-            self._findings.add(one_sided, a, b)
+    extras: list[Pairs] = []
+    level = _unpack(walk, a, b, scope, answer, extras)
+    if extras:
+        pairs, below = level or (iter(()), scope)
+        level = chain(pairs, *extras), below
+    if level:
+        walk.remember(*given)
+    return level
+
+
+def _unpack(
+    walk: WalkState, a: object, b: object, scope: Scope, answer: object, extras: list[Pairs]
+) -> Level | None:
+    """Apply the rules to a pair, and again to whatever stands in for it."""
+    for _ in range(MAX_STAND_INS):
+        # 4. An object equals itself, unless a NaN or a pattern inside it could say otherwise.
+        if a is b and scope.options.equal_nan and scope.is_uniform:
             return None
-        options = scope.options
-        visited: dict[int, tuple[object, object]] = {}
-        extras: list[Pairs] = []
-        level = None
-        for _ in range(MAX_STAND_INS):
-            identity = pair_id(a, b)
-            if identity in scope.seen or (a is b and options.equal_nan and not scope.steers):
-                break
-            visited[identity] = a, b
-            left, right = self._rules[type(a)], self._rules[type(b)]
-            if options.check_types and left.family != right.family:
-                self._findings.add(unlike_types, a, b)
-                break
-            if left.extras and right.extras:
-                x, y = left.extras(a), right.extras(b)
-                extras += [pair_keyed(x, y, scope, self._rules, None)] if x or y else []
-            opened = self._unpack(left.comparator, a, right.comparator, b, scope, answer)
-            if opened is None:
-                break
-            x, y = opened
-            next_a, next_b = a if isinstance(x, Node) else x, b if isinstance(y, Node) else y
-            if next_a is a and next_b is b:
-                level = self._open(left, a, x, right, b, y, scope)
-                break
-            a, b, answer = next_a, next_b, UNASKED
-        else:
-            raise endless_stand_ins()
 
-        if extras:
-            pairs, below = level or (iter(()), scope)
-            level = chain(pairs, *extras), below
-        if level:
-            scope.seen |= dict.fromkeys(visited)
-            scope.kept += chain(*visited.values())
-        return level
+        # 5. The classes must meet.
+        left, right = walk.rules[type(a)], walk.rules[type(b)]
+        if scope.options.check_types and scope.is_selected and not left.meets(right):
+            walk.findings.add(_unlike_classes, walk, a, b, scope)
+            return None
 
-    def _unpack(
-        self, left: Comparator, a: Any, right: Comparator, b: Any, scope: Scope, answer: object
-    ) -> tuple[Any, Any] | None:
-        """Settle a pair as whole values if its comparators can, or else unpack it."""
-        options = scope.options
-        # A verdict on the whole knows nothing of patterns that match further down.
-        if answer is UNASKED and left is right and not scope.steers:
-            answer = left.equal(a, b, options)
-        verdict = None if answer is UNASKED else _checked(left, answer)
+        # 6. Attributes that the comparators do not know of are compared as further children.
+        attributes = read_extras(left.extras, a, right.extras, b, scope.options)
+        if any(attributes):
+            extras.append(by_key(walk, *attributes, scope))
+
+        # 7. Arrays and tables get their mask, and have their rows put in the order of pairing.
+        if isinstance(scope, PatternScope) and not scope.is_uniform:
+            a, b, scope = places.prepare_rows(walk, left.comparator, a, right.comparator, b, scope)
+            left, right = walk.rules[type(a)], walk.rules[type(b)]
+
+        # 8. A comparator may judge the whole, where nothing below has other options.
+        if answer is UNASKED and left.comparator is right.comparator and scope.is_uniform:
+            answer = left.comparator.equal(a, b, scope.options)
+        verdict = None if answer is UNASKED else leaves.checked(left.comparator, answer)
         if verdict:
             return None
-        x, y = (
-            left.unpack_pair(a, b, options)
-            if left is right
-            else (left.unpack(a, options), right.unpack(b, options))
-        )
-        if x is not a or y is not b:
-            if verdict is False:
-                self._findings.expect(unequal, a, b)
-            return x, y
-        if a is b and options.equal_nan:
+
+        # 9. Otherwise both are unpacked: into leaves, nodes, or stand-ins that start again at 4.
+        x, y = _unpack_both(left.comparator, a, right.comparator, b, scope)
+        if x is a and y is b:
+            if scope.is_selected:
+                numbers = places.row_numbers(scope, a)
+                pair = Leaves(left.comparator, a, right.comparator, b, scope.options, numbers)
+                if not leaves.judge(walk, pair, answer):
+                    walk.findings.add(_unlike_classes, walk, a, b, scope)
             return None
+        if verdict is False:
+            walk.findings.expect(unequal, a, b)
+        next_a, next_b = a if isinstance(x, Node) else x, b if isinstance(y, Node) else y
+        if next_a is a and next_b is b:
+            # 10. A container's own __eq__ may see a difference that its parts do not show.
+            consulted = left.consults_eq and scope.is_selected
+            if consulted and sees_more(a, x, b, y, attributes):
+                walk.findings.add(unlike_by_own_eq, a, b)
+            return _open(walk, left, a, x, right, b, y, scope)
+        a, b, answer = next_a, next_b, UNASKED
+    raise endless_stand_ins()
 
-        meeting = (left, a, b) if left is right else common_ground(left, a, right, b, self._rules)
-        if meeting is None:
-            self._findings.add(unlike_types, a, b)
+
+def _open(
+    walk: WalkState,
+    left: Rule,
+    a: object,
+    x: object,
+    right: Rule,
+    b: object,
+    y: object,
+    scope: Scope,
+) -> Level | None:
+    """Apply the rules for containers to `a` and `b`, which were unpacked to `x` and `y`."""
+    options = scope.options
+    # 11. Both must have the same kind of children. An array can be opened into rows for that.
+    ours = as_node(left.comparator, a, x, y, options)
+    theirs = as_node(right.comparator, b, y, x, options)
+    if not scope.is_selected:
+        if ours and theirs and ours.kind is theirs.kind:
+            return pair_children(walk, ours, theirs, scope)
+        return _search(walk, a, b, scope)
+
+    # 12. A value that is all metadata, such as a random generator, meets only its own kind.
+    alike = left.meets(right) and ours is x and theirs is y
+    is_description = _is_all_meta(left, a, x) or _is_all_meta(right, b, y)
+    if ours and theirs and (alike or not is_description or left.comparator is right.comparator):
+        # 13. Metadata come first, and are exact. If they differ, the children are not compared.
+        metas = places.without_row_counts(ours.meta, theirs.meta, scope)
+        if difference := meta_difference(*metas, options, alike=alike or is_description):
+            walk.findings.add(lambda: difference)
             return None
-        comparator, a, b = meeting
-        if answer is UNASKED:
-            verdict = _checked(comparator, comparator.equal(a, b, options))
-        if verdict is None:
-            raise ComparisonError(
-                f"the comparator of {class_name(type(a))} neither judges nor unpacks it. "
-                "Have its equal return a bool, or its unpack a Node or another value"
-            )
-        if not verdict:
-            self._findings.add(comparator.explain, a, b, options)
+        # 14. The children are paired.
+        if ours.kind is theirs.kind:
+            return pair_children(walk, ours, theirs, scope)
+    walk.findings.add(unlike_types, a, b)
+    return None
+
+
+def _unpack_both(
+    left: Comparator, a: object, right: Comparator, b: object, scope: Scope
+) -> tuple[object, object]:
+    if left is right:
+        return left.unpack_pair(a, b, scope.options)
+    return left.unpack(a, scope.options), right.unpack(b, scope.options)
+
+
+def _is_all_meta(rule: Rule, value: object, opened: object) -> bool:
+    if isinstance(value, Iterable) or isinstance(rule.comparator, ArrayComparator):
+        return False
+    return (
+        isinstance(opened, Node)
+        and opened.meta is not None
+        and not (opened.rows or len(opened.children))
+    )
+
+
+def _search(walk: WalkState, a: object, b: object, scope: Scope) -> Level | None:
+    """Look through values that do not line up, for parts that `only` selects."""
+    if not walk.remember(a, b, scope):
         return None
-
-    def _open(
-        self, left: Rule, a: Any, x: Any, right: Rule, b: Any, y: Any, scope: Scope
-    ) -> Level | None:
-        """Bring `a` and `b`, unpacked to `x` and `y`, into one form, and compare their metadata."""
-        options = scope.options
-        ours = as_node(left.comparator, a, x, y, options)
-        theirs = as_node(right.comparator, b, y, x, options)
-        if ours and theirs:
-            alike = left.family == right.family and ours is x and theirs is y
-            if difference := meta_difference(ours.meta, theirs.meta, options, alike=alike):
-                self._findings.add(lambda: difference)
-                return None
-            if form(ours) == form(theirs):
-                return self._line_up(ours, theirs, scope)
-        self._findings.add(unlike_types, a, b)
-        return None
-
-    def _line_up(self, x: Node, y: Node, scope: Scope) -> Level:
-        """Pair the children of two nodes of one form."""
-        rules, findings, options = self._rules, self._findings, scope.options
-        a, b, shape = x.children, y.children, form(x)
-        if shape == "set":
-            return compare_sets(a, b, scope, rules, findings), scope
-        if shape == "keyed":
-            ordered = options.check_key_order and not (x.attrs or y.attrs)
-            return pair_keyed(a, b, scope, rules, findings if ordered else None), scope
-        if isinstance(scope, PlannedScope) and options.where is not None and (x.rows or y.rows):
-            scope = RowScope(scope, (len(a), len(b)))
-        stored = all(node.rows or type(node.children) in (list, tuple) for node in (x, y))
-        return pair_sequences(a, b, scope, rules, findings, stored), scope
+    ours, theirs = ({} if side is ABSENT else Parts(side, walk.rules, scope) for side in (a, b))
+    assert isinstance(scope, PatternScope)
+    return by_key(walk, ours, theirs, scope.but(rename=())), scope
 
 
-def _checked(comparator: Comparator, answer: object) -> bool | None:
-    verdict = as_verdict(answer)
-    if verdict is None and answer is not None:
-        raise ComparisonError(
-            f"{class_name(type(comparator))}.equal gave a {class_name(type(answer))}. "
-            "Have it return True, False or None"
-        )
-    return verdict
+def _unlike_classes(walk: WalkState, a: object, b: object, scope: Scope) -> Difference:
+    """Describe classes that do not meet, and name the remedy if nothing else differs."""
+    found = unlike_types(a, b)
+    if scope.options.check_types:
+        with suppress(Exception):
+            if walk.matches(a, b, Scope(replace(scope.options, check_types=False, where=None))):
+                return replace(found, message=f"{found.message}; they match with check_types=False")
+    return found

@@ -1,100 +1,94 @@
-"""The one walk behind `equal` and `diff`. It keeps its own stack, so depth costs no recursion."""
+"""The one walk over pairs. It keeps its own stack, so depth costs no recursion."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from eqreg._engine.children import pair_keyed, pair_sequences
-from eqreg._engine.findings import Enough
+from eqreg._engine.children import by_key, by_position
+from eqreg._engine.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
+from eqreg._engine.findings import Enough, Findings
+from eqreg._engine.observer import Observer
 from eqreg._engine.resolve import MAX_DEPTH, too_deep
-from eqreg._engine.scope import Scope, pair_id
-from eqreg._engine.visit import UNASKED, Level, Visitor
-from eqreg._model.errors import located
+from eqreg._engine.scope import Alias, Scope
+from eqreg._engine.state import Level, Pairs, WalkState
+from eqreg._engine.visit import visit
+from eqreg._model.errors import cause_of, located
 from eqreg._model.path import Path
 
-_GRACE = 4
+_UNREMEMBERED = 4
 """Containers that skip the memo when only a verdict is wanted.
 
 Small nests then never pay for it, and meeting these few again changes no verdict.
 """
 
 
-class Walk(Visitor):
+class Walk(WalkState):
     """One comparison of two values."""
 
-    __slots__ = ("_grace",)
+    __slots__ = ("_unremembered",)
 
     def run(self, a: object, b: object, scope: Scope) -> None:
-        """Walk depth first, until the end or until `Findings` has had enough."""
-        self._grace = 0 if self._findings.limit else _GRACE
+        """Walk until the end, or until `Findings` has had enough."""
+        self.roots = a, b
         try:
-            self._descend(self._enter(a, b, scope, UNASKED))
+            self._descend(a, b, scope)
         except Enough:
             pass
         except Exception as error:
-            placed = located(error, Path(self._findings.keys))
-            raise placed from placed.__cause__
+            raise located(error, Path(self.findings.keys)) from cause_of(error)
 
-    def _descend(self, level: Level | None) -> None:
-        """The hot loop. An equal leaf costs a lookup and its comparator, and builds nothing."""
-        keys, atoms, judges = self._findings.keys, self._rules.atoms, self._rules.judges
+    def matches(self, a: object, b: object, scope: Scope) -> bool:
+        trial = Walk(self.rules, Findings(0))
+        trial.roots, trial.findings.keys = self.roots, self.findings.keys.copy()
+        try:
+            trial._descend(a, b, scope)
+        except Enough:
+            return False
+        return True
+
+    def _descend(self, a: object, b: object, root: Scope) -> None:
+        self._unremembered = 0 if self.findings.limit else _UNREMEMBERED
+        keys, rules = self.findings.keys, self.rules
+        level = self._enter(a, b, root, UNASKED)
+        if level and self.observer:
+            level = _announced(level[0], self.observer), level[1]
         above: list[Level | None] = [None]
         while level:
-            pairs, scope = level
-            steers, options = scope.steers, scope.options
-            for key, a, b in pairs:
-                cls = type(a)
-                answer: object = UNASKED
-                if cls is type(b) and not steers:
-                    if cls in atoms and a == b:
-                        continue
-                    try:
-                        if (
-                            cls in judges
-                            and a is not b
-                            and (answer := judges[cls](a, b, options)) is True
-                        ):
-                            continue
-                    except Exception:
-                        keys.append(key)
-                        raise
-                keys.append(key)
-                below = (
-                    self._steer(key, a, b, scope) if steers else self._enter(a, b, scope, answer)
-                )
-                if below:
-                    above.append(level)
-                    level = below
-                    break
-                keys.pop()
-            else:
-                level = above.pop()
-                if level:
+            pairs, parent = level
+            find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
+            if not (found := find(pairs, parent, rules)):
+                if level := above.pop():
                     keys.pop()
+                continue
+            key, a, b, answer = found
+            keys.append(key.left if type(key) is Alias else key)
+            scope = parent if parent.is_uniform else parent.child(key)
+            if scope and (below := self._enter(a, b, scope, answer)):
+                if len(above) > MAX_DEPTH:
+                    raise too_deep()
+                above.append(level)
+                level = below
+            else:
+                keys.pop()
 
-    def _steer(self, key: object, a: Any, b: Any, parent: Scope) -> Level | None:
-        """Enter a pair in the scope that patterns and masks give its key."""
-        scope = parent.child(key)
-        if scope is None or (type(a) is type(b) and type(a) in self._rules.atoms and a == b):
-            return None
-        return self._enter(a, b, scope, UNASKED)
-
-    def _enter(self, a: Any, b: Any, scope: Scope, answer: object) -> Level | None:
+    def _enter(self, a: object, b: object, scope: Scope, answer: object) -> Level | None:
         """Do what `visit` does, by a shorter way for plain dicts, lists and tuples."""
-        cls, rules, findings = type(a), self._rules, self._findings
-        if len(findings.keys) > MAX_DEPTH:
-            raise too_deep()
-        if cls not in rules.plain or cls is not type(b) or a is b:
-            return self.visit(a, b, scope, answer)
-        if self._grace:
-            self._grace -= 1
-        elif (identity := pair_id(a, b)) in scope.seen:
+        cls = type(a)
+        if (
+            cls not in self.rules.plain_containers
+            or cls is not type(b)
+            or a is b
+            or not scope.is_routine
+        ):
+            return visit(self, a, b, scope, answer)
+        if self._unremembered:
+            self._unremembered -= 1
+        elif not self.remember(a, b, scope):
             return None
-        else:
-            scope.seen[identity] = None
-            scope.kept += a, b
         if cls is dict:
-            return pair_keyed(
-                a, b, scope, rules, findings if scope.options.check_key_order else None
-            ), scope
-        return pair_sequences(a, b, scope, rules, findings, True), scope
+            return by_key(self, a, b, scope, scope.options.check_key_order), scope  # type: ignore[arg-type]
+        return by_position(self, a, b, scope, True), scope  # type: ignore[arg-type]
+
+
+def _announced(pairs: Pairs, observer: Observer) -> Pairs:
+    for key, a, b in pairs:
+        observer.on_branch(key.left if type(key) is Alias else key)
+        yield key, a, b

@@ -12,18 +12,13 @@ from typing import NamedTuple
 from eqreg._comparators.refusal import needs_plugin
 from eqreg._model.errors import describe
 from eqreg._model.text import printable, shorten
+from eqreg._registry.official import PLUGIN_OF_FORMAT
 from eqreg._registry.registry import default_registry
 
 CORE_FORMATS = {
     ".json": "eqreg._files.json_formats:load_json",
     ".jsonl": "eqreg._files.json_formats:load_json_lines",
     ".ndjson": "eqreg._files.json_formats:load_json_lines",
-}
-_LEFT_TO = {
-    **dict.fromkeys([".npy", ".npz"], "numpy"),
-    **dict.fromkeys([".pt", ".pth", ".bin", ".safetensors"], "torch"),
-    **dict.fromkeys(["/model.safetensors", "/model.safetensors.index.json"], "torch"),
-    "/meta.json": "tensordict",
 }
 
 
@@ -52,10 +47,10 @@ def find_format(path: Path) -> Format:
     """Decide how to read a path."""
     path.stat()
     owners: dict[str, dict[str, str]] = {key: {} for key in CORE_FORMATS}
-    for plugin in default_registry._plugins():
+    for plugin in default_registry._plugins:
         for key, loader in plugin.loaders.items():
             owners.setdefault(key, {})[plugin.name] = loader
-    files = _fitting(path, [*owners, *_LEFT_TO])
+    files = _fitting(path, [*owners, *PLUGIN_OF_FORMAT])
     if not files:
         kind = "/" if path.is_dir() else "."
         known = ", ".join(key.lstrip("/") for key in owners if key.startswith(kind))
@@ -63,7 +58,7 @@ def find_format(path: Path) -> Format:
         raise _trouble(path, f"unknown format; {lacks} {known or 'the formats that plugins add'}")
     key, file = next(iter(files.items()))
     if key not in owners:
-        raise _trouble(path, needs_plugin(_LEFT_TO[key]))
+        raise _trouble(path, needs_plugin(PLUGIN_OF_FORMAT[key]))
     if len(owners[key]) > 1:
         raise _trouble(
             path,

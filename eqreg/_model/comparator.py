@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+import enum
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any, ClassVar
 
 from eqreg._model.difference import Difference, unequal
 from eqreg._model.options import Options
+
+
+class Kind(enum.Enum):
+    """How the children of a node are told apart."""
+
+    SEQUENCE = "by position"
+    KEYED = "by key"
+    SET = "by being exactly what they are"
 
 
 class Node:
@@ -20,8 +29,7 @@ class Node:
         rows: The children are the rows of an array, so a `where` mask is split among them.
     """
 
-    __module__ = "eqreg"
-    __slots__ = ("attrs", "children", "meta", "rows")
+    __slots__ = ("attrs", "children", "kind", "meta", "rows")
 
     def __init__(
         self,
@@ -32,11 +40,20 @@ class Node:
         attrs: bool = False,
         rows: bool = False,
     ) -> None:
-        if not isinstance(children, (dict, list, tuple, Mapping, Sequence, Set)):
+        # The built-in classes come first, since asking an abstract one is slow.
+        if isinstance(children, (list, tuple)):
+            self.kind = Kind.SEQUENCE
+        elif isinstance(children, (dict, Mapping)):
+            self.kind = Kind.KEYED
+        elif isinstance(children, Set):
+            self.kind = Kind.SET
+        elif isinstance(children, Sequence):
+            self.kind = Kind.SEQUENCE
+        else:
             raise TypeError(
                 f"children must be a sequence or a mapping, not {type(children).__name__}"
             )
-        self.children = children
+        self.children: Any = children  # What it is follows from `kind`.
         self.meta = meta
         self.attrs = attrs
         self.rows = rows
@@ -47,8 +64,6 @@ class Comparator:
 
     The one law: where `equal` gives a verdict, walking what `unpack` returns gives the same.
     """
-
-    __module__ = "eqreg"
 
     covers_subclasses: ClassVar[bool] = False
     """Set it if `unpack` reads all of a subclass's attributes, so the engine need not."""
@@ -69,6 +84,21 @@ class Comparator:
         """Describe two leaves that `equal` found to differ."""
         return unequal(a, b)
 
+    def reads(self, registered: type, /) -> Collection[str] | None:
+        """Name the attributes of a registered class that you read, or know to be storage.
+
+        Every other attribute of a subclass is then compared too. With None, eqreg takes them
+        to be those that the registered class sets and the subclass does not.
+        """
+        return None
+
+    def take(self, value: Any, rows: Any, /) -> object:
+        """Return a table with the rows that an int64 array lists, or None if it is no table.
+
+        `align_by` and `unordered` then gather whole columns.
+        """
+        return None
+
     def family(self, subclass: type, /) -> object:
         """Say which unlisted subclasses meet: those with equal families. By default, none do.
 
@@ -78,15 +108,22 @@ class Comparator:
 
 
 class _Converter(Comparator):
-    def __init__(self, convert: Callable[[Any], object]) -> None:
-        self._convert = convert
+    def __init__(self, convert: Callable[[Any], object], reads: Collection[str] | None) -> None:
+        self._convert, self._reads = convert, reads
 
-    def unpack(self, value: Any, options: Options, /) -> object:
+    def unpack(self, value: object, options: Options, /) -> object:
         return self._convert(value)
 
+    def reads(self, registered: type, /) -> Collection[str] | None:
+        return self._reads
 
-def compare_as(convert: Callable[[Any], object], /) -> Comparator:
-    """Make a comparator that compares ``convert(value)`` in place of the value."""
+
+def compare_as(
+    convert: Callable[[Any], object], /, *, reads: Collection[str] | None = None
+) -> Comparator:
+    """Make a comparator that compares ``convert(value)``. For `reads`, see `Comparator.reads`."""
     if not callable(convert):
         raise TypeError(f"compare_as takes a function, not {type(convert).__name__}")
-    return _Converter(convert)
+    if isinstance(reads, str):
+        raise TypeError(f"reads takes a list of names, such as [{reads!r}]")
+    return _Converter(convert, reads)

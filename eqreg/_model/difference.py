@@ -12,6 +12,9 @@ from eqreg._model.text import class_name, preview
 
 _DETAIL_DEPTH = 8
 
+ABSENT = object()
+"""Takes the place of a key or a value that one side lacks."""
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -21,7 +24,7 @@ class Difference:
     A comparator leaves `path` empty, and the engine fills it in.
     """
 
-    __module__ = "eqreg"
+    __eqreg_name__ = "eqreg.Difference"
 
     path: Path = field(default_factory=Path)
     kind: str = "value"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 from eqreg._model.path import Path
 from eqreg._model.text import printable, shorten
@@ -15,7 +14,7 @@ class ComparisonError(Exception):
     A comparator raises it with a reason and a remedy; the engine fills in `path`.
     """
 
-    __module__ = "eqreg"
+    __eqreg_name__ = "eqreg.ComparisonError"
 
     def __init__(self, message: str, path: Iterable[Hashable] = ()) -> None:
         super().__init__(message)
@@ -25,7 +24,7 @@ class ComparisonError(Exception):
         place = f"at {shorten(str(self.path), 200)}: " if self.path else ""
         return place + printable(self.args[0])
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.args[0], self.path)
 
 
@@ -34,16 +33,20 @@ def describe(error: BaseException) -> str:
     return shorten(printable(f"{type(error).__name__}: {error}"), 400)
 
 
+def cause_of(error: Exception) -> BaseException | None:
+    """Give what lies behind the error that `located` makes of this one."""
+    return error.__cause__ if isinstance(error, ComparisonError) else error
+
+
 def located(error: Exception, path: Path) -> ComparisonError:
     """Turn whatever was raised while reading a value into a `ComparisonError` at `path`."""
     if isinstance(error, ComparisonError):
         placed = ComparisonError(error.args[0], path + error.path)
-        placed.__cause__ = error.__cause__
-        return placed
-    placed = ComparisonError(
-        f"reading the value raised {describe(error)}. "
-        "Register a comparator that can read it, or skip it with ignore=",
-        path,
-    )
-    placed.__cause__ = error
+    else:
+        placed = ComparisonError(
+            f"reading the value raised {describe(error)}. "
+            "Register a comparator that can read it, or skip it with ignore=",
+            path,
+        )
+    placed.__cause__ = cause_of(error)
     return placed

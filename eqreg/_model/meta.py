@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from eqreg._model import context
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
 from eqreg._model.path import Path
@@ -41,7 +42,7 @@ def meta_difference(a: object, b: object, options: Options, *, alike: bool) -> D
             if alike:
                 return _finding(name, left.get(name, _UNSET), right.get(name, _UNSET))
         elif not _plainly_same(name, left[name], right[name]):
-            inner = options._engine.first_difference(left[name], right[name])
+            inner = context.current().first_difference(left[name], right[name])
             if inner:
                 return _finding(name, left[name], right[name], inner)
     return None

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
-
-if TYPE_CHECKING:
-    from eqreg._model.comparator import Comparator
-    from eqreg._model.difference import Difference
+from dataclasses import dataclass
+from typing import Any
 
 
-class Services(Protocol):
-    """What the core's comparators need from the engine above them."""
-
-    def first_difference(
-        self, a: object, b: object, /, *, equal_nan: bool = True
-    ) -> Difference | None:
-        """Compare two values exactly, as keys and metadata are."""
-
-    def comparator_of(self, value: object, /) -> Comparator:
-        """Look a value up in the registry in force."""
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    """The options in force at one place in a nest. The engine creates them.
+    """The options in force at one place in a nest.
 
-    Use `dataclasses.replace` to pass changed options to another comparator.
+    It is plain data: make one to test a comparator, or use `dataclasses.replace` to pass
+    changed options to another.
     """
 
-    __module__ = "eqreg"
-
-    _engine: Services = field(repr=False, compare=False)
     rtol: float | None = 0
     atol: float | None = 0
+    ulps: int | None = None
+    max_mismatch: float | None = None
+    rel_l2: float | None = None
     equal_nan: bool = True
     check_types: bool = True
     check_dtype: bool = True
     check_device: bool = False
     check_key_order: bool = False
+    check_private: bool = False
     where: Any = None
+
+
+DEFAULTS = Options()

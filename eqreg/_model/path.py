@@ -18,7 +18,7 @@ class Path(tuple[Hashable, ...]):
     steps[3]['time/total']
     """
 
-    __module__ = "eqreg"
+    __eqreg_name__ = "eqreg.Path"
     __slots__ = ()
 
     def __str__(self) -> str:

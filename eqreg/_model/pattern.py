@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from eqreg._model.path import ROOT, Path
 from eqreg._model.text import safe_repr
-
-Step = Callable[[object], bool]
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BARE = re.compile(r"[^.\[\]]+")
@@ -19,14 +18,25 @@ _BRACKET_TOKEN = re.compile(rf"{_QUOTED}|[\[\]]")
 _SLICE = re.compile(r"-?\d*:[-\d:]*")
 
 
-def any_key(key: object) -> bool:
-    """The step ``*``."""
-    return True
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One step of a pattern. Call it to ask whether it matches a key."""
+
+    matches: Callable[[object], bool]
+    name: str | None = None
+    """The one string that it matches, if that is all."""
+    is_index: bool = False
+    """It matches one integer."""
+
+    def __call__(self, key: object) -> bool:
+        return self.matches(key)
 
 
-def any_depth(key: object) -> bool:
-    """The step ``**``, which a matcher may take any number of times."""
-    return True
+any_key = Step(lambda key: True)
+"""The step ``*``."""
+
+any_depth = Step(lambda key: True)
+"""The step ``**``, which a matcher may take any number of times."""
 
 
 class Pattern(NamedTuple):
@@ -107,14 +117,32 @@ def _bracketed(source: str) -> tuple[Step, int]:
         spellings = {source, repr(ast.literal_eval(source))}
     except (ValueError, TypeError, SyntaxError):
         spellings = {source}  # A key with no literal, such as an enum member, goes by its repr.
-    return (lambda key: safe_repr(key) in spellings), 2
+    is_index = any(each.isdecimal() for each in spellings)
+    return Step(lambda key: safe_repr(key) in spellings, is_index=is_index), 2
 
 
 def _glob(parts: list[str]) -> tuple[Step, int]:
-    matches = re.compile(".*".join(map(re.escape, parts)), re.DOTALL).fullmatch
-    precision = 2 if len(parts) == 1 else 1
-    return (lambda key: isinstance(key, str) and matches(key) is not None), precision
+    """Match the strings that have these parts, with anything between them."""
+    if len(parts) == 1:
+        return Step(lambda key: isinstance(key, str) and str.__eq__(key, parts[0]), parts[0]), 2
+    first, *middle, last = parts
+
+    def matches(key: object) -> bool:
+        if not (isinstance(key, str) and key.startswith(first)):
+            return False
+        # The earliest place for each part is never wrong. A regex would try them all.
+        at = len(first)
+        for part in middle:
+            if (found := key.find(part, at)) < 0:
+                return False
+            at = found + len(part)
+        return key.endswith(last, at)
+
+    return Step(matches), 1
 
 
 def _exact(wanted: object) -> Step:
-    return lambda key: key is wanted or (type(key) is type(wanted) and bool(key == wanted))
+    def matches(key: object) -> bool:
+        return key is wanted or (type(key) is type(wanted) and bool(key == wanted))
+
+    return Step(matches, wanted if type(wanted) is str else None, type(wanted) is int)

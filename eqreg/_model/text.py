@@ -40,7 +40,12 @@ def safe_repr(value: object) -> str:
 
 
 def class_name(cls: type) -> str:
-    """Name a class without its private modules, which move between releases."""
+    """Name a class without its private modules, which move between releases.
+
+    Fingerprints hash this name, so a class may fix it with ``__eqreg_name__``.
+    """
+    if fixed := vars(cls).get("__eqreg_name__"):
+        return str(fixed)
     package, *modules = str(cls.__module__).split(".")
     if package in ("builtins", "__main__", "__mp_main__"):
         return cls.__qualname__

@@ -20,39 +20,28 @@ from eqreg._comparators.numbers import NUMBERS
 from eqreg._comparators.outlines import Shell, Shells
 from eqreg._comparators.refusal import Refusal, needs_plugin
 from eqreg._model.comparator import Comparator, compare_as
-from eqreg._registry.claims import Claim, Rank, Target
+from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._registry.official import OFFICIAL_PLUGINS
+from eqreg._registry.registration import Rank, Registration, Target
 
 
 def _is_enum(cls: type) -> bool:
     return issubclass(cls, enum.Enum)  # As a predicate, it beats the int or str in an IntEnum.
 
 
-def _is_pydantic_model(cls: type) -> bool:
-    return hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_fields")
+def _together(comparator: Comparator, *targets: Target) -> list[Registration]:
+    return [Registration(targets, comparator, Rank.CORE)]
 
 
-def _is_tensorclass(cls: type) -> bool:
-    return getattr(cls, "_is_tensorclass", False) is True
-
-
-def _together(comparator: Comparator, *targets: Target) -> list[Claim]:
-    return [Claim(targets, comparator, Rank.CORE)]
-
-
-def _each(comparator: Comparator, *targets: Target) -> list[Claim]:
-    return [Claim((target,), comparator, Rank.CORE) for target in targets]
-
-
-def _left_to(plugin: str, *targets: Target) -> list[Claim]:
-    """Refuse the types that the general rules would misread without their plugin."""
-    return _each(Refusal(needs_plugin(plugin)), *targets)
+def _each(comparator: Comparator, *targets: Target) -> list[Registration]:
+    return [Registration((target,), comparator, Rank.CORE) for target in targets]
 
 
 _ARRAYS = NumericArrays()
 _SCALARS = NumericScalars()
 _DICTS: Sequence[dict[object, object]] = ({}, OrderedDict())
 
-CORE_CLAIMS = (
+CORE_REGISTRATIONS = (
     *_each(NUMBERS, bool, int, float, complex, Decimal, Fraction),
     *_each(scalars.TEXT, str),
     *_each(scalars.BYTES, bytes, bytearray),
@@ -61,8 +50,9 @@ CORE_CLAIMS = (
     *_each(scalars.PATHS, PurePath),
     *_each(scalars.UUIDS, "uuid.UUID"),
     *_each(scalars.ENUMS, _is_enum),
-    *_together(containers.MAPPINGS, dict, OrderedDict, defaultdict),
-    *_each(containers.SEQUENCES, list, tuple, deque),
+    *_together(containers.MAPPINGS, dict, OrderedDict, defaultdict, LazyDict),
+    *_together(containers.SEQUENCES, list, LazyList),
+    *_each(containers.SEQUENCES, tuple, deque),
     *_each(containers.SETS, set, frozenset),
     *_each(containers.Ranges(), range),
     *_together(containers.Views(), *(type(each.keys()) for each in _DICTS)),
@@ -70,11 +60,11 @@ CORE_CLAIMS = (
     *_together(containers.Views(), *(type(each.values()) for each in _DICTS)),
     *_each(compare_as(containers.unpack_memoryview), memoryview),
     *_each(compare_as(containers.unpack_array), "array.array"),
-    *_each(compare_as(attrgetter("data")), UserString),
+    *_each(compare_as(attrgetter("data"), reads=["data"]), UserString),
     *_each(records.NAMEDTUPLES, records.is_namedtuple),
-    *_each(records.MODELS, _is_pydantic_model),
+    *_each(records.MODELS, records.is_pydantic_model),
     *_each(objects.Namespaces(), types.SimpleNamespace, "argparse.Namespace"),
-    *_each(compare_as(objects.unpack_random), "random.Random"),
+    *_each(compare_as(objects.unpack_random, reads=["gauss_next"]), "random.Random"),
     *_each(objects.IDENTITY, "random.SystemRandom"),
     *_each(compare_as(objects.unpack_partial), functools.partial),
     *_each(compare_as(objects.unpack_method), types.MethodType),
@@ -86,14 +76,9 @@ CORE_CLAIMS = (
     *_each(_SCALARS, "numpy.generic"),
     *_together(_SCALARS, "numpy.int64", "numpy.longlong"),
     *_together(_SCALARS, "numpy.uint64", "numpy.ulonglong"),
-    *_left_to("numpy", "numpy.ma.MaskedArray", "numpy.dtype", "numpy.random.Generator"),
-    *_left_to("numpy", "numpy.random.RandomState", "numpy.random.BitGenerator"),
-    *_left_to("numpy", "numpy.random.SeedSequence"),
-    *_left_to(
-        "torch", "torch.Tensor", "torch.nn.Module", "torch.optim.Optimizer", "torch.Generator"
+    *(
+        Registration((target,), Refusal(needs_plugin(name)), Rank.CORE)
+        for name, provides in OFFICIAL_PLUGINS.items()
+        for target in provides.targets
     ),
-    *_left_to("tensordict", "tensordict.TensorDictBase", _is_tensorclass),
-    *_left_to("gymnasium", "gymnasium.spaces.Space"),
-    *_left_to("ray", "ray.ObjectRef", "ray.rllib.env.single_agent_episode.SingleAgentEpisode"),
-    *_left_to("ray", "ray.rllib.env.multi_agent_episode.MultiAgentEpisode"),
 )

@@ -12,7 +12,7 @@ import pluggy
 
 from eqreg._comparators.refusal import Refusal
 from eqreg._model.errors import describe
-from eqreg._registry.claims import Claim, Rank, check_reference
+from eqreg._registry.registration import Rank, Registration, check_reference
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -34,7 +34,7 @@ class _Hooks:
 
 
 class _Collector(Protocol):
-    _claims: tuple[Claim, ...]
+    _registrations: tuple[Registration, ...]
 
 
 class Plugin(NamedTuple):
@@ -42,7 +42,7 @@ class Plugin(NamedTuple):
 
     name: str
     version: str
-    claims: Sequence[Claim] = ()
+    registrations: Sequence[Registration] = ()
     loaders: Mapping[str, str] = {}
     failure: str = ""
     disabled: bool = False
@@ -82,10 +82,16 @@ def _load(plugin: Plugin, entry: EntryPoint, scratch: _Collector) -> Plugin:
         # Nothing it registered takes effect, but what it asked for must not be guessed at.
         failure = describe(error)
         refusal = Refusal(f"it needs the plugin {plugin.name}, which failed with {failure}", error)
-        claims = [Claim(claim.targets, refusal, Rank.BROKEN) for claim in scratch._claims]
-        return plugin._replace(claims=claims, failure=failure)
-    claims = [replace(claim, rank=Rank.PLUGIN, plugin=plugin.name) for claim in scratch._claims]
-    return plugin._replace(claims=claims, loaders=loaders)
+        registrations = [
+            Registration(registration.targets, refusal, Rank.BROKEN)
+            for registration in scratch._registrations
+        ]
+        return plugin._replace(registrations=registrations, failure=failure)
+    registrations = [
+        replace(registration, rank=Rank.PLUGIN, plugin=plugin.name)
+        for registration in scratch._registrations
+    ]
+    return plugin._replace(registrations=registrations, loaders=loaders)
 
 
 def _run_hooks(module: object, registry: _Collector) -> dict[str, str]:

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections import UserDict, UserList
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from eqreg._comparators import containers, objects, records
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._comparators import containers
 from eqreg._comparators.attributes import (
-    AttributeReader,
-    attribute_reader,
-    keeps_state_in_c,
-    public_reader,
+    Extras,
+    cached_properties,
+    has_attributes,
+    state_beside_items,
 )
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.refusal import Refusal
+from eqreg._comparators.unregistered import reading_of, skipped_fields, storage_of
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
 from eqreg._model.options import Options
 from eqreg._model.text import class_name
-from eqreg._registry.claims import Claim, Match, Rank, target_name
+from eqreg._registry.registration import Match, Rank, Registration, target_name
 
-_ATOMS = (str, int, float, bool, bytes, NoneType)
-_PLAIN = (dict, list, tuple)
+_SCALARS = (str, int, float, bool, bytes, NoneType)
+_CONTAINERS = (dict, list, tuple)
 _MAX_CLASSES = 4096
 
 
@@ -35,87 +38,126 @@ class Rule(NamedTuple):
     """Equal for classes that are interchangeable."""
     label: str
     """The family's name, which is the same in every process."""
-    extras: AttributeReader | None = None
+    extras: Extras | None = None
     """Reads the attributes that the comparator does not know of."""
+    consults_eq: bool = False
+    """The class's own ``__eq__`` may see more than the comparator and the extras."""
+    by_label: bool = False
+    """The class stands for another one, of which only the label is known."""
+
+    def meets(self, other: Rule) -> bool:
+        """Tell whether two classes are interchangeable."""
+        if self.by_label or other.by_label:
+            return self.label == other.label
+        return self.family == other.family
 
 
 class Rules(dict[type, Rule]):
-    """The rule for every class, under one fixed list of claims."""
+    """The rule for every class, under one fixed list of registrations.
+
+    Attributes:
+        equal_by_type: For the classes seen so far, the `equal` that can settle a pair by itself.
+        array_comparators: For the same classes, their comparator if they are arrays.
+        scalar_types: Classes whose instances are surely equal when ``==`` says so.
+        plain_containers: Classes whose instances are their items, and nothing else.
+        reads_builtins_plainly: Nobody has registered a built-in scalar or container.
+    """
 
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
 
-    def __init__(self, claims: Sequence[Claim]) -> None:
+    def __init__(self, registrations: Sequence[Registration]) -> None:
         super().__init__()
-        self._claims = claims
-        self.judges: dict[type, Callable[[Any, Any, Options], object]] = {}
-        """For the classes seen so far, the `equal` that can settle a pair by itself."""
-        self.atoms = frozenset(cls for cls in _ATOMS if isinstance(self[cls].comparator, Builtin))
-        """Classes whose instances are surely equal when ``==`` says so."""
-        self.plain = frozenset(
-            cls for cls in _PLAIN if isinstance(self[cls].comparator, containers.Items)
+        self._registrations = registrations
+        self._module_names = sorted({name for each in registrations for name in each.modules()})
+        self._module_count = len(sys.modules)
+        self._modules = list(map(sys.modules.get, self._module_names))
+        self.equal_by_type: dict[type, Callable[[object, object, Options], object]] = {}
+        self.array_comparators: dict[type, ArrayComparator] = {}
+        self.scalar_types = frozenset(
+            cls for cls in _SCALARS if isinstance(self[cls].comparator, Builtin)
         )
-        """Classes whose instances are their items, and nothing else."""
+        self.plain_containers = frozenset(
+            cls for cls in _CONTAINERS if isinstance(self[cls].comparator, containers.Items)
+        )
+        self.reads_builtins_plainly = all(
+            isinstance(self[cls].comparator, (Builtin, containers.Items))
+            for cls in (*_SCALARS, *_CONTAINERS, bytearray, set, frozenset)
+        )
+
+    def is_stale(self) -> bool:
+        """Tell whether a dotted name may have gained or changed its meaning."""
+        modules = sys.modules
+        return (
+            len(modules) != self._module_count
+            or list(map(modules.get, self._module_names)) != self._modules
+        )
 
     def __missing__(self, cls: type) -> Rule:
         if len(self) >= _MAX_CLASSES:  # Classes made on the fly must not pile up.
             self.clear()
-            self.judges = {}  # A walk in another thread may be reading the old one.
-        rule = self.setdefault(cls, self._resolve(cls))
+            # A walk in another thread may be reading the old ones.
+            self.equal_by_type, self.array_comparators = {}, {}
+        rule = self._resolve(cls)._replace(by_label=vars(cls).get("_meets_by_label", False))
+        rule = self.setdefault(cls, rule)
         if not rule.extras and type(rule.comparator).equal is not Comparator.equal:
-            self.judges[cls] = rule.comparator.equal
+            self.equal_by_type[cls] = rule.comparator.equal
+            if isinstance(rule.comparator, ArrayComparator):
+                self.array_comparators[cls] = rule.comparator
         return rule
 
     def _resolve(self, cls: type) -> Rule:
-        # In reverse, so that of two claims that tie the later one wins.
-        found = [(match, claim) for claim in self._claims[::-1] if (match := claim.match(cls))]
+        # In reverse, so that of two registrations that tie the later one wins.
+        found = [(match, each) for each in self._registrations[::-1] if (match := each.match(cls))]
         if not found:
-            return _unregistered(cls)
-        match, claim = min(
+            return _alone(cls, *reading_of(cls))
+        match, best = min(
             found, key=lambda each: (each[0].depth, -each[1].rank, each[0].by_predicate)
         )
-        rivals = {other.plugin for its, other in found if its == match and other.rank is claim.rank}
-        if len(rivals) > 1 and claim.rank is Rank.PLUGIN:
+        rivals = {other.plugin for its, other in found if its == match and other.rank is best.rank}
+        if len(rivals) > 1 and best.rank is Rank.PLUGIN:
             reason = (
                 f"the plugins {' and '.join(sorted(rivals))} each claim it. Register the "
                 "comparator that you want, or name one plugin in EQREG_DISABLE_PLUGINS"
             )
             return _alone(cls, Refusal(reason))
-        return _registered(cls, claim, match)
+        return _registered(cls, best, match)
 
 
-def _registered(cls: type, claim: Claim, match: Match) -> Rule:
+def _registered(cls: type, registration: Registration, match: Match) -> Rule:
     try:
-        comparator = claim.load()
+        comparator = registration.load()
     except Exception as error:
-        owner = f" of the plugin {claim.plugin}" if claim.plugin else ""
-        reason = f"the comparator {claim.comparator}{owner} failed to load with {describe(error)}"
+        owner = f" of the plugin {registration.plugin}" if registration.plugin else ""
+        name = registration.comparator
+        reason = f"the comparator {name}{owner} failed to load with {describe(error)}"
         return _alone(cls, Refusal(reason, error))
     if match.by_predicate:
         return _alone(cls, comparator)
     base = cls.__mro__[match.depth]
     if base is cls:
-        return Rule(comparator, claim, target_name(claim.targets[0]))
-    covered = comparator.covers_subclasses or base is object
-    return _alone(cls, comparator, None if covered else attribute_reader(cls, beyond=base))
+        label = vars(cls).get("__eqreg_name__") or target_name(registration.targets[0])
+        storage = storage_of(cls) if isinstance(comparator, containers.Items) else None
+        return Rule(comparator, registration, label, storage)
+    if comparator.covers_subclasses or base is object or not has_attributes(cls, beyond=base):
+        return _alone(cls, comparator)
+    return _alone(cls, comparator, _added_by(cls, base, comparator))
 
 
-def _unregistered(cls: type) -> Rule:
-    """Apply the general rules, in their order."""
-    is_record = records.is_record(cls)
-    if issubclass(cls, (Mapping, Sequence)):
-        items = containers.MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
-        if issubclass(cls, (UserDict, UserList)) and not is_record:
-            return _alone(cls, items, public_reader(cls, besides=["data"]))
-        return _alone(cls, items, records.read_fields if is_record else None)
-    if is_record:
-        return _alone(cls, records.RECORDS, public_reader(cls, besides=records.field_names(cls)))
-    if cls.__eq__ is not object.__eq__:
-        return _alone(cls, objects.OWN_EQUALITY)
-    if not keeps_state_in_c(cls) and (read := attribute_reader(cls)):
-        return _alone(cls, objects.Attributes(read))
-    return _alone(cls, objects.IDENTITY)
+def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
+    """Count the attributes that a subclass adds to a registered class, private ones too."""
+    read = comparator.reads(base)
+    if read is None:
+        from eqreg._comparators.undeclared import inherited_attributes
+
+        read = inherited_attributes(subclass, base)
+    known = {*read, *cached_properties(base)}
+    state = partial(state_beside_items, beyond=base)
+    return Extras(known, skipped_fields(subclass), state=state)
 
 
-def _alone(cls: type, comparator: Comparator, extras: AttributeReader | None = None) -> Rule:
-    return Rule(comparator, comparator.family(cls), class_name(cls), extras)
+def _alone(
+    cls: type, comparator: Comparator, extras: Extras | None = None, consults_eq: bool = False
+) -> Rule:
+    """Make the rule of a class that was not listed with others."""
+    return Rule(comparator, comparator.family(cls), class_name(cls), extras, consults_eq)

@@ -21,7 +21,7 @@ class Diff(Sequence[Difference]):
         skipped: The names of the files that were left out of the comparison.
     """
 
-    __module__ = "eqreg"
+    __eqreg_name__ = "eqreg.Diff"
 
     # A diff that release 0.1.0 pickled has neither of these.
     skipped: tuple[str, ...] = ()
@@ -84,7 +84,7 @@ class Diff(Sequence[Difference]):
 class MismatchError(AssertionError):
     """Two values that had to be equal are not. `diff` says where."""
 
-    __module__ = "eqreg"
+    __eqreg_name__ = "eqreg.MismatchError"
 
     def __init__(self, diff: Diff, context: str = "") -> None:
         super().__init__(f"{printable(context)}: {diff}" if context else str(diff))

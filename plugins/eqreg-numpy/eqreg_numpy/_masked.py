@@ -17,6 +17,8 @@ from eqreg_numpy._arrays import Scalars
 class Cell(enum.Enum):
     """Takes the place of a hidden item in an array of objects."""
 
+    __eqreg_name__ = "eqreg_numpy.Cell"
+
     MASKED = "masked"
 
 

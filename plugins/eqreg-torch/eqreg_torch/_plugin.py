@@ -1,6 +1,9 @@
 """The entry point. It names things, and imports none of them."""
 
 import eqreg
+from eqreg_torch._formats import eqreg_loaders
+
+__all__ = ["eqreg_loaders", "eqreg_register"]
 
 
 @eqreg.hookimpl
@@ -16,22 +19,3 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("torch.Generator", "eqreg_torch._modules:Generators")
     for name in ("dtype", "device", "layout", "memory_format", "qscheme"):
         registry.register(f"torch.{name}", eqreg.compare_as(str))
-
-
-@eqreg.hookimpl
-def eqreg_loaders() -> dict[str, str]:
-    """Name the readers of checkpoints, and the files that mark a Hugging Face folder."""
-    pickled = "eqreg_torch._pickled:load_pickled"
-    flat = "eqreg_torch._safetensors:load_safetensors"
-    sharded = "eqreg_torch._sharded:load_sharded"
-    return {
-        **dict.fromkeys([".pt", ".pth", ".bin", ".ckpt"], pickled),
-        ".safetensors": flat,
-        ".safetensors.index.json": sharded,
-        ".bin.index.json": sharded,
-        "/model.safetensors": flat,
-        "/model.safetensors.index.json": sharded,
-        "/pytorch_model.bin": pickled,
-        "/pytorch_model.bin.index.json": sharded,
-        "/adapter_model.safetensors": flat,
-    }

@@ -23,7 +23,7 @@ _REFERENCE = re.compile(r"[\w.]+:[\w.]+")
 
 
 class Rank(enum.IntEnum):
-    """Who wins among equally specific claims."""
+    """Who wins among equally specific registrations."""
 
     BROKEN = 0
     CORE = 1
@@ -32,14 +32,14 @@ class Rank(enum.IntEnum):
 
 
 class Match(NamedTuple):
-    """How far up a class's MRO a claim applies. The smallest is the most specific."""
+    """How far up a class's MRO a registration applies. The smallest is the most specific."""
 
     depth: int
     by_predicate: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Claim:
+class Registration:
     """Targets that share a comparator. The classes among them are interchangeable."""
 
     targets: tuple[Target, ...]
@@ -48,7 +48,9 @@ class Claim:
     plugin: str = ""
 
     @classmethod
-    def checked(cls, targets: Target | Sequence[Target], comparator: Comparator | str) -> Claim:
+    def checked(
+        cls, targets: Target | Sequence[Target], comparator: Comparator | str
+    ) -> Registration:
         """Validate a registration now, so that a mistake does not surface in some later walk."""
         listed = tuple(targets) if isinstance(targets, (list, tuple)) else (targets,)
         if not listed:
@@ -72,6 +74,10 @@ class Claim:
     def match(self, cls: type) -> Match | None:
         """Find the most specific target that applies to a class."""
         return min(filter(None, (_match(target, cls) for target in self.targets)), default=None)
+
+    def modules(self) -> list[str]:
+        """Name the modules in which the dotted names among the targets are looked up."""
+        return [target.rpartition(".")[0] for target in self.targets if isinstance(target, str)]
 
     def load(self) -> Comparator:
         """Return the comparator, importing it if it was given by name."""

@@ -11,8 +11,7 @@ from eqreg._arrays.comparator import ArrayComparator, pair_arrays
 from eqreg._arrays.tolerance import Tolerance
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.numbers import dtype_of_number, explain_numbers
-from eqreg._engine.resolve import form
-from eqreg._model.comparator import Comparator, Node
+from eqreg._model.comparator import Comparator, Kind, Node
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
@@ -64,7 +63,7 @@ def as_node(
     """Give a value as a node that can meet the node `other`; None if it is no container."""
     if not isinstance(opened, Node):
         if not isinstance(comparator, ArrayComparator) or (
-            other.meta is None and form(other) == "keyed"
+            other.meta is None and other.kind is Kind.KEYED
         ):
             return None
         from eqreg._arrays.rows import array_rows
@@ -73,7 +72,7 @@ def as_node(
     if (
         opened.attrs
         and isinstance(value, tuple)
-        and not (isinstance(other, Node) and form(other) == "keyed")
+        and not (isinstance(other, Node) and other.kind is Kind.KEYED)
     ):
         return Node(value)  # A namedtuple is a sequence as well as a record.
     return opened

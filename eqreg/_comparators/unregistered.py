@@ -1,0 +1,164 @@
+"""The rules for classes that nobody registered.
+
+State is compared unless someone who knows the class has declared it storage.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict, UserDict, UserList, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from eqreg._comparators import containers, objects, records
+from eqreg._comparators.attributes import (
+    Extras,
+    State,
+    cached_properties,
+    has_attributes,
+    instance_state,
+    keeps_state_in_c,
+    state_beside_items,
+)
+from eqreg._model import context
+from eqreg._model.comparator import Comparator
+from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.options import DEFAULTS
+
+_HOLDERS = (list, tuple, deque, dict, OrderedDict, defaultdict)
+
+
+class Reading(NamedTuple):
+    """How to read the instances of a class."""
+
+    comparator: Comparator
+    extras: Extras | None = None
+    consults_eq: bool = False
+    """Its own ``__eq__`` may see state that neither of the two reads."""
+
+
+def reading_of(cls: type) -> Reading:
+    """Apply the first rule that fits."""
+    is_container = issubclass(cls, (Mapping, Sequence))
+    items = containers.MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
+    if records.is_record(cls):
+        if is_container:
+            return Reading(items, _fields_of_container(cls))
+        keyed = any(field.key for field in records.fields(cls))
+        return Reading(records.RECORDS, _beside_fields(cls), consults_eq=keyed)
+    if is_container:
+        hand_written = cls.__eq__ not in (object.__eq__, Mapping.__eq__)
+        return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
+    if cls.__eq__ is not object.__eq__:
+        return Reading(objects.OWN_EQUALITY, PRIVATE_ONLY if has_attributes(cls) else None)
+    if has_attributes(cls) and not keeps_state_in_c(cls):
+        return Reading(objects.ATTRIBUTES)
+    return Reading(objects.IDENTITY)
+
+
+def storage_of(cls: type) -> Extras | None:
+    """Give what only `check_private` sees of a container of the standard library."""
+    if cls in (LazyDict, LazyList):
+        return None
+    names = [name for name in ("maxlen", "default_factory") if hasattr(cls, name)]
+
+    def state(value: object) -> State:
+        settings = {name: getattr(value, name) for name in names}
+        return instance_state(value) | {k: v for k, v in settings.items() if v is not None}
+
+    return replace(PRIVATE_ONLY, state=state) if names or has_attributes(cls) else None
+
+
+def _beside_fields(cls: type) -> Extras:
+    """Count a record's other attributes, and the private ones unless its author left them out."""
+    known = {field.name for field in records.fields(cls) if field.compared}
+    return Extras(known, _declared_storage(cls, private=records.declares_its_data(cls)))
+
+
+def _fields_of_container(cls: type) -> Extras:
+    """Count the fields of a record that has items too, and its other state if undeclared."""
+
+    def state(value: object) -> State:
+        return state_beside_items(value) | records.read_fields(value, DEFAULTS)
+
+    if not records.declares_its_data(cls):
+        return Extras((), _declared_storage(cls, private=False), _holders_beside_fields, state)
+    compared = {field.name for field in records.fields(cls) if field.compared}
+    return Extras((), lambda value, name, item: name not in compared, state=state)
+
+
+def _beside_items(cls: type) -> Extras | None:
+    """Count a container's public attributes, unless it is declared to be its items alone."""
+    if not has_attributes(cls):
+        return None
+    is_private_or_cached = _declared_storage(cls, private=True)
+    if issubclass(cls, (UserDict, UserList)):
+        return Extras({"data"}, is_private_or_cached)
+    if cls.__eq__ is Mapping.__eq__ or _is_handle(cls):
+        return replace(PRIVATE_ONLY, holders=_holders)
+
+    def is_storage(value: object, name: str, item: object) -> bool:
+        return is_private_or_cached(value, name, item) or _is_own_method(value, item)
+
+    return Extras((), is_storage, _holders)
+
+
+def _declared_storage(cls: type, *, private: bool) -> Callable[[object, str, object], bool]:
+    """Make the test for skipped fields, cached properties and, if asked, private names."""
+    names = {field.name for field in records.fields(cls) if not field.compared}
+    names.update(cached_properties(cls))
+    return lambda value, name, item: name in names or (private and name.startswith("_"))
+
+
+def skipped_fields(cls: type) -> Callable[[object, str, object], bool]:
+    """Make the test for fields that are declared not to take part in comparisons."""
+    names = {field.name for field in records.fields(cls) if not field.compared}
+    return lambda value, name, item: name in names
+
+
+def _is_handle(cls: type) -> bool:
+    return callable(getattr(cls, "close", None))
+
+
+def _is_own_method(value: object, item: object) -> bool:
+    """Tell whether an attribute is a shortcut to a method of the object or of one of its parts."""
+    if not (callable(item) and hasattr(item, "__self__")):
+        return False
+    return any(item.__self__ is owner for owner in (value, *instance_state(value).values()))
+
+
+def _holders(value: Any) -> set[str]:
+    """Name the attribute that stores a container's items.
+
+    Only one object can be that. Any other with the same content is data that happens to agree.
+    """
+    state = instance_state(value)
+    for name in sorted(state, key=lambda name: not name.startswith("_")):
+        if _holds(state[name], value):
+            return {alias for alias, item in state.items() if item is state[name]}
+    return set()
+
+
+def _holders_beside_fields(value: object) -> set[str]:
+    cls: type = type(value)
+    return _holders(value) - {field.name for field in records.fields(cls)}
+
+
+def _holds(stored: Any, container: Collection[object]) -> bool:
+    is_array = bool(getattr(type(stored), "ndim", None) and stored.ndim and len(stored))
+    if not (is_array or type(stored) in _HOLDERS) or len(stored) != len(container):
+        return False
+    if isinstance(stored, dict) != isinstance(container, Mapping):
+        return False
+    pairs: Iterable[tuple[object, object]] = zip(stored, container, strict=False)
+    if isinstance(container, Mapping):
+        if not all(key in container for key in stored):
+            return False
+        pairs = ((item, container[key]) for key, item in stored.items())
+    if is_array:  # Its rows are made on demand, so they are never the very same objects.
+        return not any(context.current().first_difference(x, y) for x, y in pairs)
+    return all(x is y for x, y in pairs)
+
+
+PRIVATE_ONLY = Extras(private_only=True)
+"""For a class that declares all of its attributes storage."""

@@ -1,0 +1,132 @@
+"""One call of a public function: its checked options, and the walks or the fold that it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+from eqreg._engine.engine import engine_for
+from eqreg._engine.findings import Findings
+from eqreg._engine.matcher import SELECT, Directive, PatternMatcher
+from eqreg._engine.observer import Observer
+from eqreg._engine.scope import Scope, Scopes, is_mask, needs_patterns, options_from
+from eqreg._engine.suggestions import suggest_quoting
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._model.settings import Settings, check_settings
+from eqreg._model.text import listing, preview
+from eqreg._report.diff import Diff
+
+DEFAULT_LIMIT = 1000
+
+
+class Call:
+    """The options of a call, ready for use. Close it, or use it in a ``with`` block.
+
+    Args:
+        keywords: The options as the user gave them, with or without `registry`.
+        observer: Hears what each walk does.
+        by_dtype: Pick the tolerances that are not stated by dtype, as `assert_close` does.
+    """
+
+    def __init__(
+        self,
+        keywords: Mapping[str, object],
+        observer: Observer | None = None,
+        *,
+        by_dtype: bool = False,
+    ) -> None:
+        self.engine = engine_for(keywords.get("registry"))
+        self._observer = observer
+        self._scopes: Scopes | None = None
+        self._suggestions: dict[str, str] = {}
+        self.root: Scope | None = self._root(keywords, by_dtype)
+        """The scope of the whole value, or None if all of it is ignored."""
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of everything that the walks have seen."""
+        if self._scopes:
+            self._scopes.close()
+
+    def walk(
+        self, a: object, b: object, scope: Scope | None, limit: int, under: Sequence[Hashable] = ()
+    ) -> Findings:
+        """Compare two values that lie at the keys `under`. A limit of zero wants a verdict."""
+        findings = Findings(limit)
+        findings.keys += under
+        if scope:
+            self.engine.walk(a, b, scope, findings, self._observer)
+        if scope and self._scopes and not findings.truncated:
+            # Only a report or an error shows the hints, so an equal pair is spared the search.
+            matcher = self._scopes.matcher
+            unmatched = matcher.unmatched() if findings.differences else matcher.unselected()
+            self._suggestions |= suggest_quoting(unmatched, (a, b), self.engine.rules, scope)
+        return findings
+
+    def report(
+        self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
+    ) -> Diff:
+        """Make the result of the walks so far.
+
+        Raises:
+            ComparisonError: If nothing differs, and a pattern of `only` reached nothing.
+        """
+        if not (differences or truncated):
+            self.check_selection()
+        unmatched = self._scopes.matcher.unmatched() if self._scopes and not truncated else ()
+        found = Diff(differences, truncated=truncated, unmatched=unmatched, skipped=skipped)
+        if hints := {text: hint for text, hint in self._suggestions.items() if text in unmatched}:
+            found._suggestions = hints
+        return found
+
+    def check_selection(self) -> None:
+        """Raise if a pattern of `only` has reached nothing, so that a typo cannot pass."""
+        if self._scopes and (idle := self._scopes.matcher.unselected()):
+            hint = self._suggestions.get(idle[0])
+            remedy = f"Did you mean {hint}?" if hint else "Check it against a path in a report"
+            raise ComparisonError(
+                f"only={listing(map(preview, idle[:3]), len(idle))} reaches nothing that is "
+                f"compared, so no difference could be found there. {remedy}"
+            )
+
+    def _root(self, keywords: Mapping[str, object], by_dtype: bool) -> Scope | None:
+        settings = check_settings({k: v for k, v in keywords.items() if k != "registry"})
+        if is_mask(settings.get("where")):
+            raise TypeError("a mask as where belongs to a path: at={'log_probs': {'where': mask}}")
+        settings["by_dtype"] = by_dtype
+        settings["observed"] = bool(self._observer and self._observer.hears_leaves)
+        if not needs_patterns(settings):
+            return Scope(options_from(settings))
+        matcher = PatternMatcher(_take_directives(settings))
+        self._scopes = Scopes(matcher)
+        return self._scopes.enter(matcher.start, settings)
+
+
+def _take_directives(settings: Settings) -> list[Directive]:
+    only = settings.pop("only", None) or ()
+    settings["unselected"] = bool(only)
+    return [
+        *(Directive(pattern, None) for pattern in settings.pop("ignore", ())),
+        *(Directive(pattern, SELECT) for pattern in only),
+        *(Directive(*override) for override in settings.pop("at", ())),
+    ]
+
+
+def compare(
+    a: object,
+    b: object,
+    keywords: Mapping[str, object],
+    limit: int = DEFAULT_LIMIT,
+    observer: Observer | None = None,
+    *,
+    by_dtype: bool = False,
+) -> Diff:
+    """Make the whole call that `diff` is."""
+    with Call(keywords, observer, by_dtype=by_dtype) as call:
+        findings = call.walk(a, b, call.root, limit)
+        return call.report(findings.differences, truncated=findings.truncated)

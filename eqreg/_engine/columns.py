@@ -1,0 +1,64 @@
+"""Reads the rows of a sequence, an array, a table or a batch, far enough to pair them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from types import NoneType
+
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._engine.fingerprint import digest
+from eqreg._engine.lookup import renamed
+from eqreg._engine.resolve import Resolved, resolve
+from eqreg._engine.rows import can_take, row_count
+from eqreg._engine.scope import Scope
+from eqreg._model.comparator import Kind
+from eqreg._registry.rules import Rules
+
+_THEIR_OWN_KEY = (str, int, bool, bytes, NoneType)
+
+
+def cells_of(column: Resolved) -> Sequence[object] | None:
+    """Give the rows of a sequence, or of an array as Python values; None for anything else."""
+    if column.node:
+        return list(column.node.children) if column.node.kind is Kind.SEQUENCE else None
+    if not isinstance(column.comparator, ArrayComparator):
+        return None
+    array = column.comparator.to_numpy(column.leaf)
+    return array.tolist() if array.ndim else None
+
+
+def table_length(resolved: Resolved) -> int | None:
+    """Count the rows of an array, a table or a TensorDict; None for anything else."""
+    for link in resolved.chain:
+        if can_take(link.rule.comparator):
+            return row_count(link.value)
+    meta = resolved.node and resolved.node.meta
+    sizes = meta.get("batch_size") if isinstance(meta, Mapping) else None
+    return sizes[0] if sizes else None
+
+
+def columns_of(value: object, rules: Rules, scope: Scope) -> Iterator[tuple[str, Sequence[object]]]:
+    """Give the cells of each column of a table that is not ignored, with a name to sort by."""
+    resolved = resolve(value, rules, scope.options)
+    if resolved.node and resolved.node.kind is Kind.KEYED:
+        children = renamed(resolved.node.children, scope)
+        for key in children.keys():  # noqa: SIM118
+            if inner := scope.child(key):
+                for name, cells in columns_of(children[key], rules, inner):
+                    yield f"{key!r}{name}", cells
+    elif (own := cells_of(resolved)) is not None:
+        yield "", own
+
+
+def as_key(cell: object, rules: Rules) -> Hashable:
+    """Give a cell a hashable form, which is one for the same value in any library."""
+    if type(cell) in _THEIR_OWN_KEY:
+        return cell
+    if type(cell) is float:
+        return cell if cell == cell else ("nan",)  # noqa: PLR0124
+    if type(cell) in (list, tuple):
+        return tuple(as_key(item, rules) for item in cell)  # type: ignore[attr-defined]
+    comparator = rules[type(cell)].comparator
+    if isinstance(comparator, ArrayComparator):
+        return as_key(comparator.to_numpy(cell).tolist(), rules)
+    return str.__str__(cell) if isinstance(cell, str) else ("digest", digest(cell, rules))

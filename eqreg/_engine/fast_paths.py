@@ -1,0 +1,60 @@
+"""Shortcuts that the walk takes before its rules. Each gives what the rules would."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from eqreg._engine.scope import Scope
+from eqreg._engine.state import Pairs
+from eqreg._registry.rules import Rules
+
+UNASKED = object()
+"""In place of an answer from `Comparator.equal`, which has not been called."""
+
+OpenPair = tuple[Hashable, object, object, object]
+"""A key, two values, and what their comparator's `equal` has answered."""
+
+
+def next_open_pair(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
+    """Pass over the pairs that are equal as wholes. They cost a lookup, and build nothing."""
+    scalars, equal_by_type, options = rules.scalar_types, rules.equal_by_type, scope.options
+    for key, a, b in pairs:
+        cls = type(a)
+        if cls is not type(b):
+            return key, a, b, UNASKED
+        if cls in scalars:
+            if a == b or (a != a and b != b and options.equal_nan):  # noqa: PLR0124
+                continue
+        if cls not in equal_by_type or a is b:
+            return key, a, b, UNASKED
+        try:
+            answer = equal_by_type[cls](a, b, options)
+        except Exception:  # The rules will ask again, and say where it happened.
+            answer = UNASKED
+        if answer is not True:
+            return key, a, b, answer
+    return None
+
+
+def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> OpenPair | None:
+    """Do the same for leaves alone, since a pattern may match inside anything else."""
+    scalars, arrays, child = rules.scalar_types, rules.array_comparators, parent.child
+    for key, a, b in pairs:
+        cls = type(a)
+        try:
+            scope = child(key)
+            if scope is None:
+                continue
+            if cls is not type(b) or not scope.is_routine:
+                return key, a, b, UNASKED
+            if cls in scalars and a == b:
+                continue
+            comparator, options = arrays.get(cls), scope.options
+            if a is b or not comparator or comparator.unpack(a, options) is not a:
+                return key, a, b, UNASKED
+            answer = comparator.equal(a, b, options)
+        except Exception:
+            answer = UNASKED
+        if answer is not True:
+            return key, a, b, answer
+    return None

@@ -1,0 +1,126 @@
+"""Follows the patterns of `ignore`, `only` and `at` down a nest, one key at a time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from eqreg._model.pattern import Pattern, Step, any_depth, any_key
+from eqreg._model.settings import Settings
+
+Progress = tuple[int, int]
+"""The number of a pattern, and how many of its steps have matched."""
+
+SELECT: Settings = {"unselected": False}
+"""What a pattern of `only` changes."""
+
+
+class Directive(NamedTuple):
+    """What to do where a pattern matches: change settings or, with None, skip."""
+
+    pattern: Pattern
+    changes: Settings | None
+
+
+class Pending:
+    """The patterns that have matched so far, and need further keys. False if there are none."""
+
+    def __init__(self, progress: Sequence[Progress], directives: Sequence[Directive]) -> None:
+        self.progress = progress
+        self.directives = [directives[number] for number, _ in progress]
+        self.may_select = any(each.changes is SELECT for each in self.directives)
+        self.whatever_the_key: list[Progress] = []
+        # Literal keys are looked up, so that a thousand of them cost no more than one.
+        self._by_name: dict[str, list[Progress]] = defaultdict(list)
+        self._to_try: list[tuple[Step, Progress]] = []
+        for (number, done), directive in zip(progress, self.directives, strict=True):
+            step = directive.pattern.steps[done]
+            if step is any_depth or step is any_key:
+                self.whatever_the_key.append((number, done + (step is any_key)))
+            elif step.name is not None:
+                self._by_name[step.name].append((number, done + 1))
+            else:
+                self._to_try.append((step, (number, done + 1)))
+
+    def __bool__(self) -> bool:
+        return bool(self.progress)
+
+    def advance(self, *keys: object) -> tuple[Progress, ...]:
+        """Move the patterns that single out any of these keys past it."""
+        found: list[Progress] = []
+        for key in keys:
+            if isinstance(key, str):
+                found += self._by_name.get(str.__str__(key), ())
+            if self._to_try:
+                found += [after for step, after in self._to_try if step(key)]
+        return tuple(found)
+
+    @cached_property
+    def naming_a_row(self) -> str | None:
+        """The text of a pattern whose next step is one index, if there is any."""
+        pairs = zip(self.progress, self.directives, strict=True)
+        patterns = (each.pattern for (_, done), each in pairs if each.pattern.steps[done].is_index)
+        return next((pattern.text for pattern in patterns), None)
+
+    @cached_property
+    def may_end_at_a_row(self) -> bool:
+        """Whether a pattern could match an item of a sequence."""
+        return any(
+            done == len(each.pattern.steps) - 1
+            and (each.pattern.steps[done] is any_key or each.pattern.steps[done].is_index)
+            for (_, done), each in zip(self.progress, self.directives, strict=True)
+        )
+
+
+class PatternMatcher:
+    """The patterns of one call, and which of them have matched."""
+
+    def __init__(self, directives: Sequence[Directive]) -> None:
+        self._directives = directives
+        self._matched: set[int] = set()
+        self._selected: set[int] = set()
+        self._pending: dict[tuple[Progress, ...], Pending] = {}
+        self.start = [(number, 0) for number in range(len(directives))]
+        self.nothing_pending, _ = self.arrive(())
+
+    def arrive(self, progress: Iterable[Progress]) -> tuple[Pending, Settings | None]:
+        """Give the patterns that go on, and what those that end here change; None to skip."""
+        waiting, ended = set(), set()
+        for number, start in progress:
+            steps = self._directives[number].pattern.steps
+            for done in range(start, len(steps)):
+                waiting.add((number, done))
+                if steps[done] is not any_depth:  # It may also take no key at all.
+                    break
+            else:
+                ended.add(number)
+        self._matched |= ended
+        changes: Settings = {}
+        for number in sorted(ended, key=lambda n: (self._directives[n].pattern.precision, n)):
+            if (own := self._directives[number].changes) is None:
+                return self.nothing_pending, None
+            changes |= own
+        self._selected |= ended
+        state = tuple(sorted(waiting))
+        if state not in self._pending:
+            self._pending[state] = Pending(state, self._directives)
+        return self._pending[state], changes
+
+    def excuse(self, pending: Pending) -> None:
+        """Note that patterns were under way in a part that went unvisited, and may match there."""
+        self._matched.update(number for number, _ in pending.progress)
+
+    def unmatched(self) -> list[str]:
+        """Name the patterns that have matched nothing."""
+        numbered = enumerate(self._directives)
+        return [each.pattern.text for number, each in numbered if number not in self._matched]
+
+    def unselected(self) -> list[str]:
+        """Name the patterns of `only` that have reached no place that is compared."""
+        return [
+            each.pattern.text
+            for number, each in enumerate(self._directives)
+            if each.changes is SELECT and number not in self._selected
+        ]

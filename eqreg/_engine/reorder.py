@@ -1,0 +1,194 @@
+"""The strategies that pair rows by a key (`align_by`) or by their content (`unordered`)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from eqreg._engine.columns import as_key, cells_of, columns_of, table_length
+from eqreg._engine.fingerprint import SKIPPED, Hasher
+from eqreg._engine.lookup import select
+from eqreg._engine.masks import AlignedPlace
+from eqreg._engine.matching import Partners, match_keys, match_most
+from eqreg._engine.resolve import Resolved, resolve
+from eqreg._engine.rows import Alignment, alignment_of, refuse_row_numbers
+from eqreg._engine.scope import PatternScope
+from eqreg._engine.state import WalkState
+from eqreg._model.comparator import Kind
+from eqreg._model.errors import ComparisonError
+from eqreg._model.options import DEFAULTS
+from eqreg._model.pattern import Pattern
+from eqreg._model.text import class_name, preview
+from eqreg._report.structure import one_sided_row
+
+MAX_COMPARISONS = 250_000
+"""For `unordered`, where fingerprints cannot pair the items."""
+
+
+class _Rows(NamedTuple):
+    """One side's rows."""
+
+    keys: Sequence[Hashable] | None
+    """What to pair them by, if they have it."""
+    count: int
+    show: Callable[[int], str]
+    items: Sequence[object] | None = None
+    """The rows themselves, if they are the items of a sequence."""
+
+
+def reorder(
+    walk: WalkState, a: object, b: object, place: PatternScope, scope: PatternScope
+) -> Alignment | None:
+    """Pair the rows as the options of `place` say, and report those that have no partner.
+
+    It only proposes pairs. The walk still compares them, so a wrong one cannot pass as equal.
+    Gives None where there is nothing to pair.
+    """
+    patterns: Sequence[Pattern] = place.settings.get("align_by") or ()  # type: ignore[assignment]
+    rules, options = walk.rules, scope.options
+    if not (patterns or place.settings.get("unordered")) or a is None or b is None:
+        return None
+    if options.check_types and scope.is_selected and not rules[type(a)].meets(rules[type(b)]):
+        return None
+    sides = [resolve(side, rules, options) for side in (a, b)]
+    if patterns:
+        left, right = (_by_key(walk, side, patterns, scope) for side in sides)
+    elif all(_is_sequence(side) or table_length(side) is not None for side in sides):
+        left, right = (_by_content(walk, side, scope) for side in sides)
+    else:
+        return None  # The keys of a mapping and the members of a set have no order anyway.
+    if alignment_of(scope):
+        raise ComparisonError("these rows are paired already, by the align_by or unordered above")
+    refuse_row_numbers(scope)
+    scope = scope.but(reordered=True)
+
+    is_batch = not all(_is_sequence(side) and not side.node.rows for side in sides)  # type: ignore[union-attr]
+    partners = match_keys(left.keys, right.keys) if left.keys and right.keys else {}
+    if not patterns:
+        partners = _complete(partners, left, right, _trial(walk, a, left, b, right, scope), scope)
+    _report_unpaired(walk, left, right, partners, scope)
+    return Alignment(list(partners), list(partners.values()), (left.count, right.count), is_batch)
+
+
+def _is_sequence(side: Resolved) -> bool:
+    return side.node is not None and side.node.kind is Kind.SEQUENCE
+
+
+def _by_key(
+    walk: WalkState, side: Resolved, patterns: Sequence[Pattern], scope: PatternScope
+) -> _Rows:
+    """Read each key from every record of a sequence, or else as a column of a batch."""
+    value, rules = side.chain[0].value, walk.rules
+    records = cells_of(side) if _is_sequence(side) else None
+    columns = []
+    for pattern in patterns:
+        try:
+            if records is not None:
+                cells = [select(record, pattern.steps, rules, scope) for record in records]
+            else:
+                column = select(value, pattern.steps, rules, scope)
+                cells = cells_of(resolve(column, rules, scope.options))  # type: ignore[assignment]
+        except LookupError as error:
+            owner = "every record" if records else f"this {class_name(type(value))}"
+            raise ComparisonError(
+                f"align_by needs {pattern.text} in {owner}, and {error}"
+            ) from None
+        if cells is None:
+            raise ComparisonError(f"align_by needs a column, but {pattern.text} has no rows")
+        columns.append(cells)
+    if len(set(map(len, columns))) > 1:
+        raise ComparisonError("the columns of align_by have different numbers of rows")
+
+    def show(row: int) -> str:
+        named = zip(patterns, columns, strict=True)
+        return "the row with " + ", ".join(f"{p.text} {preview(cells[row])}" for p, cells in named)
+
+    keys = [[as_key(cell, rules) for cell in cells] for cells in columns]
+    return _Rows(keys[0] if len(keys) == 1 else list(zip(*keys, strict=True)), len(keys[0]), show)
+
+
+def _by_content(walk: WalkState, side: Resolved, scope: PatternScope) -> _Rows:
+    """Take the fingerprint of each item of a sequence, or the cells of each row of a table."""
+    value, rules = side.chain[0].value, walk.rules
+    keys: Sequence[Hashable] | None = None
+    if _is_sequence(side) and (items := cells_of(side)) is not None:
+        hasher, inner = Hasher(rules), scope.child(0)
+        with suppress(ComparisonError):
+            keys = [hasher.run(item, inner) if inner else SKIPPED for item in items]
+        return _Rows(keys, len(items), lambda row: preview(items[row]), items)
+
+    count = table_length(side) or 0
+    named = sorted(columns_of(value, rules, scope), key=lambda column: column[0])
+    columns = [cells for _, cells in named if len(cells) == count]
+    with suppress(ComparisonError):
+        by_column = ([as_key(cell, rules) for cell in cells] for cells in columns)
+        keys = list(zip(*by_column, strict=True)) or [()] * count
+    return _Rows(keys, count, lambda row: f"the row {preview([cells[row] for cells in columns])}")
+
+
+def _trial(
+    walk: WalkState, a: object, left: _Rows, b: object, right: _Rows, scope: PatternScope
+) -> Callable[[int, int], bool]:
+    """Make the test of whether a left row matches a right one under the options in force."""
+    ours, theirs, inner = left.items, right.items, scope.child(0)
+    if ours is not None and theirs is not None:
+        return lambda i, j: not inner or walk.matches(ours[i], theirs[j], inner)
+
+    def rows_match(i: int, j: int) -> bool:
+        alignment = Alignment([i], [j], (left.count, right.count))
+        place = AlignedPlace(tuple(walk.findings.keys), a, b, alignment)
+        with scope.scopes.scratch():
+            return walk.matches(a, b, scope.but(alignment=alignment, aligned_place=place))
+
+    return rows_match
+
+
+def _complete(
+    twins: Partners,
+    left: _Rows,
+    right: _Rows,
+    matches: Callable[[int, int], bool],
+    scope: PatternScope,
+) -> Partners:
+    """Give the exact twins if nothing better can exist, or else search all pairings."""
+    have_keys = left.keys is not None and right.keys is not None
+    is_complete = len(twins) == min(left.count, right.count)
+    if have_keys and _is_exact(scope) and (is_complete or left.items is not None):
+        return twins
+    if is_complete and (_is_lenient(scope) or all(matches(*pair) for pair in twins.items())):
+        return twins
+    if left.count * right.count <= MAX_COMPARISONS:
+        return match_most((left.count, right.count), matches)
+    if left.count != right.count or (have_keys and _is_exact(scope)):
+        return twins  # They differ whatever the pairing.
+    raise ComparisonError(
+        f"unordered would need up to {left.count * right.count:,} comparisons to pair these items, "
+        f"and the limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
+    )
+
+
+def _is_exact(scope: PatternScope) -> bool:
+    """Tell whether items match just when their fingerprints do, which `ignore` alone allows."""
+    only_ignores = all(each.changes is None for each in scope.pending.directives)
+    changes_more = scope.renames or scope.settings.get("where") or not scope.is_selected
+    return scope.options == DEFAULTS and only_ignores and not changes_more
+
+
+def _is_lenient(scope: PatternScope) -> bool:
+    """Tell whether items with one fingerprint are sure to match."""
+    options = scope.options
+    strict = options.check_key_order or options.check_private or options.check_device
+    only_ignores = all(each.changes is None for each in scope.pending.directives)
+    return options.equal_nan and not strict and only_ignores
+
+
+def _report_unpaired(
+    walk: WalkState, left: _Rows, right: _Rows, partners: Partners, scope: PatternScope
+) -> None:
+    if left.items is not None and not scope.child(0):
+        return
+    for side, rows, paired in (("left", left, partners), ("right", right, set(partners.values()))):
+        for row in range(rows.count):
+            if row not in paired:
+                walk.findings.add(lambda: one_sided_row(side, row, rows.show(row)))  # noqa: B023

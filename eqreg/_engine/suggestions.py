@@ -1,0 +1,60 @@
+"""Finds the quoted form of a pattern that took the dots inside one key for steps."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from eqreg._engine.lookup import Parts
+from eqreg._engine.scope import Scope
+from eqreg._model.pattern import Step, any_depth, parse_pattern
+from eqreg._registry.rules import Rules
+
+_MAX_PATTERNS = 5
+_MAX_KEYS_TRIED = 20_000
+
+
+def suggest_quoting(
+    patterns: Iterable[str], values: Sequence[object], rules: Rules, scope: Scope
+) -> dict[str, str]:
+    """Map patterns that matched nothing to a quoted form that matches in one of the values."""
+    found = {}
+    for text in islice(patterns, _MAX_PATTERNS):
+        with suppress(Exception):  # A hint is not worth an error.
+            for quoted in _quoted_forms(text):
+                steps = parse_pattern(quoted).steps
+                tries = (hit for value in values for hit in _search(value, steps, rules, scope))
+                if any(islice(tries, _MAX_KEYS_TRIED)):
+                    found[text] = quoted
+                    break
+    return found
+
+
+def _quoted_forms(text: str) -> Iterator[str]:
+    """Quote each run of steps at the end, and in the last place all that follows ``**``."""
+    head, bracket, tail = text.rpartition("].")
+    names = tail.split(".")
+    if "[" not in tail:
+        for start in range(len(names) - 1):
+            before, key = ".".join(names[:start]), ".".join(names[start:]).replace("**", "*")
+            prefix = f"{head}{bracket}{before}".removesuffix(".")
+            yield f"{prefix}[{key!r}]"
+        if names[0] == "**":
+            yield f"**[{tail[1:]!r}]"
+
+
+def _search(value: object, steps: Sequence[Step], rules: Rules, scope: Scope) -> Iterator[bool]:
+    """Yield False for each key that is tried, and True where the steps have all matched."""
+    waiting: list[tuple[object, int]] = [(value, 0)]
+    while waiting:
+        value, done = waiting.pop()
+        if steps[done] is any_depth:
+            waiting.append((value, done + 1))
+        parts = Parts(value, rules, scope)
+        key: Hashable
+        for key in parts:
+            hit = steps[done](key)
+            yield hit and done == len(steps) - 1
+            if hit and done < len(steps) - 1 and isinstance(key, (str, int)):
+                waiting.append((parts[key], done + (steps[done] is not any_depth)))

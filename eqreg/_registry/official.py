@@ -1,0 +1,59 @@
+"""What eqreg's own plugins provide, so that the core can name the one that is missing.
+
+The general rules would misread these classes, and no other loader knows these formats.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eqreg._registry.registration import Target
+
+
+class Provides(NamedTuple):
+    """The classes and the file formats that need one plugin."""
+
+    targets: Sequence[Target] = ()
+    formats: Sequence[str] = ()
+
+
+def _is_tensorclass(cls: type) -> bool:
+    return getattr(cls, "_is_tensorclass", False) is True
+
+
+OFFICIAL_PLUGINS = {
+    "numpy": Provides(
+        [
+            "numpy.ma.MaskedArray",
+            "numpy.dtype",
+            "numpy.random.Generator",
+            "numpy.random.RandomState",
+            "numpy.random.BitGenerator",
+            "numpy.random.SeedSequence",
+        ],
+        [".npy", ".npz"],
+    ),
+    "torch": Provides(
+        ["torch.Tensor", "torch.nn.Module", "torch.optim.Optimizer", "torch.Generator"],
+        [
+            ".pt",
+            ".pth",
+            ".bin",
+            ".safetensors",
+            "/model.safetensors",
+            "/model.safetensors.index.json",
+        ],
+    ),
+    "tensordict": Provides(["tensordict.TensorDictBase", _is_tensorclass], ["/meta.json"]),
+    "gymnasium": Provides(["gymnasium.spaces.Space"]),
+    "ray": Provides(
+        [
+            "ray.ObjectRef",
+            "ray.rllib.env.single_agent_episode.SingleAgentEpisode",
+            "ray.rllib.env.multi_agent_episode.MultiAgentEpisode",
+        ]
+    ),
+}
+
+PLUGIN_OF_FORMAT = {key: name for name, each in OFFICIAL_PLUGINS.items() for key in each.formats}
