@@ -1,4 +1,7 @@
-"""Pluggable equality for nested ML and RL data: are two values the same, and if not, where?"""
+"""Pluggable equality for nested ML and RL data: are two values the same, and if not, where?
+
+PYTEST_DONT_REWRITE
+"""
 
 from eqreg._api import (
     OptionKeywords,

@@ -35,9 +35,9 @@ def by_position(
             return ((n, x, y) for n, (x, y) in enumerate(zip_longest(a, b, fillvalue=ABSENT)))
         if scope.is_uniform or any(map(scope.child, range(min(left, right), max(left, right)))):
             walk.findings.add(unlike_lengths, left, right)
-    if left >= bulk.MIN_LENGTH and in_memory and scope.is_uniform and scope.options.equal_nan:
-        if walk.rules.reads_builtins_plainly:
-            return bulk.unconfirmed(a, b)
+    is_long = left >= bulk.MIN_LENGTH and in_memory and scope.is_uniform
+    if is_long and scope.options.equal_nan and walk.rules.reads_builtins_plainly:
+        return bulk.unconfirmed(a, b)
     return zip(_INDICES, a, b)  # noqa: B905  (a keyword doubles the cost of zip)
 
 

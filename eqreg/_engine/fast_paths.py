@@ -22,9 +22,8 @@ def next_open_pair(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
         cls = type(a)
         if cls is not type(b):
             return key, a, b, UNASKED
-        if cls in scalars:
-            if a == b or (a != a and b != b and options.equal_nan):  # noqa: PLR0124
-                continue
+        if cls in scalars and (a == b or (a != a and b != b and options.equal_nan)):  # noqa: PLR0124
+            continue
         if cls not in equal_by_type or a is b:
             return key, a, b, UNASKED
         try:

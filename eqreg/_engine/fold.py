@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
 from typing import ClassVar, Generic, TypeVar
 
+from eqreg._engine.lookup import renamed
 from eqreg._engine.resolve import MAX_DEPTH, Resolved, resolve, too_deep
 from eqreg._engine.scope import Scope
 from eqreg._model.errors import ComparisonError, located
@@ -138,6 +139,7 @@ class Fold(Generic[Result]):
 
 def keyed_parts(children: Mapping[Hashable, object], scope: Scope) -> Iterator[Part]:
     """Give the values of a mapping, without fetching those that are ignored."""
+    children = renamed(children, scope)
     for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
         if inner := scope.child(key):
             yield key, children[key], inner

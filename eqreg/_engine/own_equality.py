@@ -16,7 +16,7 @@ _STRICT = Options(equal_nan=False)
 
 
 def sees_more(a: object, x: object, b: object, y: object, attributes: tuple[State, State]) -> bool:
-    """Tell whether ``a != b`` though their nodes, `x` and `y`, and their attributes are the same."""
+    """Tell whether ``a != b`` though their nodes `x` and `y` and their attributes agree."""
     if type(a) is not type(b) or not (isinstance(x, Node) and isinstance(y, Node)):
         return False
     if len(x.children) != len(y.children) or not _denies(a, b):

@@ -90,11 +90,7 @@ def _unpack(
         # 9. Otherwise both are unpacked: into leaves, nodes, or stand-ins that start again at 4.
         x, y = _unpack_both(left.comparator, a, right.comparator, b, scope)
         if x is a and y is b:
-            if scope.is_selected:
-                numbers = places.row_numbers(scope, a)
-                pair = Leaves(left.comparator, a, right.comparator, b, scope.options, numbers)
-                if not leaves.judge(walk, pair, answer):
-                    walk.findings.add(_unlike_classes, walk, a, b, scope)
+            _judge(walk, left.comparator, a, right.comparator, b, scope, answer)
             return None
         if verdict is False:
             walk.findings.expect(unequal, a, b)
@@ -143,6 +139,20 @@ def _open(
             return pair_children(walk, ours, theirs, scope)
     walk.findings.add(unlike_types, a, b)
     return None
+
+
+def _judge(
+    walk: WalkState,
+    left: Comparator,
+    a: object,
+    right: Comparator,
+    b: object,
+    scope: Scope,
+    answer: object,
+) -> None:
+    pair = Leaves(left, a, right, b, scope.options, places.row_numbers(scope, a))
+    if scope.is_selected and not leaves.judge(walk, pair, answer):
+        walk.findings.add(unlike_types, a, b)
 
 
 def _unpack_both(

@@ -1,4 +1,4 @@
-"""The table of options, which checks the keywords of a call and gives the command line its flags."""
+"""The table of options, which checks a call's keywords and gives the command line its flags."""
 
 from __future__ import annotations
 

@@ -22,6 +22,10 @@ def _is_tensorclass(cls: type) -> bool:
     return getattr(cls, "_is_tensorclass", False) is True
 
 
+def _is_typed_key(cls: type) -> bool:
+    return cls.__name__ == "PRNGKeyArray" and cls.__module__.startswith("jax.")
+
+
 OFFICIAL_PLUGINS = {
     "numpy": Provides(
         [
@@ -47,6 +51,34 @@ OFFICIAL_PLUGINS = {
     ),
     "tensordict": Provides(["tensordict.TensorDictBase", _is_tensorclass], ["/meta.json"]),
     "gymnasium": Provides(["gymnasium.spaces.Space"]),
+    "tables": Provides(
+        [
+            "pandas.DataFrame",
+            "pandas.Series",
+            "pandas.Index",
+            "pandas.api.extensions.ExtensionArray",
+            "polars.DataFrame",
+            "polars.Series",
+            "datasets.Dataset",
+        ],
+        [".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"],
+    ),
+    "science": Provides(
+        [
+            *(
+                f"scipy.sparse.{name}"
+                for name in ("sparray", "spmatrix", "dok_array", "dok_matrix")
+            ),
+            *(
+                f"xarray.{name}"
+                for name in ("DataArray", "Dataset", "Variable", "DataTree", "Coordinates")
+            ),
+            "h5py.Group",
+            "h5py.Dataset",
+        ],
+        [".h5", ".hdf5"],
+    ),
+    "jax": Provides([_is_typed_key, "jax.experimental.sparse.JAXSparse", "flax.nnx.Variable"]),
     "ray": Provides(
         [
             "ray.ObjectRef",
