@@ -1,1 +1,5 @@
-"""Array arithmetic for every library. Only `comparator` may be imported before NumPy is needed."""
+"""Array arithmetic for every library.
+
+A `Scan` of two arrays gives a `Tally`, by a comparator's backend or else by `reference`. Importing
+`comparator`, `scan`, `tolerance` or `dtypes` does not import NumPy; importing the others may.
+"""

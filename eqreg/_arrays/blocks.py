@@ -1,28 +1,30 @@
-"""Reads an array in small row-major blocks, so that memory does not grow with its size."""
+"""Reads an array in row-major parts, so that memory does not grow with its size."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eqreg._arrays.comparator import ArrayComparator, dtype_name
+from eqreg._arrays.dtypes import dtype_name
+from eqreg._arrays.reader import Reader
 from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array
+from eqreg._model.tally import unravel
 
-Index = tuple[Any, ...]
+Shape = tuple[int, ...]
+Index = tuple[int | slice, ...]
 
-BLOCK = 1 << 16
-"""Elements in a block: few enough for its temporaries to stay in the cache."""
-
-_BLOCK_BYTES = 1 << 20
+_WIDEST_NUMBER = 16
 
 
-def spans(shape: tuple[int, ...], size: int) -> Iterator[tuple[int, Index]]:
-    """Cut a shape into runs of at most `size` elements; give each one's position and index."""
+def spans(shape: Shape, size: int, skip: int = 0) -> Iterator[tuple[int, Index]]:
+    """Cut a shape into runs of at most `size` values; give each one's position and index.
+
+    Runs that end before the position `skip` may be left out.
+    """
     total = math.prod(shape)
     if total <= size:
         if total:
@@ -36,25 +38,24 @@ def spans(shape: tuple[int, ...], size: int) -> Iterator[tuple[int, Index]]:
         prefix = unravel(outer, shape[:axis])
         for start in range(0, shape[axis], step):
             stop = min(start + step, shape[axis])
-            yield (outer * shape[axis] + start) * inner, (*prefix, slice(start, stop))
+            if (outer * shape[axis] + stop) * inner > skip:
+                yield (outer * shape[axis] + start) * inner, (*prefix, slice(start, stop))
 
 
-def unravel(position: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """Turn a row-major position, or an array of them, into an index."""
-    index = []
-    for length in reversed(shape):
-        position, rest = divmod(position, length)
-        index.append(rest)
-    return tuple(reversed(index))
+def span_shape(shape: Shape, index: Index) -> Shape:
+    """Give the shape of ``array[index]`` for an index from `spans`."""
+    if index and isinstance(last := index[-1], slice):
+        return (last.stop - last.start, *shape[len(index) :])
+    return shape
 
 
-def computable(block: NDArray[Any]) -> NDArray[Any]:
+def computable(block: Array) -> Array:
     """Return the values in native byte order and in a dtype with fast, complete arithmetic."""
     return block.astype(_computable_dtype(block.dtype), copy=False)
 
 
 @lru_cache(maxsize=256)
-def _computable_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def _computable_dtype(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
     if dtype.hasobject or dtype.names is not None:
         raise ComparisonError(f"to_numpy gave the dtype {dtype}; unpack such arrays into a Node")
     if dtype.isbuiltin == 2 or dtype.char == "e":  # ml_dtypes and float16
@@ -64,27 +65,36 @@ def _computable_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 class Source:
-    """One array, with the comparator that can read it."""
+    """One array, with the comparator that can read it. It reads nothing until it is asked to."""
 
-    def __init__(self, comparator: ArrayComparator, array: Any) -> None:
+    def __init__(self, comparator: Reader, array: Array) -> None:
         self.comparator = comparator
         self.array = array
-        self.meta = comparator.meta(array)
 
     @cached_property
-    def entries(self) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    def meta(self) -> Mapping[str, object]:
+        """What is compared before the values."""
+        return self.comparator.meta(self.array)
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array] | None:
         """The positions and values of a sparse array; None for a dense one."""
         return self.comparator.sparse_entries(self.array)
 
     @cached_property
-    def indexable(self) -> Any:
+    def indexable(self) -> Array:
         """The array in a form that takes basic indexing, if it is dense."""
         if self.comparator.sliceable or self.entries is not None:
             return self.array
         return np.asarray(self.comparator.to_numpy(self.array))
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def in_memory(self) -> bool:
+        """Whether the values are one NumPy array, whose parts are views and cost nothing."""
+        return type(self.indexable) is np.ndarray and not self.comparator.sliceable
+
+    @property
+    def shape(self) -> Shape:
         """The shape of the values, which a comparator's metadata need not state."""
         return tuple(self.indexable.shape)
 
@@ -95,32 +105,43 @@ class Source:
 
     @property
     def block_size(self) -> int:
-        """Elements to read at a time: fewer if they are wide, as strings can be."""
+        """Values to read at a time."""
+        return self.fitting(self.comparator.block_size(self.array))
+
+    def fitting(self, count: int) -> int:
+        """Lower a count of values if they are wider than any number, as strings can be."""
         itemsize = getattr(getattr(self.indexable, "dtype", None), "itemsize", 1)
-        return max(1, min(BLOCK, _BLOCK_BYTES // max(1, itemsize)))
+        return max(1, count * _WIDEST_NUMBER // max(_WIDEST_NUMBER, itemsize))
 
-    def read(self, start: int, index: Index) -> NDArray[Any]:
-        """Return one span as a flat array on the host."""
+    def part(self, start: int, index: Index) -> Array:
+        """Return one span as a NumPy array of the span's shape."""
         if self.entries is not None:
-            return self._scatter(start, span_shape(self.shape, index), *self.entries)
+            return _scatter(start, span_shape(self.shape, index), *self.entries)
         part = self.indexable[index] if index else self.indexable
-        block = self.comparator.to_numpy(part) if self.comparator.sliceable else part
-        return computable(np.asarray(block)).reshape(-1)
+        if not self.comparator.sliceable:
+            return part
+        return np.asarray(self.comparator.to_numpy(part)).reshape(span_shape(self.shape, index))
 
-    def read_on_device(self, start: int, index: Index) -> Any:
+    def read(self, start: int, index: Index) -> Array:
+        """Return one span as a flat NumPy array, ready for arithmetic."""
+        return computable(self.part(start, index)).reshape(-1)
+
+    def read_on_device(self, index: Index) -> Array:
         """Return one span as a flat array where it lives."""
         return self.comparator.widen(self.array[index] if index else self.array).reshape(-1)
 
-    @staticmethod
-    def _scatter(
-        start: int, shape: tuple[int, ...], positions: NDArray[Any], values: NDArray[Any]
-    ) -> NDArray[Any]:
-        block = np.zeros(math.prod(shape), values.dtype)
-        low, high = np.searchsorted(positions, [start, start + block.size])
-        block[positions[low:high] - start] = values[low:high]
-        return computable(block)
+
+def _scatter(start: int, shape: Shape, positions: Array, values: Array) -> Array:
+    block = np.zeros(math.prod(shape), values.dtype)
+    low, high = np.searchsorted(positions, [start, start + block.size])
+    block[positions[low:high] - start] = values[low:high]
+    return block.reshape(shape)
 
 
-def span_shape(shape: tuple[int, ...], index: Index) -> tuple[int, ...]:
-    """Give the shape of ``array[index]`` for an index from `spans`."""
-    return (index[-1].stop - index[-1].start, *shape[len(index) :]) if index else shape
+class _Plain(Reader):
+    def to_numpy(self, array: Array, /) -> Array:
+        return np.asarray(array)
+
+
+PLAIN = _Plain()
+"""Reads whatever NumPy itself can convert, such as a Python number."""

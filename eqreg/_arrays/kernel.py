@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import Any
 
 import numpy as np
 
-from eqreg._arrays.comparator import dtype_name
+from eqreg._arrays.dtypes import dtype_name
 from eqreg._arrays.tolerance import Tolerance
+from eqreg._model.foreign import Array, Namespace, Scalar
 
 _NUMERIC = frozenset("biufc")
 _SINGLE_SLACK = 2.0**-20  # Several times the rounding error of the screen in float32,
@@ -25,49 +25,51 @@ _EXACT_INTEGERS = 2.0**53  # Below it, float64 holds every integer.
 _UNWRAPPED = 2.0**62  # Below it, a difference that wrapped around in int64 is the true one.
 
 
-def kind(block: Any) -> str:
+def kind(block: Array) -> str:
     """Give NumPy's one-letter kind of a block's dtype."""
     return getattr(block.dtype, "kind", None) or dtype_name(block.dtype)[0]
 
 
-def is_numeric(block: Any) -> bool:
+def are_integers(a: Array, b: Array) -> bool:
+    """Tell whether two blocks hold integers or booleans."""
+    return kind(a) in "biu" and kind(b) in "biu"
+
+
+def is_numeric(block: Array) -> bool:
     """Tell whether the tolerance rule applies to a block."""
     return kind(block) in _NUMERIC
 
 
-def mismatches(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
-    """Mark the elements that differ, or return None if none does."""
+def mismatches(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> Array:
+    """Mark the elements that `rtol` and `atol` do not cover, or return None if there are none."""
+    if tolerance.ulps:
+        tolerance = tolerance._replace(ulps=0)
     if not (is_numeric(a) and is_numeric(b)):
         bad = _unlike_labels(a, b, tolerance.equal_nan)
     elif a.dtype == b.dtype and tolerance.exact and kind(a) != "c":
         bad = a != b
-        if kind(a) == "f" and tolerance.equal_nan and bad.any():
-            bad &= (a == a) | (b == b)
+        if kind(a) == "f" and tolerance.equal_nan and bad.any() and (missing := a != a).any():
+            bad &= ~missing | (b == b)
     elif a.dtype == b.dtype and kind(a) == "f":
         inside = _clearly_inside(a, b, tolerance, xp)
         if inside.all():
             return None
         bad = ~inside & (a != b)
-        rest = xp.where(bad)[0]
-        bad[rest] = _decide(a[rest], b[rest], tolerance, xp)
+        rest = xp.where(bad & ~_clearly_outside(a, b, tolerance, xp))[0]
+        if len(rest):
+            bad[rest] = _decide(a[rest], b[rest], tolerance, xp)
     else:
         bad = _decide(a, b, tolerance, xp)
     return bad if bad.any() else None
 
 
-def gaps(a: Any, b: Any, xp: Any) -> Any:
-    """Estimate ``|a - b|`` well enough to rank the gaps. NaN has none, and gets -1."""
-    if {kind(a), kind(b)} <= set("biu"):
-        rough, wrapped = _integer_gaps(a, b, xp)
-        return xp.where(rough < _UNWRAPPED, xp.asarray(wrapped, dtype=xp.float64), rough)
-    if a.dtype != b.dtype:
-        a, b = _widest(a, b, xp)
-    gap = abs(a - b)
-    gap[gap != gap] = -1
-    return gap
+def differences(a: Array, b: Array, xp: Namespace) -> Array:
+    """Subtract integers with one rounding, into float64, though they may not fit there."""
+    rough, wrapped = _integer_differences(a, b, xp)
+    return xp.where(abs(rough) < _UNWRAPPED, cast(wrapped, xp.float64, xp), rough)
 
 
-def _clearly_inside(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
+def _clearly_inside(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> Array:
     """Screen floats cheaply, in their own precision and against a slightly smaller tolerance."""
     rtol = min(tolerance.rtol, 1) if tolerance.rtol > _SINGLE_SLACK**5 else 0
     gap = a - b
@@ -79,8 +81,20 @@ def _clearly_inside(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
     return gap < allowed  # Strictly, or an infinite gap would fit an infinite allowance.
 
 
-def _decide(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
-    screen = _screen_integers if {kind(a), kind(b)} <= set("biu") else _screen_floats
+def _clearly_outside(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> Array:
+    """Screen floats in their own precision, against a slightly larger tolerance."""
+    rtol, atol = (
+        math.inf if bound > 1e30 else max(bound, _SINGLE_SLACK**5) * (1 + _SINGLE_SLACK)
+        for bound in (tolerance.rtol, tolerance.atol)
+    )
+    allowed = xp.maximum(abs(a), abs(b))
+    allowed *= rtol
+    allowed += atol
+    return abs(a - b) > allowed
+
+
+def _decide(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> Array:
+    screen = _screen_integers if are_integers(a, b) else _screen_floats
     inside, outside = screen(a, b, tolerance, xp)
     unsure = xp.where(~(inside | outside))[0]
     if len(unsure):
@@ -90,33 +104,37 @@ def _decide(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> Any:
     return outside
 
 
-def pick(block: Any, positions: Any, xp: Any) -> list[Any]:
+def cast(block: Array, dtype: object, xp: Namespace) -> Array:
+    """Convert a block where it is. Without `device`, torch would move it to its default one."""
+    return xp.asarray(block, dtype=dtype, device=block.device)
+
+
+def pick(block: Array, positions: Array, xp: Namespace) -> list[Scalar]:
     """Return a few numbers of a block as Python values, without loss."""
     if block.dtype == xp.uint64:  # Not every library can index it.
-        signed = xp.asarray(block, dtype=xp.int64)[positions]
+        signed = cast(block, xp.int64, xp)[positions]
         return [number % 2**64 for number in signed.tolist()]
     return list(block[positions].tolist())
 
 
-def _integer_gaps(a: Any, b: Any, xp: Any) -> tuple[Any, Any]:
-    """Give the gap twice: rounded through float64, and exact but modulo 2**64."""
-    rough, wrapped = (
-        abs(xp.asarray(a, dtype=dtype) - xp.asarray(b, dtype=dtype))
-        for dtype in (xp.float64, xp.int64)
-    )
+def _integer_differences(a: Array, b: Array, xp: Namespace) -> tuple[Array, Array]:
+    """Give ``a - b`` twice: rounded through float64, and exact but modulo 2**64."""
+    rough, wrapped = (cast(a, dtype, xp) - cast(b, dtype, xp) for dtype in (xp.float64, xp.int64))
     return rough, wrapped
 
 
-def _screen_integers(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, Any]:
-    rough, wrapped = _integer_gaps(a, b, xp)
+def _screen_integers(
+    a: Array, b: Array, tolerance: Tolerance, xp: Namespace
+) -> tuple[Array, Array]:
+    rough, wrapped = map(abs, _integer_differences(a, b, xp))
     inside = (rough < _UNWRAPPED) & (wrapped <= min(math.floor(tolerance.atol), 2**63 - 1))
     if tolerance.atol < _UNWRAPPED / 2:
         return inside, ~inside
     return inside, ~inside & (rough < _UNWRAPPED)
 
 
-def _screen_floats(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, Any]:
-    x, y = _widest(a, b, xp)
+def _screen_floats(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> tuple[Array, Array]:
+    x, y = widest(a, b, xp)
     if kind(x) == "c":
         clash, p, q = _finite_parts(x.real, y.real, tolerance.equal_nan, xp)
         imaginary_clash, r, s = _finite_parts(x.imag, y.imag, tolerance.equal_nan, xp)
@@ -146,14 +164,15 @@ def _screen_floats(a: Any, b: Any, tolerance: Tolerance, xp: Any) -> tuple[Any, 
     return inside & ~clash, outside | clash
 
 
-def _widest(a: Any, b: Any, xp: Any) -> tuple[Any, Any]:
+def widest(a: Array, b: Array, xp: Namespace) -> tuple[Array, Array]:
+    """Convert two blocks to one dtype of at least double precision."""
     dtype = xp.complex128 if "c" in (kind(a), kind(b)) else xp.float64
     if xp is np:
         dtype = np.result_type(dtype, a.dtype, b.dtype)  # Long doubles stay long.
-    return xp.asarray(a, dtype=dtype), xp.asarray(b, dtype=dtype)
+    return cast(a, dtype, xp), cast(b, dtype, xp)
 
 
-def _finite_parts(p: Any, q: Any, equal_nan: bool, xp: Any) -> tuple[Any, Any, Any]:
+def _finite_parts(p: Array, q: Array, equal_nan: bool, xp: Namespace) -> tuple[Array, Array, Array]:
     """Settle infinities and NaNs: mark those with no twin, and set all of them to zero."""
     finite = xp.isfinite(p) & xp.isfinite(q)
     if finite.all():
@@ -162,7 +181,7 @@ def _finite_parts(p: Any, q: Any, equal_nan: bool, xp: Any) -> tuple[Any, Any, A
     return ~(finite | twins), xp.where(finite, p, 0), xp.where(finite, q, 0)
 
 
-def _unlike_labels(a: Any, b: Any, equal_nan: bool) -> Any:
+def _unlike_labels(a: Array, b: Array, equal_nan: bool) -> Array:
     """Compare text, raw bytes and times, which are exact and never meet another kind."""
     if kind(a) != kind(b) or (kind(a) == "V" and a.dtype != b.dtype):
         return np.ones(len(a), dtype=bool)

@@ -3,56 +3,71 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eqreg._arrays.blocks import Index, span_shape, unravel
-from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.blocks import PLAIN, Index, Shape, Source, span_shape, spans
+from eqreg._arrays.reader import Reader
 from eqreg._model import context
 from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array, Namespace
 from eqreg._model.options import Options
+from eqreg._model.tally import unravel
 
 
 class Mask:
-    """A boolean array over the leading axes of arrays of a given shape."""
+    """An array of flags over the leading axes of arrays of a given shape."""
 
-    def __init__(self, options: Options, shape: tuple[int, ...]) -> None:
-        self._mask = options.where
-        self._reader = context.current().comparator_of(self._mask)
-        self._shape = shape
-        if isinstance(self._reader.unpack(self._mask, options), Node):
+    def __init__(self, options: Options, shape: Shape) -> None:
+        mask = options.where
+        reader = context.current().comparator_of(mask)
+        if isinstance(reader.unpack(mask, options), Node):
             raise ComparisonError(
                 f"a ragged or masked where does not fit a dense array of shape {shape}"
             )
-        self._axes = tuple(self._mask.shape)
+        self._source = Source(reader if isinstance(reader, Reader) else PLAIN, mask)
+        self._shape = shape
+        self._axes = tuple(self._source.array.shape)
         if self._axes != shape[: len(self._axes)]:
             raise ComparisonError(
                 f"the where mask has shape {self._axes}, which is not the start of {shape}. "
                 "Give the mask in `at` only to the arrays that it fits"
             )
+        self._inner = math.prod(shape[len(self._axes) :])
 
-    def read(self, index: Index, xp: Any, device: Any) -> Any:
+    def part(self, start: int, index: Index) -> Array:
+        """Return the flags for one span, as a NumPy array of the span's shape."""
+        return self._spread(self._on_host(start, index), index, np)
+
+    def part_on_device(self, start: int, index: Index, xp: Namespace, device: object) -> Array:
         """Return the flags for one span, flat and on the device of its values."""
-        own = index[: len(self._axes)]
-        part = self._mask[own] if own else self._mask
-        if xp is np or isinstance(part, np.ndarray):
-            part = self._to_numpy(
-                part
-            ).copy()  # Other libraries refuse read-only or reversed views.
-        flags = xp.asarray(part, device=device)
-        shape = span_shape(self._shape, index)
-        padded = flags.reshape((*flags.shape, *[1] * (len(shape) - flags.ndim)))
-        return xp.broadcast_to(padded, shape).reshape(-1)
+        mask, own = self._source.array, index[: len(self._axes)]
+        if self._source.comparator.device_namespace(mask, mask) is xp:
+            flags = mask[own] if own else mask
+        else:  # Other libraries refuse NumPy's read-only or reversed views.
+            flags = self._on_host(start, index).copy()
+        return self._spread(xp.asarray(flags, device=device) != 0, index, xp).reshape(-1)
 
-    def at(self, positions: NDArray[Any]) -> NDArray[Any]:
+    def at(self, positions: Array) -> Array:
         """Return the flags at scattered row-major positions."""
-        inner = math.prod(self._shape[len(self._axes) :])
-        flags = self._to_numpy(self._mask)[unravel(positions // inner, self._axes)]
+        flags = self._on_host(0, ())[unravel(positions // self._inner, self._axes)]
         return np.broadcast_to(flags, positions.shape)
 
-    def _to_numpy(self, part: Any) -> NDArray[Any]:
-        reader = self._reader
-        return np.asarray(reader.to_numpy(part) if isinstance(reader, ArrayComparator) else part)
+    def count(self) -> int:
+        """Count the positions that are kept."""
+        source = self._source
+        parts = (source.part(*span) for span in spans(self._axes, source.block_size))
+        return sum(int(np.count_nonzero(part)) for part in parts) * self._inner
+
+    def _on_host(self, start: int, index: Index) -> Array:
+        own = index[: len(self._axes)]
+        if own and isinstance(last := own[-1], int):  # A span's index ends in a slice.
+            own = (*own[:-1], slice(last, last + 1))
+        return self._source.part(start // self._inner, own) != 0
+
+    def _spread(self, flags: Array, index: Index, xp: Namespace) -> Array:
+        shape = span_shape(self._shape, index)
+        return xp.broadcast_to(
+            flags.reshape((*flags.shape, *[1] * (len(shape) - flags.ndim))), shape
+        )

@@ -2,108 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import math
+from functools import cached_property, partial
 
-import numpy as np
-
-from eqreg._arrays.blocks import BLOCK, Source, computable, spans
-from eqreg._arrays.comparator import ArrayComparator
-from eqreg._arrays.identical import same_bytes
-from eqreg._arrays.kernel import mismatches
+from eqreg._arrays.allowances import allowances_for, passes
+from eqreg._arrays.blocks import Shape, Source
+from eqreg._arrays.dtypes import dtype_name
 from eqreg._arrays.masks import Mask
-from eqreg._arrays.summary import Block, Summary
+from eqreg._arrays.outcome import Outcome
+from eqreg._arrays.reader import Reader
+from eqreg._arrays.reference import reference_scan
+from eqreg._arrays.scan import Scan
 from eqreg._arrays.tolerance import Tolerance
 from eqreg._model.difference import Difference
+from eqreg._model.foreign import Array
 from eqreg._model.meta import meta_difference
 from eqreg._model.options import Options
-
-_DEVICE_BLOCK = 4 * BLOCK
+from eqreg._model.tally import Tally, unravel
 
 
 class ArrayPair:
-    """Two arrays under the options in force."""
+    """Two arrays under the options in force.
 
-    def __init__(
-        self, left: ArrayComparator, a: Any, right: ArrayComparator, b: Any, options: Options
-    ) -> None:
-        self._a, self._b = Source(left, a), Source(right, b)
-        self._options = options
-        self._alike = left is right
-        self._xp: Any = (self._alike and left.device_namespace(a, b)) or np
+    Attributes:
+        misfit: How their metadata differ, if they do. They cannot be scanned then.
+        backend: What scans them in place of the reference, if anything does.
+    """
+
+    misfit: Difference | None = None
+
+    def __init__(self, left: Reader, a: Array, right: Reader, b: Array, options: Options) -> None:
+        self._left, self._right, self.a, self.b, self.options = left, right, a, b, options
+        self.backend = left.backend(a, b) if left is right else None
+        if self.backend and a.dtype == b.dtype and a.shape == b.shape and not options.check_device:
+            # Building metadata would cost more than a device needs for a small pair.
+            self.shape: Shape = tuple(a.shape)
+            self.dtypes = (name := dtype_name(a.dtype)), name
+        elif misfit := self._meta_difference():
+            self.misfit = misfit
+            return
+        else:
+            x, y = self.sources
+            self.shape, self.dtypes = x.shape, (x.dtype, y.dtype)
+        self.tolerance = Tolerance.between(*self.dtypes, options)
+        self.allowances = allowances_for(self.dtypes, options)
+        self.mask = None if options.where is None else Mask(options, self.shape)
+
+    @cached_property
+    def sources(self) -> tuple[Source, Source]:
+        """Both arrays, ready to be read in blocks."""
+        return Source(self._left, self.a), Source(self._right, self.b)
 
     def equal(self) -> bool:
-        """Give the verdict, stopping at the first block that differs."""
-        if self._meta_difference():
-            return False
-        mask = self._mask()
-        if self._stored_identically():
-            return True
-        with np.errstate(all="ignore"):
-            return all(block.bad is None for block in self._blocks(mask))
+        """Give the verdict, reading no more than it takes."""
+        return not self.misfit and passes(self.tally(self.scan(locate=False)), self.allowances)
 
     def explain(self) -> Difference:
         """Describe arrays that differ."""
-        if difference := self._meta_difference():
-            return difference
-        summary = Summary(
-            self._a.shape, (self._a.dtype, self._b.dtype), self._tolerance(), self._xp
-        )
-        with np.errstate(all="ignore"):
-            for block in self._blocks(self._mask()):
-                summary.add(block)
-        return summary.difference()
+        return self.misfit or self.outcome(self.tally(self.scan(locate=True))).describe()
+
+    def scan(self, *, locate: bool, grid: tuple[int, int, int] | None = None) -> Scan:
+        """Ask for what the verdict needs, and with `locate` for what a report does."""
+        if locate and self.backend and self.tolerance.ulps and not grid:
+            size = max(1, math.prod(self.shape))
+            grid = size, 1, size  # A backend counts steps only along with a map.
+        measure = grid is not None or "rel_l2" in self.allowances
+        locate = locate or measure or bool(self.allowances)
+        return Scan(self.a, self.b, self.tolerance, self.options.where, locate, measure, grid)
+
+    def tally(self, scan: Scan) -> Tally:
+        """Make a scan now, by the backend if it will."""
+        return (self.backend and self.backend([scan])[0]) or self.tally_in_blocks(scan)
+
+    def tally_in_blocks(self, scan: Scan) -> Tally:
+        """Make a scan by the reference."""
+        return reference_scan(scan, *self.sources, self.mask)
+
+    def outcome(self, tally: Tally) -> Outcome:
+        """Set a tally of these arrays beside their rules."""
+        index_of = partial(unravel, shape=self.shape)
+        return Outcome(tally, self.shape, self.dtypes, self.tolerance, self.allowances, index_of)
 
     def _meta_difference(self) -> Difference | None:
-        a, b, options = self._a, self._b, self._options
-        found = meta_difference(a.meta, b.meta, options, alike=self._alike)
+        (a, b), options = self.sources, self.options
+        found = meta_difference(a.meta, b.meta, options, alike=self._left is self._right)
         if found or a.shape == b.shape:
             return found
         return meta_difference({"shape": a.shape}, {"shape": b.shape}, options, alike=True)
-
-    def _tolerance(self) -> Tolerance:
-        return Tolerance.between(self._a.dtype, self._b.dtype, self._options)
-
-    def _mask(self) -> Mask | None:
-        return None if self._options.where is None else Mask(self._options, self._a.shape)
-
-    def _stored_identically(self) -> bool:
-        a, b = self._a.indexable, self._b.indexable
-        if not (type(a) is np.ndarray and type(b) is np.ndarray):
-            return False
-        return (self._options.equal_nan or a.dtype.kind in "biu") and same_bytes(a, b)
-
-    def _blocks(self, mask: Mask | None) -> Iterator[Block]:
-        tolerance = self._tolerance()
-        both_sparse = self._a.entries is not None and self._b.entries is not None
-        for where, a, b, keep in self._sparse(mask) if both_sparse else self._dense(mask):
-            bad = mismatches(a, b, tolerance, self._xp)
-            if bad is not None and keep is not None:
-                bad &= keep
-                bad = bad if bad.any() else None
-            yield Block(where, a, b, bad, None if both_sparse else keep)
-
-    def _dense(self, mask: Mask | None) -> Iterator[tuple[Any, Any, Any, Any]]:
-        if self._xp is np:
-            size, read = min(self._a.block_size, self._b.block_size), Source.read
-        else:
-            size, read = _DEVICE_BLOCK, Source.read_on_device
-        for start, index in spans(self._a.shape, size):
-            a, b = read(self._a, start, index), read(self._b, start, index)
-            yield start, a, b, mask and mask.read(index, self._xp, a.device)
-
-    def _sparse(self, mask: Mask | None) -> Iterator[tuple[Any, Any, Any, Any]]:
-        """Visit only the positions that either side stores."""
-        sides = [source.entries for source in (self._a, self._b) if source.entries]
-        everywhere = np.union1d(*(positions for positions, _ in sides))
-        for start in range(0, len(everywhere), BLOCK):
-            wanted = everywhere[start : start + BLOCK]
-            a, b = (_gather(wanted, *side) for side in sides)
-            yield wanted, a, b, mask and mask.at(wanted)
-
-
-def _gather(wanted: Any, positions: Any, values: Any) -> Any:
-    low, high = np.searchsorted(positions, [wanted[0], wanted[-1] + 1])
-    block = np.zeros(len(wanted), values.dtype)
-    block[np.searchsorted(wanted, positions[low:high])] = values[low:high]
-    return computable(block)

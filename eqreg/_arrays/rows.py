@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from eqreg._arrays.blocks import Source, spans
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Node
+from eqreg._model.foreign import Array, Scalar
 from eqreg._model.options import Options
 
 
-def array_item(comparator: ArrayComparator, array: Any) -> tuple[Any, str] | None:
+def array_item(comparator: ArrayComparator, array: Array) -> tuple[Scalar, str] | None:
     """Give the Python value and the dtype of a 0-d array; None for any other."""
     source = Source(comparator, array)
     if source.shape:
@@ -23,7 +23,7 @@ def array_item(comparator: ArrayComparator, array: Any) -> tuple[Any, str] | Non
     return None if lossy else (item, source.dtype)
 
 
-def array_rows(comparator: ArrayComparator, array: Any, options: Options) -> Node:
+def array_rows(comparator: ArrayComparator, array: Array, options: Options) -> Node:
     """Give an array as a node of its rows, or a 0-d one as a node of its one item."""
     source = Source(comparator, array)
     if not source.shape:
@@ -34,7 +34,7 @@ def array_rows(comparator: ArrayComparator, array: Any, options: Options) -> Nod
     return Node(_Rows(source, as_python=as_python), meta=source.meta, rows=True)
 
 
-class _Rows(Sequence[Any]):
+class _Rows(Sequence[Array]):
     """Rows on demand."""
 
     def __init__(self, source: Source, *, as_python: bool) -> None:
@@ -44,10 +44,10 @@ class _Rows(Sequence[Any]):
     def __len__(self) -> int:
         return self._source.shape[0]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Array) -> Array:
         return self._source.indexable[range(len(self))[index]]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Array]:
         if not self._as_python:
             yield from super().__iter__()
             return

@@ -10,7 +10,7 @@ from eqreg._model.foreign import Array
 from eqreg._model.tally import Tally
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Scan:
     """One pass over two arrays of one shape, whose metadata agree.
 
@@ -23,7 +23,7 @@ class Scan:
         tolerance: The rule for one pair of values.
         where: None, or a mask over the leading axes. It may be another library's array.
         locate: Count the values that differ, and say where they are.
-        measure: Sum the values and their gaps, and find the largest gap.
+        measure: Also sum the values and their gaps, and find the largest gap.
         grid: Given as ``(width, down, across)`` if `Tally.max_ulps`, `atol_needed` and `peaks`
             are wanted too. Position ``p`` lies in the cell
             ``(p // width // down, p % width // across)`` of `peaks`.

@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
+from eqreg._arrays.dtypes import Spacing, coarser_spacing
 from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Scalar
 from eqreg._model.options import Options
 
 # (rtol, atol) as in torch.testing.assert_close. Long doubles, which torch lacks, follow float64.
@@ -22,31 +25,30 @@ _JUST_UNDER = 1 - 2.0**-40
 
 
 class Tolerance(NamedTuple):
-    """How far apart two numbers may be."""
+    """How far apart two numbers may be.
+
+    `spacing` is that of the coarser dtype. Unless both are floats it is None, and `ulps` is 0.
+    """
 
     rtol: float
     atol: float
     equal_nan: bool
+    ulps: int = 0
+    spacing: Spacing | None = None
 
-    @classmethod
-    def between(cls, left: str, right: str, options: Options) -> Tolerance:
+    @staticmethod
+    def between(left: str, right: str, options: Options) -> Tolerance:
         """Resolve the options for two dtypes, given by name. The looser dtype sets the default."""
-        rtol, atol = map(max, _BY_DTYPE.get(left, (0, 0)), _BY_DTYPE.get(right, (0, 0)))
-        rtol = rtol if options.rtol is None else options.rtol
-        atol = atol if options.atol is None else options.atol
-        if "bool" in (left, right):
-            rtol = atol = 0
-        elif left.startswith(("int", "uint")) or right.startswith(("int", "uint")):
-            rtol = 0
-        return cls(rtol, atol, options.equal_nan)
+        ulps = options.ulps or 0
+        return _resolve(left, right, options.rtol, options.atol, options.equal_nan, ulps)
 
     @property
     def exact(self) -> bool:
         """Whether only identical numbers match."""
-        return not (self.rtol or self.atol)
+        return not (self.rtol or self.atol or self.ulps)
 
-    def matches(self, a: Any, b: Any) -> bool:
-        """Decide ``|a - b| <= atol + rtol * max(|a|, |b|)`` with no rounding."""
+    def matches(self, a: Scalar, b: Scalar) -> bool:
+        """Decide ``|a - b| <= atol + rtol * max(|a|, |b|)``, or else `ulps`, with no rounding."""
         if type(a) in (int, float) and type(b) in (int, float):
             if a == b:
                 return True
@@ -54,24 +56,32 @@ class Tolerance(NamedTuple):
                 return bool(abs(a - b) <= self.atol)
             if type(a) is type(b) and self._clearly_close(a, b):
                 return True
+            if a != a or b != b:  # noqa: PLR0124
+                return self.equal_nan and a != a and b != b  # noqa: PLR0124
+        if not self._twins(a.real, b.real) or not self._twins(a.imag, b.imag):
+            return False
         gap = size_a = size_b = Fraction(0)  # Squared, so that complex numbers need no root.
-        for x, y in ((a.real, b.real), (a.imag, b.imag)):
-            if special(x) or special(y):
-                if special(x) != special(y) or (special(x) == "nan" and not self.equal_nan):
-                    return False
-                continue
-            p, q = as_fraction(x), as_fraction(y)
+        for p, q in _finite_parts(a, b):
             gap, size_a, size_b = gap + (p - q) ** 2, size_a + p**2, size_b + q**2
         absolute = Fraction(self.atol) ** 2
         relative = Fraction(self.rtol) ** 2 * max(size_a, size_b)
         excess = gap - absolute - relative
-        return excess <= 0 or excess**2 <= 4 * absolute * relative
+        if excess <= 0 or excess**2 <= 4 * absolute * relative:
+            return True
+        return bool(self.ulps) and self.steps(a, b) <= self.ulps
 
-    def _clearly_close(self, a: float, b: float) -> bool:
-        """Spare the fractions for floats that no rounding could put outside."""
-        return abs(a - b) < (self.atol + self.rtol * abs(a)) * _JUST_UNDER
+    def steps(self, a: Scalar, b: Scalar) -> Fraction:
+        """Count the steps of the coarser dtype between two finite floats.
 
-    def measure(self, a: Any, b: Any) -> dict[str, float]:
+        A finer float lies part of the way along a step. Complex numbers go by their further part.
+        """
+        if self.spacing is None:
+            raise TypeError("only floats are a number of steps apart")
+        spacing = self.spacing
+        apart = (abs(_ordinal(p, spacing) - _ordinal(q, spacing)) for p, q in _finite_parts(a, b))
+        return max(apart, default=Fraction(0))
+
+    def measure(self, a: Scalar, b: Scalar) -> dict[str, float]:
         """Give the gap and what was allowed, for a report; nothing if either is not finite."""
         parts = (a.real, a.imag, b.real, b.imag)
         if any(map(special, parts)):
@@ -81,12 +91,55 @@ class Tolerance(NamedTuple):
         x, xi, y, yi = map(as_fraction, parts)
         try:
             size = max(math.hypot(x, xi), math.hypot(y, yi))
-            return {"gap": math.hypot(x - y, xi - yi), "allowed": self.atol + self.rtol * size}
+            found = {"gap": math.hypot(x - y, xi - yi), "allowed": self.atol + self.rtol * size}
         except OverflowError:
             return {}
+        if self.ulps:
+            found |= {"ulps": math.ceil(self.steps(a, b)), "ulps_allowed": self.ulps}
+        return found
+
+    def _clearly_close(self, a: float, b: float) -> bool:
+        """Spare the fractions for floats that no rounding could put outside."""
+        return abs(a - b) < (self.atol + self.rtol * abs(a)) * _JUST_UNDER
+
+    def _twins(self, x: Scalar, y: Scalar) -> bool:
+        """Tell whether two real numbers are both finite, or the same infinity or a matching NaN."""
+        found = special(x)
+        return found == special(y) and (self.equal_nan or found != "nan")
 
 
-def special(real: Any) -> str:
+@lru_cache(maxsize=256, typed=True)
+def _resolve(
+    left: str, right: str, rtol: float | None, atol: float | None, equal_nan: bool, ulps: int
+) -> Tolerance:
+    usual_rtol, usual_atol = map(max, _BY_DTYPE.get(left, (0, 0)), _BY_DTYPE.get(right, (0, 0)))
+    rtol = usual_rtol if rtol is None else rtol
+    atol = usual_atol if atol is None else atol
+    if "bool" in (left, right):
+        rtol = atol = 0
+    elif left.startswith(("int", "uint")) or right.startswith(("int", "uint")):
+        rtol = 0
+    spacing = coarser_spacing(left, right)
+    return Tolerance(rtol, atol, equal_nan, ulps if spacing else 0, spacing)
+
+
+def _finite_parts(a: Scalar, b: Scalar) -> list[tuple[Fraction, Fraction]]:
+    parts = ((a.real, b.real), (a.imag, b.imag))
+    return [(as_fraction(x), as_fraction(y)) for x, y in parts if not (special(x) or special(y))]
+
+
+def _ordinal(value: Fraction, spacing: Spacing) -> Fraction:
+    """Number the values of a float format consecutively, from 0 at zero."""
+    if not value:
+        return value
+    # A float's denominator is a power of two, so the lengths give its exponent exactly.
+    exponent = value.numerator.bit_length() - value.denominator.bit_length()
+    exponent = max(exponent, spacing.min_exponent)
+    binades = exponent - spacing.min_exponent + abs(value) / Fraction(2) ** exponent
+    return binades * (1 << spacing.mantissa_bits) * (1 if value > 0 else -1)
+
+
+def special(real: Scalar) -> str:
     """Return ``nan``, ``inf`` or ``-inf``, or nothing for a finite number."""
     # Decimal's signalling NaN refuses to be compared at all.
     if real.is_nan() if isinstance(real, Decimal) else real != real:  # noqa: PLR0124
@@ -94,7 +147,7 @@ def special(real: Any) -> str:
     return "inf" if real == math.inf else "-inf" if real == -math.inf else ""
 
 
-def as_fraction(real: Any) -> Fraction:
+def as_fraction(real: Scalar) -> Fraction:
     """Convert a finite real number of any precision, without loss."""
     if isinstance(real, Decimal) and abs(real.adjusted()) > _MAX_DECIMAL_EXPONENT:
         raise ComparisonError(
@@ -102,19 +155,3 @@ def as_fraction(real: Any) -> Fraction:
             "compare it with another Decimal and no tolerance"
         )
     return Fraction(*real.as_integer_ratio())
-
-
-def describe_gap(measured: dict[str, Any]) -> str:
-    """Put the result of `Tolerance.measure` into words."""
-    if "gap" not in measured:
-        return ""
-    gap, allowed = (_brief(measured[key]) for key in ("gap", "allowed"))
-    if gap == allowed:
-        gap, allowed = measured["gap"], measured["allowed"]
-    return f"gap {gap}, allowed {allowed}" if measured["allowed"] else f"gap {gap}"
-
-
-def _brief(number: float) -> str:
-    if isinstance(number, int):
-        return str(number) if number < 10**20 else f"{Decimal(number):.4g}"
-    return f"{number:.4g}"

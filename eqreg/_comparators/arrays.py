@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.refusal import needs_plugin
 from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array
 from eqreg._model.options import Options
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+_DLPACK_CPU = 1
 
 
 def has_array_namespace(cls: type) -> bool:
@@ -26,12 +26,19 @@ def has_array_namespace(cls: type) -> bool:
 class NumericArrays(ArrayComparator):
     """Numeric arrays of NumPy and of any library that follows the array API standard."""
 
-    def to_numpy(self, array: Any, /) -> NDArray[Any]:
+    def to_numpy(self, array: Array, /) -> Array:
         import numpy as np
 
-        return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
+        if not hasattr(array, "__dlpack__"):
+            return np.asarray(array)
+        if hasattr(array, "__array__"):  # It knows bfloat16, which NumPy's DLPack does not.
+            with suppress(TypeError, ValueError, RuntimeError):  # Many refuse it off the CPU.
+                return np.asarray(array)
+        if array.__dlpack_device__()[0] == _DLPACK_CPU:
+            return np.from_dlpack(array)
+        return np.from_dlpack(array, device="cpu")
 
-    def unpack(self, array: Any, options: Options, /) -> object:
+    def unpack(self, array: Array, options: Options, /) -> object:
         dtype = array.dtype
         user_defined = getattr(dtype, "isbuiltin", 0) == 2  # bfloat16 and its kin
         if getattr(dtype, "kind", "f") not in "biufc" and not user_defined:
@@ -42,10 +49,10 @@ class NumericArrays(ArrayComparator):
 class NumericScalars(NumericArrays):
     """NumPy's numbers. Their class is their dtype, so `check_types` governs it."""
 
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+    def equal(self, a: Array, b: Array, options: Options, /) -> bool | None:
         if type(a) is type(b) and a.dtype.kind in "biufc" and a == b:
             return True
         return super().equal(a, b, options)
 
-    def meta(self, array: Any, /) -> Mapping[str, Any]:
+    def meta(self, array: Array, /) -> Mapping[str, object]:
         return {"shape": ()}

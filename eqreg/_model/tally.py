@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -45,8 +46,10 @@ class Tally:
         square_a: The sum of ``|a| ** 2``.
         square_b: The sum of ``|b| ** 2``.
         product: The sum of ``a * b``.
-        max_ulps: The largest `Tolerance.steps`, rounded up.
-        atol_needed: No less than 0, nor than any ``|a - b| - rtol * max(|a|, |b|)``.
+        max_ulps: The largest `Tolerance.steps`, rounded up. Without a grid but with `ulps`, the
+            reference gives that of the mismatches.
+        atol_needed: No less than 0, nor than ``|a - b| - rtol * max(|a|, |b|)`` for any values
+            that are not within `ulps`.
         peaks: A NumPy array of the largest gap in each cell of `Scan.grid`. A mismatch that is
             not finite counts as an infinite gap.
     """
@@ -81,6 +84,7 @@ class Tally:
     def merge(self, later: Tally, /) -> None:
         """Take in the tally of positions that all come after these, in the same arrays."""
         self.count += later.count
+        self.max_ulps = max(self.max_ulps, later.max_ulps)
         if later.mismatches:
             self._merge_places(later)
         if later.finite:
@@ -105,20 +109,37 @@ class Tally:
     def _merge_sums(self, later: Tally) -> None:
         self.finite += later.finite
         self.peak = _join(self.peak, later.peak, _wider)
-        self.max_ulps = max(self.max_ulps, later.max_ulps)
         self.atol_needed = max(self.atol_needed, later.atol_needed)
         for name in ("sum_gap", "sum_abs", "square_gap", "square_a", "square_b", "product"):
-            ours, theirs = getattr(self, name), getattr(later, name)
-            setattr(self, name, Fraction(ours) + Fraction(theirs) if ours else theirs)
+            setattr(self, name, _add(getattr(self, name), getattr(later, name)))
+
+
+def unravel(position: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """Turn a row-major position, or an array of them, into an index."""
+    index = []
+    for length in reversed(shape):
+        position, rest = divmod(position, length)
+        index.append(rest)
+    return tuple(reversed(index))
 
 
 def gap_of(cell: Cell) -> Scalar:
     """Give the gap between two finite values. Beyond the range of floats, it is a fraction."""
     _, a, b = cell
     gap = a - b
-    if type(gap) is int or abs(gap.real) + abs(gap.imag) < float("inf"):
+    if abs(gap.real) + abs(gap.imag) < math.inf:
         return abs(gap)
     return 4 * Fraction(*abs(a / 4 - b / 4).as_integer_ratio())
+
+
+def _add(ours: Sum, theirs: Sum) -> Sum:
+    """Add as floats, unless that would overflow or lose most of the digits of one term."""
+    if not (ours and theirs):
+        return ours or theirs
+    floats = isinstance(ours, float) and isinstance(theirs, float)
+    if floats and 1e-6 < abs(ours / theirs) < 1e6 and abs(ours + theirs) < math.inf:
+        return ours + theirs
+    return Fraction(ours) + Fraction(theirs)
 
 
 def _wider(ours: Cell, theirs: Cell) -> Cell:

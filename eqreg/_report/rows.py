@@ -11,14 +11,16 @@ from eqreg._model.path import Path
 class Map:
     """Where two arrays differ: the largest gap in each block of them.
 
-    The arrays are seen as a table, with the axes before `split` down and the others across.
-    A block is `down` by `across` values. A NaN or an infinity with no twin is an infinite gap.
+    Their `shape` is seen as a table, with the axes before `split` down and the others across.
+    For ragged arrays it is that of the packed rows. A block is `down` by `across` values.
+    A NaN or an infinity with no twin is an infinite gap.
     """
 
     gaps: tuple[tuple[float, ...], ...]
     split: int
     down: int
     across: int
+    shape: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

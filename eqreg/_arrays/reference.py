@@ -1,0 +1,151 @@
+"""The backend that can scan any pair, block by block. Every other is tested against it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from eqreg._arrays.blocks import Source, computable, span_shape, spans
+from eqreg._arrays.identical import identical_prefix
+from eqreg._arrays.masks import Mask
+from eqreg._arrays.places import Run, Scatter
+from eqreg._arrays.reader import BLOCK
+from eqreg._arrays.scan import Scan
+from eqreg._arrays.tallying import Block, tally_block
+from eqreg._arrays.threads import in_order
+from eqreg._model.foreign import Array, Namespace
+from eqreg._model.tally import Tally
+
+_SMALL = 1 << 10
+_VIEW = 1 << 20  # Values in a part of arrays that are in memory, where a part costs nothing.
+_MIN_SHARE = 1 << 18  # A smaller part is done before a thread has woken up.
+_MIN_SHARES = 4
+_VERDICT_BLOCK = 2 * BLOCK  # Few temporaries, so more fit the cache, and threads queue less.
+
+# glibc hands freed memory back to the system, and so would fault in every block's temporaries
+# anew, until it has once seen a larger allocation freed. These pages are never touched.
+np.empty(4 << 20, np.uint8)
+
+
+def reference_scan(scan: Scan, a: Source, b: Source, mask: Mask | None) -> Tally:
+    """Scan two arrays where they live, if their comparator can compute there, or on the host."""
+    if a.entries is not None and b.entries is not None:
+        tally = _total(_sparse_blocks(a, b, mask), scan)
+        # What neither side stores is zero on both.
+        unstored = _compared(a, mask) - tally.count
+        tally.count += unstored
+        tally.finite += unstored * scan.measure
+        return tally
+    xp = a.comparator is b.comparator and a.comparator.device_namespace(a.array, b.array)
+    if xp and xp is not np:
+        return _total(_device_blocks(a, b, mask, xp), scan)
+
+    shape = a.shape
+    if 0 < math.prod(shape) <= _SMALL:  # Cutting it up would cost more than the arithmetic.
+        keep = mask and mask.part(0, ()).reshape(-1)
+        with np.errstate(all="ignore"):
+            return tally_block(
+                Block(a.read(0, ()), b.read(0, ()), keep, Run(shape, 0, shape), np), scan
+            )
+    same = _known_to_match(scan, a, b)
+    if same == math.prod(shape):
+        return Tally(_compared(a, mask))
+    with closing(_host_parts(scan, a, b, mask, same)) as tallies:
+        tally = _merged(tallies, scan)
+    if same:
+        tally.count = _compared(a, mask)
+    return tally
+
+
+def _compared(source: Source, mask: Mask | None) -> int:
+    return mask.count() if mask else math.prod(source.shape)
+
+
+def _known_to_match(scan: Scan, a: Source, b: Source) -> int:
+    """Count the leading values that need no arithmetic. Sums need all of them."""
+    if scan.measure or not (a.in_memory and b.in_memory):
+        return 0
+    bytes_decide = scan.tolerance.equal_nan or a.indexable.dtype.kind in "biu"
+    return identical_prefix(a.indexable, b.indexable) if bytes_decide else 0
+
+
+def _total(blocks: Iterator[Block], scan: Scan) -> Tally:
+    with np.errstate(all="ignore"):
+        return _merged((tally_block(block, scan) for block in blocks), scan)
+
+
+def _merged(tallies: Iterator[Tally], scan: Scan) -> Tally:
+    """Merge tallies in order, and stop at a mismatch if only a verdict is wanted."""
+    total = next(tallies, None) or Tally()
+    while (scan.locate or not total.mismatches) and (tally := next(tallies, None)):
+        total.merge(tally)
+    return total
+
+
+def _host_parts(
+    scan: Scan, a: Source, b: Source, mask: Mask | None, same: int
+) -> Generator[Tally, None, None]:
+    """Tally the parts of two arrays, on threads if they are large.
+
+    The cuts do not depend on the number of threads, and so neither does any sum.
+    """
+    shape = a.shape
+    copied = [source.block_size for source in (a, b) if not source.in_memory]
+    reach = max(copied, default=_VIEW)
+    size = min(source.fitting(BLOCK if scan.locate else _VERDICT_BLOCK) for source in (a, b))
+
+    def tasks() -> Iterator[Callable[[], Tally]]:
+        # A comparator is called only here, on the caller's thread, which may be all it works on.
+        for start, index in spans(shape, reach, same):
+            x, y = a.part(start, index), b.part(start, index)
+            keep = mask and mask.part(start, index)
+            run = Run(shape, start, span_shape(shape, index))
+            yield partial(_total, _blocks(x, y, keep, run, size, same), scan)
+
+    waiting = tasks()
+    if reach < _MIN_SHARE or math.prod(shape) - same < _MIN_SHARES * reach:
+        yield from (task() for task in waiting)
+        return
+    if not scan.locate:  # Arrays that differ mostly do so from the start.
+        yield from (task() for task in islice(waiting, 1))
+    yield from in_order(waiting)
+
+
+def _blocks(
+    a: Array, b: Array, keep: Array | None, part: Run, size: int, same: int
+) -> Iterator[Block]:
+    for offset, index in spans(part.own, size, same - part.start):
+        x, y = (computable(side[index] if index else side).reshape(-1) for side in (a, b))
+        flags = None if keep is None else keep[(*index, ...)].reshape(-1)
+        run = Run(part.whole, part.start + offset, span_shape(part.own, index))
+        yield Block(x, y, flags, run, np)
+
+
+def _device_blocks(a: Source, b: Source, mask: Mask | None, xp: Namespace) -> Iterator[Block]:
+    shape = a.shape
+    for start, index in spans(shape, max(a.block_size, b.block_size, _MIN_SHARE)):
+        x, y = a.read_on_device(index), b.read_on_device(index)
+        keep = mask and mask.part_on_device(start, index, xp, x.device)
+        yield Block(x, y, keep, Run(shape, start, span_shape(shape, index)), xp)
+
+
+def _sparse_blocks(a: Source, b: Source, mask: Mask | None) -> Iterator[Block]:
+    """Visit only the positions that either side stores."""
+    sides = [source.entries for source in (a, b) if source.entries]
+    everywhere = np.union1d(*(positions for positions, _ in sides))
+    for start in range(0, len(everywhere), BLOCK):
+        wanted = everywhere[start : start + BLOCK]
+        x, y = (_gather(wanted, *side) for side in sides)
+        yield Block(x, y, mask and mask.at(wanted), Scatter(a.shape, wanted), np)
+
+
+def _gather(wanted: Array, positions: Array, values: Array) -> Array:
+    low, high = np.searchsorted(positions, [wanted[0], wanted[-1] + 1])
+    block = np.zeros(len(wanted), values.dtype)
+    block[np.searchsorted(wanted, positions[low:high])] = values[low:high]
+    return computable(block)
