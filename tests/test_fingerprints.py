@@ -9,10 +9,9 @@ from xxhash import xxh3_128_digest
 
 import eqreg
 from eqreg import fingerprint
-from tests import test_standard_types as standard
+from tests.specimens import DIFFERENT, SAME, Made, doubled
 from tests.strategies import arrays, nests, similar_nests, switches
 from tests.support import ROOT, python, seeded
-from tests.test_walk import Made, doubled
 
 # Users store fingerprints, so these may never change within a format version.
 PINNED = {
@@ -86,7 +85,7 @@ def test_string_width_changes_the_blocks_but_not_the_result():
 
 CLEAR = {
     f"{same}: {name}": (a, b, same)
-    for same, table in ((True, standard.SAME), (False, standard.DIFFERENT))
+    for same, table in ((True, SAME), (False, DIFFERENT))
     for name, (a, b, options) in table.items()
     if not options and name not in ("own __eq__ comes before attributes", "partial", "namesakes")
 }

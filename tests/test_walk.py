@@ -1,24 +1,18 @@
 import dataclasses
 import pickle
 from collections import UserList
-from collections.abc import Sequence
 
 import numpy as np
 import pytest
 
 import eqreg
+from tests.specimens import Made, doubled
 from tests.support import MIB, findings, peak_bytes, verdict
 
 
 def chain(depth, leaf, beside=None):
     for _ in range(depth):
         leaf = [leaf, beside]
-    return leaf
-
-
-def doubled(depth, leaf):
-    for _ in range(depth):
-        leaf = [leaf, leaf]
     return leaf
 
 
@@ -57,19 +51,6 @@ def test_cycles_match_when_they_unfold_alike():
     assert verdict(one, two, at={"**[0]": {"atol": 1}})
     two[1][0] = 2
     assert findings(one, two) == [("[1][0]", "value")]
-
-
-class Made(Sequence):
-    """Makes each item afresh, so that its id is free for the next."""
-
-    def __init__(self, values):
-        self.values = values
-
-    def __len__(self):
-        return len(self.values)
-
-    def __getitem__(self, index):
-        return [self.values[index]]
 
 
 def test_temporaries_do_not_share_a_memo():

@@ -157,7 +157,13 @@ def _holds(stored: Any, container: Collection[object]) -> bool:
         pairs = ((item, container[key]) for key, item in stored.items())
     if is_array:  # Its rows are made on demand, so they are never the very same objects.
         return not any(context.current().first_difference(x, y) for x, y in pairs)
-    return all(x is y for x, y in pairs)
+    return all(x is y or _is_part(x, y) for x, y in pairs)
+
+
+def _is_part(stored: object, item: object) -> bool:
+    """Tell whether an item is a plain wrapper around what is stored, as a dataset's rows are."""
+    parts = item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
+    return any(stored is part for part in parts)  # type: ignore[attr-defined]
 
 
 PRIVATE_ONLY = Extras(private_only=True)

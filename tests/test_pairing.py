@@ -1,0 +1,305 @@
+"""`only`, `rename`, `align_by`, `unordered`, `convert` and masks by path."""
+
+import itertools
+from math import nan
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import eqreg
+from eqreg import ComparisonError
+from tests.specimens import Plain, Point
+from tests.strategies import object_array, similar_nests, switches
+from tests.support import findings, seeded, verdict
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "only", "expected"),
+    [
+        ({"x": 1, "y": 1}, {"x": 1, "y": 2, "z": 3}, "x", []),
+        ({"x": 1, "y": 1}, {"x": 2, "y": 2}, ["x"], [("x", "value")]),
+        ({"m": {"w": 1}}, {}, "m.w", [("m.w", "extra")]),
+        ({"m": {"w": 1}}, {"m": None}, "m.w", [("m.w", "extra")]),
+        ({"m": {"w": 1}}, {"m": [1]}, "**.w", [("m.w", "extra")]),
+        ({"w": 1, "m": {"b": 1}, "s": {1}}, {"w": 1, "n": [2], "s": {2}}, "**.w", []),
+        ([{"w": 1}, {"b": 1}], ({"w": 1},), "[*].w", []),
+        ([{"w": 1}], [{"w": 1}, {"w": 2}], "[*].w", [("[1].w", "missing")]),
+        (Plain(w=1, b=1), Point(1, 2), "w", [("w", "extra")]),
+        ({"m": {"w": 1, "b": 1}}, {"m": {"w": 1}}, "m", [("m.b", "extra")]),
+    ],
+)
+def test_only(a, b, only, expected):
+    assert findings(a, b, only=only, check_key_order=True) == expected
+    assert verdict(a, b, only=only) is not bool(expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"only": "typo"},
+        {"only": ["x", "typo"]},
+        {"only": "x[0]"},
+        {"only": "x", "ignore": "x"},
+        {"only": "y.z", "ignore": "y"},
+    ],
+)
+@pytest.mark.parametrize("function", [eqreg.equal, eqreg.diff, eqreg.assert_close])
+def test_only_cannot_pass_by_reaching_nothing(function, options):
+    value = {"x": np.ones(2), "y": {"z": 1}}
+    with pytest.raises(ComparisonError, match="reaches nothing"):
+        function(value, value, **options)
+
+
+def test_ignore_beats_only_and_a_difference_beats_a_typo():
+    a, b = ({"m": {"w": 1, "t": t}} for t in (1, 2))
+    assert verdict(a, b, only="m", ignore="m.t")
+    assert eqreg.diff(a, b, only=["m", "typo"]).unmatched == ("typo",)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "quoted"),
+    [
+        ("model.blocks.0.bias", "model['blocks.0.bias']"),
+        ("model.blocks.*.bias", "model['blocks.*.bias']"),
+        ("**.bias", "**['*.bias']"),
+    ],
+)
+def test_a_pattern_that_took_dots_for_steps_gets_its_quoted_form(pattern, quoted):
+    a, b = ({"model": {"blocks.0.bias": x}} for x in (1, 2))
+    assert quoted in str(eqreg.diff(a, b, ignore=pattern))
+    assert verdict(a, b, ignore=quoted)
+    with pytest.raises(ComparisonError) as caught:
+        eqreg.equal(a, b, only=pattern)
+    assert quoted in str(caught.value)
+
+
+def test_rename_works_at_any_depth_on_both_sides_before_patterns():
+    a, b = [({"module.h.0": 1, 3: Plain(gamma=1)},)], [({"layers.0": 2, 3: Plain(weight=1)},)]
+    rename = {r"^module\.": "", r"^h\.(\d+)": r"layers.\1", "gamma": "weight"}
+    assert findings(a, b, rename=rename) == [("[0][0]['layers.0']", "value")]
+    assert verdict(a, b, rename=rename, ignore="**['layers.0']")
+    assert not verdict(
+        {"x": {"a": 1}, "a": 1}, {"x": {"b": 1}, "b": 1}, at={"x": {"rename": {"a": "b"}}}
+    )
+
+
+def test_keys_that_collide_are_an_error():
+    with pytest.raises(ComparisonError, match="'a1' and 'a2' would both become 'a'"):
+        eqreg.equal({"a1": 1, "a2": 2}, {"a": 2}, rename={r"\d": ""})
+
+
+def test_convert_holds_at_its_own_place():
+    def upright(quaternion):
+        return quaternion * np.sign(quaternion[0])
+
+    assert verdict({"q": np.ones(4)}, {"q": -np.ones(4)}, at={"q": {"convert": upright}})
+    assert verdict([[2], [1]], [[1], [2]], convert=sorted)
+    assert not verdict([[1, 2]], [[2, 1]], convert=sorted)
+    assert findings({"q": [1]}, {}, at={"q": {"convert": sorted}}) == [("q", "extra")]
+    assert verdict(None, None, convert=lambda value: value)
+
+
+def test_a_convert_that_works_in_place_is_an_error():
+    with pytest.raises(ComparisonError, match="in place"):
+        eqreg.equal([1], [2], convert=list.sort)
+
+
+def records(uids, scores):
+    return [{"uid": uid, "score": score} for uid, score in zip(uids, scores, strict=True)]
+
+
+def columns(uids, scores):
+    return {"uid": np.array(list(uids), object), "score": np.array(scores, float), "step": 7}
+
+
+FORMS = {
+    "records": (records, "[2].score"),
+    "objects": (lambda *data: tuple(Plain(**row) for row in records(*data)), "[2].score"),
+    "object array": (lambda *data: object_array(records(*data)), "[2].score"),
+    "lists": (lambda uids, scores: {"uid": list(uids), "score": scores}, "score[2]"),
+    "arrays": (columns, "score"),
+    "structured": (
+        lambda *data: np.array(list(zip(*data, strict=True)), [("uid", "U1"), ("score", "f8")]),
+        "score",
+    ),
+}
+
+
+@pytest.mark.parametrize(("make", "path"), FORMS.values(), ids=FORMS)
+def test_align_by(make, path):
+    a = make("abcb", [0.0, 1.0, 2.0, 3.0])
+    assert verdict(a, make("cbab", [2.0, 1.0, 0.0, 3.0]), align_by="uid")
+    assert not verdict(a, make("cbab", [2.0, 3.0, 0.0, 1.0]), align_by="uid")
+    assert not verdict(a, make("", []), align_by="uid")
+
+    dropped, added, changed = eqreg.diff(a, make("bczb", [1.0, 2.5, 0.0, 3.0]), align_by="uid")
+    assert (dropped.path, dropped.kind, added.path, added.kind) == ((0,), "extra", (2,), "missing")
+    assert ("'a'" in dropped.message, "'z'" in added.message) == (True, True)
+    assert str(changed.path) == path
+    assert "first" not in changed.details or changed.details["first"]["index"] == [2]
+    assert findings(a, make("bcb", [1.0, 2.0, 3.0]), align_by="uid") == [("[0]", "extra")]
+
+
+def test_align_by_several_keys_in_a_subtree_and_not_below():
+    def make(order):
+        rows = {"ids": {"env": np.array([0, 0, 1]), "t": np.array([0.0, nan, 0.0])}}
+        batch = {"ids": {k: v[order] for k, v in rows["ids"].items()}}
+        return {"batch": batch | {"obs": (np.eye(3)[order],) * 3}, "log": [1, 2, 3]}
+
+    at = {"batch": {"align_by": ["ids.env", "ids.t"]}}
+    assert verdict(make([0, 1, 2]), make([2, 1, 0]), at=at)
+    inner = [[{"uid": 0, "parts": records(uids, [0, 0])}] for uids in ("ab", "ba")]
+    assert not verdict(*inner, align_by="uid")
+
+
+def masked(order, hidden=0.0, mask=((1, 0), (1, 1), (0, 1))):
+    values = np.where(mask, np.arange(6.0).reshape(3, 2), hidden)
+    batch = {"uid": np.arange(3), "mask": np.array(mask), "logp": values}
+    return {"batch": {key: each[list(order)] for key, each in batch.items()}}
+
+
+def test_where_by_path_or_as_integers():
+    a, b = masked(range(3)), masked(range(3), hidden=9.0)
+    for where in ("batch.mask", eqreg.Path(("batch", "mask")), a["batch"]["mask"]):
+        assert verdict(a, b, at={"batch.logp": {"where": where}})
+    assert verdict(a, b, only="batch.logp", where="batch.mask")
+    b["batch"]["logp"][0, 0] = 5
+    assert not verdict(a, b, at={"batch.logp": {"where": "batch.mask"}})
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [("batch.typo", "'uid', 'mask'"), ("batch.logp", "boolean"), ("batch.uid", "0 and 1")],
+)
+def test_a_path_that_is_no_mask(where, words):
+    with pytest.raises(ComparisonError, match=words):
+        eqreg.equal(masked(range(3)), masked(range(3)), at={"batch.logp": {"where": where}})
+
+
+def test_masks_that_differ_cannot_tell():
+    with pytest.raises(ComparisonError, match="same mask"):
+        eqreg.equal(masked([0, 1, 2]), masked([2, 1, 0]), only="batch.logp", where="batch.mask")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"align_by": "batch.uid", "at": {"batch.logp": {"where": "batch.mask"}}},
+        {"at": {"batch": {"align_by": "uid"}}, "where": "batch.mask", "only": "batch.logp"},
+    ],
+)
+def test_a_mask_by_path_moves_with_its_rows(options):
+    a, b = masked([0, 1, 2]), masked([2, 0, 1], hidden=9.0)
+    assert verdict(a, b, **options)
+    assert findings(a, masked([2, 1], hidden=9.0), **options)[0][1] == "extra"
+    b["batch"]["logp"][0, 1] = 0
+    assert not verdict(a, b, **options)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "words"),
+    [
+        (records("ab", [0, 1]), {"align_by": "id"}, "every record"),
+        (records("ab", [0, 1]), {"align_by": "uid", "ignore": "[0].score"}, "by its number"),
+        ([1, 2], {"unordered": True, "at": {"[0]": {"atol": 1}}}, "by its number"),
+        (columns("ab", [0, 1]), {"align_by": "uid", "ignore": "uid[0]"}, "by its number"),
+        (columns("ab", [0, 1]), {"align_by": "step"}, "no rows"),
+        (columns("ab", [0, 1]), {"align_by": "uid", "at": {"score": {"where": [1, 0]}}}, "path"),
+        (np.ones(2), {"at": {"": {"unordered": True, "where": [True, False]}}}, "path"),
+        (3, {"align_by": "uid"}, "this int"),
+    ],
+)
+def test_what_cannot_be_paired(value, options, words):
+    with pytest.raises(ComparisonError, match=words):
+        eqreg.equal(value, value, **options)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "options", "expected"),
+    [
+        ([1, True, nan, [2]], [[2], nan, True, 1], {}, True),
+        ([1, 1, 2], [1, 2, 2], {}, False),
+        ([1], [1.0], {}, False),
+        ([1, 2], (2.0, 1.0), {"check_types": False}, True),
+        ([[1, 2]], [[2, 1]], {}, False),
+        ({"x": [1, 2]}, {"x": [2, 1]}, {}, False),
+        ([nan], [nan], {"equal_nan": False}, False),
+        ([len, abs], [abs, len], {}, True),
+        ([1.0, 2.0], [1.0, 0.0], {"atol": 1}, True),  # Taking out the twins first would fail.
+        (records("ab", [0, 1]), records("ba", [5, 6]), {"ignore": "[*].score"}, True),
+        (records("ab", [0, 1]), records("ba", [5, 6]), {"only": "[*].uid"}, True),
+        (records("ab", [0, 1]), records("ba", [2, 1]), {"at": {"*.score": {"atol": 1}}}, True),
+        (np.array([[0.0, nan], [2, 3]]), np.array([[2, 3], [-0.0, nan]]), {}, True),
+        (np.eye(2), np.eye(2)[::-1] + 0.1, {"atol": 0.2}, True),
+        (np.array([[1, 2]]), np.array([[2, 1]]), {}, False),
+        (np.ones(2), np.ones(2, "f4"), {}, False),
+        (object_array([1, True]), object_array([True, 1]), {}, True),
+    ],
+)
+def test_unordered(a, b, options, expected):
+    assert verdict(a, b, unordered=True, **options) is expected
+
+
+def test_unordered_reports_the_items_without_a_partner():
+    assert findings(list("abc"), list("cza"), unordered=True) == [
+        ("[1]", "extra"),
+        ("[1]", "missing"),
+    ]
+
+
+@seeded
+@given(st.data(), st.integers(0, 5))
+def test_unordered_finds_a_full_matching_if_there_is_one(data, size):
+    points = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=size, max_size=size)
+    a, b = data.draw(points), data.draw(points)
+    expected = any(eqreg.equal(a, list(order), atol=1) for order in itertools.permutations(b))
+    assert verdict(a, b, unordered=True, atol=1) is expected
+
+
+@seeded
+@given(st.lists(similar_nests, max_size=3), st.lists(similar_nests, max_size=3), switches)
+def test_unordered_is_equal_in_some_order(a, b, options):
+    options.pop("ignore", None)
+    expected = any(eqreg.equal(a, list(order), **options) for order in itertools.permutations(b))
+    assert verdict(a, b, unordered=True, **options) is expected
+
+
+def test_unordered_needs_no_search_for_twins_and_refuses_a_long_one():
+    a = [float(n) for n in range(20_000)]
+    assert eqreg.equal(a, a[::-1], unordered=True, atol=0.1)
+    assert len(eqreg.diff(a, [-1.0, *a[:0:-1]], unordered=True)) == 2
+    with pytest.raises(ComparisonError, match="limit is 250,000"):
+        eqreg.equal(a, [x + 0.01 for x in a], unordered=True, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"only": []}, ValueError),
+        ({"at": {"x": {"only": "y"}}}, TypeError),
+        ({"rename": {"(": ""}}, ValueError),
+        ({"rename": {"a": r"\1"}}, ValueError),
+        ({"rename": ["a"]}, TypeError),
+        ({"align_by": "uid", "unordered": True}, ValueError),
+        ({"convert": "sorted"}, TypeError),
+        ({"at": {"x": {"where": [0, 2]}}}, ValueError),
+        ({"ulps": 1.5}, TypeError),
+        ({"max_mismatch": 1}, ValueError),
+    ],
+)
+def test_senseless_options_raise_at_once(options, error):
+    with pytest.raises(error):
+        eqreg.check_options(**options)
+
+
+def test_the_message_names_check_types_where_only_classes_differ():
+    for a, b in ((np.int64(3), 3), ([1], (1,))):
+        assert "check_types=False" in str(eqreg.diff(a, b))
+    assert "check_types" not in str(eqreg.diff([1], (2,)))
+
+
+def test_an_assert_carries_its_message():
+    with pytest.raises(eqreg.MismatchError, match=r"^step 3: 1 difference"):
+        eqreg.assert_close(1, 2, msg="step 3")

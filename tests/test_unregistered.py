@@ -1,0 +1,373 @@
+"""State is compared unless someone who knows the class has declared it storage."""
+
+import dataclasses
+import enum
+import functools
+import gc
+import inspect
+import operator
+import random
+import sys
+import types
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+import pydantic
+import pytest
+from pydantic import v1
+
+import eqreg
+from tests.specimens import Plain, having
+from tests.support import findings, python, verdict
+
+PRIVATE = {"check_private": True}
+LOOSE = {"check_types": False}
+
+
+@dataclasses.dataclass
+class Spec:
+    shape: tuple = ()
+    note: str = dataclasses.field(default="", compare=False)
+
+    @functools.cached_property
+    def size(self):
+        return len(self.shape)
+
+
+class Undecorated(Spec):
+    pass
+
+
+@dataclasses.dataclass
+class HandWritten(Spec):
+    def __eq__(self, other):
+        return True
+
+
+@dataclasses.dataclass(eq=False)
+class NoEq:
+    shape: tuple = ()
+
+
+@attrs.define(slots=False)
+class Generated:
+    shape: tuple = ()
+
+
+@attrs.define
+class Keyed:
+    name: str = attrs.field(eq=str.lower, default="")
+    owner: object = attrs.field(eq=id, default=None)
+    values: object = attrs.field(eq=attrs.cmp_using(eq=np.allclose), default=0.0)
+    handle: object = attrs.field(eq=attrs.cmp_using(eq=operator.is_), default=None)
+
+
+class Episode(Sequence):
+    def __init__(self, steps, **others):
+        vars(self).update(others, steps=steps)
+
+    def __len__(self):
+        return len(self.steps)
+
+    def __getitem__(self, index):
+        return self.steps[index]
+
+
+class Stream(Episode):
+    def close(self):
+        pass
+
+
+class Columns(Mapping):
+    def __init__(self, unit="m", **columns):
+        self._unit, self._columns = unit, columns
+
+    def __getitem__(self, key):
+        return self._columns[key]
+
+    def __iter__(self):
+        return iter(self._columns)
+
+    def __len__(self):
+        return len(self._columns)
+
+
+class Table(Columns):
+    def __eq__(self, other):
+        same = (np.array_equal(self[key], other[key]) for key in self)
+        return self._unit == other._unit and self.keys() == other.keys() and all(same)
+
+
+class Code(enum.IntEnum):
+    OK = 0
+
+    @classmethod
+    def _missing_(cls, value):
+        member = int.__new__(cls, value)
+        member._name_, member._value_ = "UNKNOWN", -1
+        return member
+
+
+class Row(pydantic.BaseModel, extra="allow"):
+    x: int = pydantic.Field(alias="X")
+
+
+class OldRow(v1.BaseModel):
+    x: float = 0
+    secret: int = v1.Field(0, exclude=True)
+    _count: int = v1.PrivateAttr(0)
+
+
+def counted(row, count):
+    row._count = count
+    return row
+
+
+def with_shortcut(episode):
+    return having(episode, find=episode.steps.index, size=episode.__len__)
+
+
+# Each gives the value with one piece of state set to its argument.
+DATA = {
+    "private state of an undecorated subclass": lambda x: having(Undecorated(), _entries=x),
+    "private state under a hand-written __eq__": lambda x: having(HandWritten(), _entries=x),
+    "private state under no __eq__": lambda x: having(NoEq(), _entries=x),
+    "an attribute of a sequence": lambda x: Episode([1], seed=x),
+    "an attribute that equals the items": lambda x: Episode([0], rewards=[x]),
+    "a method of another object": lambda x: Episode([], encode=types.MethodType(max, x)),
+    "an attribute of a mapping with its own __eq__": lambda x: having(Table(), title=x),
+    "an enum member made on demand": lambda x: Code(5 + x),
+    "a pydantic field that an extra is named like": lambda x: Row(X=x, x=0),
+    "that extra": lambda x: Row(X=0, x=x),
+    "an excluded field of pydantic 1": lambda x: OldRow(secret=x),
+    "a private attribute of pydantic 1": lambda x: counted(OldRow(), x),
+}
+STORAGE = {
+    "private state under a generated __eq__": lambda x: having(Spec(), _mean=x),
+    "the same in attrs": lambda x: having(Generated(), _mean=x),
+    "a skipped field": lambda x: Spec(note=x),
+    "a skipped field under a hand-written __eq__": lambda x: HandWritten(note=x),
+    "a cached property": lambda x: having(Undecorated(), size=x),
+    "what an attrs key drops": lambda x: Keyed("aA"[x]),
+    "private state of a sequence": lambda x: Episode([1], _cursor=x),
+    "an attribute of a handle": lambda x: Stream([1], path=x),
+    "an attribute under Mapping's __eq__": lambda x: having(Columns(), title=x),
+    "a deque's bound": lambda x: deque(maxlen=x),
+    "an attribute of an OrderedDict": lambda x: having(OrderedDict(), _metadata=x),
+}
+
+
+@pytest.mark.parametrize("make", DATA.values(), ids=DATA)
+def test_undeclared_state_is_data(make):
+    assert verdict(make(0), make(0))
+    assert not verdict(make(0), make(1))
+
+
+@pytest.mark.parametrize("make", STORAGE.values(), ids=STORAGE)
+def test_declared_storage_is_seen_by_check_private_alone(make):
+    assert verdict(make(0), make(1))
+    assert eqreg.fingerprint(make(0)) == eqreg.fingerprint(make(1))
+    assert verdict(make(0), make(0), **PRIVATE)
+    assert not verdict(make(0), make(1), **PRIVATE)
+    assert not verdict([make(0)], [make(1)], at={"[0]": PRIVATE})
+
+
+@pytest.mark.parametrize("name", DATA.keys() - {"a method of another object"})
+def test_fingerprints_see_undeclared_state(name):
+    make = DATA[name]
+    assert eqreg.fingerprint(make(0)) == eqreg.fingerprint(make(0)) != eqreg.fingerprint(make(1))
+
+
+def test_a_hand_written_eq_is_told_from_a_generated_one_without_source():
+    code = """
+import dataclasses, eqreg
+@dataclasses.dataclass
+class Spec:
+    def __eq__(self, other): return True
+a, b = Spec(), Spec()
+a._x, b._x = 1, 2
+print(eqreg.equal(a, b))
+"""
+    assert python(code) == "False"
+
+
+@pytest.mark.parametrize("hold", [list, deque, np.array, lambda x: np.array([x, x]).T])
+def test_what_merely_holds_the_items_is_not_compared_twice(hold):
+    a, b = Episode(hold([1, 2])), Episode(hold([5, 2]))
+    assert [path for path, _ in findings(a, b)] == ["[0]"]
+    assert verdict(a, b, ignore="[0]")
+
+
+def test_data_that_agrees_with_the_items_by_chance_is_still_data():
+    assert not verdict(Episode([1], rewards=[1]), Episode([5], rewards=[5]), ignore="[0]")
+    assert verdict(Episode([1], rewards=[1]), Episode([1], rewards=[2]), atol=1)
+
+
+def test_shortcuts_to_its_own_methods_are_not_state():
+    assert verdict(with_shortcut(Episode([1])), with_shortcut(Episode([1])))
+
+
+@pytest.mark.parametrize("item", [1.0, np.ones(3)])
+def test_a_container_whose_eq_sees_more_is_not_equal_and_the_report_says_why(item):
+    assert verdict(Table("m", x=item), Table("m", x=item + 0.01), atol=0.1)
+    assert not verdict(Table("m", x=item), Table("s", x=item + 0))
+    assert "__eq__" in str(eqreg.diff(Table("m", x=item), Table("s", x=item)))
+    assert findings(Table("m"), Table("s"), **PRIVATE) == [("_unit", "value")]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: float("nan"), lambda: Plain(a=1), lambda: np.array([np.nan])]
+)
+def test_an_items_own_eq_can_explain_the_containers(make):
+    assert verdict(Table(x=make()), Table(x=make()))
+
+
+def test_attrs_keys_can_see_more_and_cmp_using_loosens_nothing():
+    assert not verdict(Keyed(owner=[]), Keyed(owner=[]))
+    assert not verdict(Keyed(handle=[]), Keyed(handle=[]))
+    assert not verdict(Keyed(values=1.0), Keyed(values=1.0 + 1e-9))
+    assert verdict(Keyed(values=np.ones(2)), Keyed(values=np.ones(2) + 1), atol=1)
+
+
+def test_tolerances_reach_into_pydantic_1():
+    assert verdict(OldRow(x=1), OldRow(x=1.01), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (random.Random(1), []),
+        (random.Random(1), np.zeros(0)),
+        (np.dtype("f4"), ()),
+        (np.random.SeedSequence(1), np.random.RandomState(2)),
+    ],
+)
+def test_a_value_that_is_all_metadata_meets_only_its_own_kind(a, b):
+    assert not verdict(a, b, **LOOSE)
+
+
+def test_empty_containers_and_subclasses_still_meet():
+    assert verdict(np.zeros(0, object), [], **LOOSE)
+    assert verdict(random.Random(1), type("Dice", (random.Random,), {})(1), **LOOSE)
+
+
+def test_not_a_time_follows_equal_nan():
+    pd = pytest.importorskip("pandas")
+    core = {"registry": eqreg.Registry(plugins=False)}
+    assert verdict([pd.NaT], [pd.NaT], ignore="**.x", **core)
+    assert not verdict(pd.NaT, pd.NaT, equal_nan=False, **core)
+    assert not verdict(pd.NaT, pd.Timestamp(0), **LOOSE, **core)
+
+
+def test_keys_that_differ_only_by_identity_give_no_misleading_fingerprint():
+    first, second = Plain(a=1), Plain(a=1)
+    assert not verdict({first: 1, second: 2}, {first: 2, second: 1})
+    with pytest.raises(eqreg.ComparisonError, match="only by identity"):
+        eqreg.fingerprint({first: 1, second: 2})
+    assert eqreg.fingerprint({first: 1, second: 1}) != eqreg.fingerprint({first: 1})
+
+
+@pytest.mark.parametrize("pattern", ["[1]", "[np.int64(1)]"])
+def test_a_pattern_matches_either_sides_key(pattern):
+    assert verdict({1: "a"}, {np.int64(1): "b"}, ignore=pattern, **LOOSE)
+
+
+class Length:
+    def __init__(this, text, memo=None):  # noqa: N805
+        this.value, this.memo, this.calls = text.split(), memo, 0
+
+    def label(self):
+        self.unit = "none"
+
+
+class Measured(Length):
+    def __init__(self, text, unit, memo=None):
+        super().__init__(text, memo)
+        self.unit = unit
+
+
+@pytest.mark.parametrize("reads", [None, ["value", "memo", "calls"]])
+def test_a_subclass_adds_the_attributes_that_its_bases_comparator_does_not_read(reads):
+    registry = eqreg.Registry()
+    registry.register(Length, eqreg.compare_as(lambda length: sorted(length.value), reads=reads))
+    used = having(Measured("2 1", "m", "other"), calls=3)
+    assert verdict(Measured("1 2", "m"), used, registry=registry)
+    assert findings(Measured("1", "m"), Measured("1", "s"), registry=registry) == [
+        ("unit", "value")
+    ]
+
+
+def test_a_declaration_is_taken_at_its_word():
+    registry = eqreg.Registry()
+    registry.register(Length, eqreg.compare_as(lambda length: length.value, reads=["value"]))
+    assert not verdict(Measured("1", "m", "a"), Measured("1", "m", "b"), registry=registry)
+
+
+def test_a_dotted_name_follows_a_module_that_is_replaced(monkeypatch):
+    registry = eqreg.Registry()
+    registry.register("bank.Cash", eqreg.compare_as(bool))
+    for meaning, expected in ((None, False), (Plain, True), (None, False)):
+        monkeypatch.setitem(sys.modules, "bank", types.SimpleNamespace(Cash=meaning))
+        assert verdict(Plain(a=1), Plain(a=2), registry=registry) is expected
+
+
+class Failing:
+    def __eq__(self, other):
+        raise OSError
+
+
+CALLS = {
+    "ignore": lambda x: eqreg.assert_equal({"x": [x]}, {"x": [x + 0]}, ignore="**.t"),
+    "mask": lambda x: eqreg.diff([x + 0], [x + 0], at={"**[*]": {"where": x}}),
+    "mask by path": lambda x: eqreg.diff({"m": x}, {"m": x}, where="m"),
+    "align_by": lambda x: eqreg.diff({"k": x}, {"k": x[::-1]}, align_by="k"),
+    "unordered": lambda x: eqreg.diff([x, 1.0], [1.5, x], unordered=True, atol=1),
+    "failing assert": lambda x: eqreg.assert_equal([x], [~x], ignore="**.t"),
+    "failing comparison": lambda x: eqreg.equal([x, Failing()], [x, Failing()], ignore="t"),
+    "fingerprint": lambda x: eqreg.fingerprint({"x": [x]}, ignore="**.t"),
+    "failing fingerprint": lambda x: eqreg.fingerprint([x, [len]]),
+    "outline": lambda x: eqreg.outline({"x": [x]}, lambda path, leaf: 0, ignore="**.t"),
+    "flatten": lambda x: len(eqreg.flatten_with_path([[x]])),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_nothing_keeps_an_input_alive(call):
+    array = np.ones(8, bool)
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        try:  # noqa: SIM105
+            call(array)
+        except (AssertionError, eqreg.ComparisonError):
+            pass
+        del array
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_every_traversal_sees_an_extra_attribute():
+    a, b = (having(Spec(), window=[x]) for x in (1, 2))
+    assert findings(a, b) == [("window[0]", "value")]
+    assert eqreg.flatten_with_path(a) == [(("window", 0), 1)]
+    assert findings(*(eqreg.outline(x, lambda path, leaf: leaf) for x in (a, b))) == findings(a, b)
+
+
+def test_the_source_of_every_public_class_can_be_shown():
+    for name in eqreg.__all__:
+        if isinstance(value := getattr(eqreg, name), type):
+            assert f"class {name}" in inspect.getsource(value)
+
+
+def test_a_comparator_can_be_tested_with_options_made_by_hand():
+    class Lists(eqreg.ArrayComparator):
+        def to_numpy(self, array):
+            return np.array(array)
+
+    options = eqreg.Options(atol=1, where=np.array([True, False]))
+    assert Lists().equal([1, 1], [2, 9], options)
+    assert not Lists().equal([1, 1], [3, 1], options)
