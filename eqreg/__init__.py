@@ -4,7 +4,6 @@ PYTEST_DONT_REWRITE
 """
 
 from eqreg._api import (
-    OptionKeywords,
     assert_close,
     assert_equal,
     check_options,
@@ -17,6 +16,7 @@ from eqreg._api import (
 )
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.scan import Scan
+from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference

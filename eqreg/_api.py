@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
 from eqreg._engine.engine import engine_for
 from eqreg._engine.findings import Findings
 from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._engine.flatten import Flattener
+from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._engine.outline import Outliner
 from eqreg._engine.resolve import resolve
 from eqreg._engine.scope import Scope
@@ -22,53 +23,7 @@ from eqreg._report.diff import Diff, MismatchError
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Patterns = str | Path | Collection[str | Path]
 _PLAIN = Scope()
-
-
-class OptionKeywords(TypedDict, total=False):
-    """The options of a comparison, for annotating ``**options: Unpack[OptionKeywords]``."""
-
-    rtol: float | None
-    """Relative tolerance for floats; None picks by dtype. Default 0."""
-    atol: float | None
-    """Absolute tolerance for floats and integers; None picks by dtype. Default 0."""
-    ulps: int | None
-    """Floats also match within this many representable steps of the coarser dtype."""
-    max_mismatch: float | None
-    """The share of an array's values that may be outside the tolerance."""
-    rel_l2: float | None
-    """The relative L2 error that an array may have."""
-    equal_nan: bool
-    """NaN and NaT match themselves at the same position. Default True."""
-    check_types: bool
-    """Off, a list meets a tuple, an int a float, and an ndarray a Tensor. Default True."""
-    check_dtype: bool
-    """Arrays must have the same dtype. Default True."""
-    check_device: bool
-    """Arrays must be on the same device. Default False."""
-    check_key_order: bool
-    """Mappings must have their keys in the same order. Default False."""
-    check_private: bool
-    """Compare all instance state of records and containers, whatever is declared. Default False."""
-    where: str | Path | None
-    """The path from the root to a mask that both sides hold alike."""
-    rename: Mapping[str, str]
-    """Regular expressions and their replacements, applied to string keys before pairing."""
-    align_by: Patterns | None
-    """Pair the rows of the whole value by the key, or the keys, at these paths."""
-    unordered: bool
-    """Pair the items of the whole value by content. Default False."""
-    convert: Callable[[Any], object] | None
-    """Compare what this function makes of each whole value."""
-    only: Patterns | None
-    """Path patterns of the subtrees to compare."""
-    ignore: Patterns
-    """Path patterns to skip, even when missing on one side."""
-    at: Mapping[Any, Mapping[str, Any]]
-    """Options for the subtrees that patterns match, and a boolean mask as ``where``."""
-    registry: Registry | None
-    """The comparators to use, in place of the default ones."""
 
 
 def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import importlib
 
 import pytest
@@ -7,64 +8,96 @@ import eqreg
 from tests.support import ROOT
 
 LAYERS = [
-    "_model",
-    "_arrays",
-    "_comparators",
-    "_registry",
-    "_engine",
-    "_report",
-    "_files",
-    "_api",
-    "testing",
-    "_cli",
+    ["_model"],
+    ["_report"],
+    ["_arrays"],
+    ["_comparators"],
+    ["_registry"],
+    ["_engine"],
+    ["_snapshots"],
+    ["_files"],
+    ["_api", "_checksums", "_noise", "_like"],
+    ["testing", "_cli", "_pytest"],
+    ["__init__", "__main__"],
 ]
-CORE = sorted(
-    path
-    for path in (ROOT / "eqreg").rglob("*.py")
-    if path.parent.name != "eqreg" or path.stem in LAYERS
-)
-PLUGINS = sorted(path for path in ROOT.glob("plugins/*/eqreg_*/*.py"))
+RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+CORE = sorted((ROOT / "eqreg").rglob("*.py"))
+PLUGINS = sorted(ROOT.glob("plugins/*/eqreg_*/**/*.py"))
+TESTS = sorted([*ROOT.glob("tests/**/*.py"), *ROOT.glob("plugins/*/tests/*.py")])
 
 
-def names_used(path):
-    """Give the dotted names that a file imports, or reads as attributes of a package."""
+def module_name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(parts[2:] if parts[0] == "plugins" else parts)
+
+
+def imports(path):
+    """Give the dotted names that a file imports, inside functions and for typing too."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+
+
+def attributes(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
             yield f"{node.value.id}.{node.attr}"
 
 
 def test_each_layer_imports_only_from_those_above_it():
-    assert len(CORE) > len(LAYERS)
     for path in CORE:
-        own = LAYERS.index(path.relative_to(ROOT / "eqreg").parts[0].removesuffix(".py"))
-        used = {name.split(".")[1] for name in names_used(path) if name.startswith("eqreg.")}
-        assert used <= set(LAYERS[: own + 1]), path
+        own = RANK[module_name(path).split(".")[1]]
+        used = [name.split(".")[1] for name in imports(path) if name.startswith("eqreg.")]
+        assert [name for name in used if RANK[name] > own] == [], path
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {module_name(path): path for path in CORE + PLUGINS}
+    graph = {
+        name: {each for used in imports(path) for each in (used, used.rpartition(".")[0])}
+        & {*files}
+        for name, path in files.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)
 
 
 def test_one_file_knows_pluggy():
-    assert [
-        path.name for path in CORE if any(name.startswith("pluggy") for name in names_used(path))
-    ] == ["plugins.py"]
+    knowing = [path.name for path in CORE if any(x.startswith("pluggy") for x in imports(path))]
+    assert knowing == ["plugins.py"]
 
 
-@pytest.mark.parametrize("path", PLUGINS, ids=lambda path: f"{path.parent.name}.{path.stem}")
+def test_no_test_module_imports_another():
+    for path in TESTS:
+        assert [x for x in imports(path) if x.startswith(("tests.test_", "plugins."))] == [], path
+
+
+def test_the_core_is_typed_with_few_anys():
+    lines = [line for path in CORE for line in path.read_text().splitlines()]
+    assert sum("Any" in line for line in lines) < 0.02 * len(lines)
+
+
+@pytest.mark.parametrize("path", PLUGINS, ids=module_name)
 def test_plugins_use_public_names_only(path):
-    for name in names_used(path):
+    own = module_name(path).partition(".")[0]
+    for name in [*imports(path), *attributes(path)]:
         package, _, attribute = name.partition(".")
-        if package.startswith("eqreg") and package != path.parent.name and attribute:
+        if package.startswith("eqreg") and package != own and attribute:
             assert attribute in pytest.importorskip(package).__all__, name
         assert not name.startswith(("options._", "registry._")), name
+
+
+@pytest.mark.parametrize("package", sorted({path.name for path in ROOT.glob("plugins/*/eqreg_*")}))
+def test_dir_lists_a_plugins_functions(package):
+    module = pytest.importorskip(package)
+    assert set(module.__all__) <= set(dir(module))
 
 
 def test_the_public_names_are_the_documented_ones():
     reference = (ROOT / "docs/api.md").read_text()
     for name in eqreg.__all__ + importlib.import_module("eqreg.testing").__all__:
         assert f"`{name}" in reference
-    assert {name for name in vars(eqreg) if not name.startswith("_")} - {"testing"} == set(
-        eqreg.__all__
-    )
+    public = {name for name in vars(eqreg) if not name.startswith("_")}
+    assert public - {"testing"} == set(eqreg.__all__)

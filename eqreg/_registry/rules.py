@@ -28,6 +28,7 @@ from eqreg._registry.registration import Match, Rank, Registration, target_name
 _SCALARS = (str, int, float, bool, bytes, NoneType)
 _CONTAINERS = (dict, list, tuple)
 _MAX_CLASSES = 4096
+_LEFT_TO_THE_WALK = (Comparator.equal, ArrayComparator.equal)
 
 
 class Rule(NamedTuple):
@@ -100,7 +101,7 @@ class Rules(dict[type, Rule]):
             self.equal_by_type, self.array_comparators = {}, {}
         rule = self._resolve(cls)._replace(by_label=vars(cls).get("_meets_by_label", False))
         rule = self.setdefault(cls, rule)
-        if not rule.extras and type(rule.comparator).equal is not Comparator.equal:
+        if not rule.extras and type(rule.comparator).equal not in _LEFT_TO_THE_WALK:
             self.equal_by_type[cls] = rule.comparator.equal
             if isinstance(rule.comparator, ArrayComparator):
                 self.array_comparators[cls] = rule.comparator
