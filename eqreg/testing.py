@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import copy as copying
+import math
 import pickle
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import combinations
+from types import ModuleType
 from typing import Any
 
-from eqreg._api import diff, equal, fingerprint
+from eqreg._api import diff, equal, fingerprint, flatten_with_path
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._comparators.attributes import instance_state
+from eqreg._engine.engine import engine_for
+from eqreg._engine.resolve import resolve
 from eqreg._model.errors import ComparisonError, describe
-from eqreg._model.text import preview
+from eqreg._model.options import DEFAULTS
+from eqreg._model.path import Path
+from eqreg._model.text import listing, preview
 from eqreg._registry.registration import Registration, find_loaded
 from eqreg._registry.registry import Registry, default_registry
 
@@ -28,6 +36,10 @@ _OPTION_SETS: tuple[dict[str, Any], ...] = (
 # While a pattern may still match further down, the walk takes no verdict on a whole container.
 _FORCE_UNPACKING = "**.eqreg_testing_matches_nothing"
 _ADDRESS = re.compile(rb"\d{8,}")  # torch names each storage in a pickle by its address.
+_LARGEST_DENSE = 1 << 24  # A sparse specimen of more values is not made dense.
+_STATE_DEPTH = 3
+_STATE_WIDTH = 100
+_PARTS_SHOWN = 3
 
 
 class LawError(AssertionError):
@@ -68,15 +80,16 @@ def check_laws(
     _check_names(registry, plugin)
     copies = list(map(copy, values))
     names = [f"specimen {number} ({preview(value)})" for number, value in enumerate(values)]
-    states = list(map(_state, values))  # After the previews, since a repr may fill a cache.
+    states = list(map(_states, values))  # After the previews, since a repr may fill a cache.
 
     for name, value, twin, state in zip(names, values, copies, states, strict=True):
+        _check_sparse_entries(value, name, registry)
         _check_pair(value, twin, f"{name} and its copy", registry, expected=True)
-        _require("no mutation", _state(value) == state, f"comparing changed {name}")
+        _check_unchanged(value, name, state)
     for i, j in combinations(range(len(values)), 2):
         _check_pair(values[i], values[j], f"{names[i]} and {names[j]}", registry, expected=False)
     for name, value, state in zip(names, values, states, strict=True):
-        _require("no mutation", _state(value) == state, f"comparing changed {name}")
+        _check_unchanged(value, name, state)
 
 
 def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected: bool) -> None:
@@ -103,6 +116,60 @@ def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected
     prints = _fingerprint(a, registry), _fingerprint(b, registry)
     agree = None in prints or (prints[0] == prints[1]) == expected
     _require("fingerprints agree with equal", agree, f"equal gives {expected} for {pair}")
+
+
+def _check_sparse_entries(value: object, name: str, registry: Registry) -> None:
+    __tracebackhide__ = True
+    try:
+        leaves = flatten_with_path(value, registry=registry)
+    except ComparisonError:  # A cycle has no flat form, and another law reports any other cause.
+        return
+    law = "sparse_entries agrees with to_numpy"
+    for path, leaf in leaves:
+        resolved = resolve(leaf, engine_for(registry).rules, DEFAULTS)
+        if resolved.node is None and isinstance(resolved.comparator, ArrayComparator):
+            case = f"{path} of {name}" if path else name
+            with _law(law, case):
+                fault = _sparse_fault(resolved.comparator, resolved.leaf)
+            _require(law, not fault, f"for {case}, {fault}")
+
+
+def _sparse_fault(comparator: ArrayComparator, array: object) -> str | None:
+    """Say what is wrong with the entries of a sparse array, if anything is."""
+    entries = comparator.sparse_entries(array)
+    if entries is None:
+        return None
+    import numpy as np
+
+    positions, values = entries
+    size = math.prod(array.shape)  # type: ignore[attr-defined]
+    if positions.ndim != 1 or positions.shape != values.shape:
+        return f"there are {positions.shape} positions and {values.shape} values"
+    if (np.diff([-1, *positions.tolist(), size]) <= 0).any():
+        return f"the positions {preview(positions.tolist())} do not ascend within range({size})"
+    if size > _LARGEST_DENSE:
+        return None
+    try:
+        dense = np.asarray(comparator.to_numpy(array)).reshape(-1)
+    except Exception:  # It may serve only the dense arrays of its library.
+        return None
+    scattered = np.zeros(size, values.dtype)
+    scattered[positions] = values
+    found = diff(scattered, dense, check_dtype=False, registry=Registry(plugins=False))
+    return f"the entries differ from the flat array: {found[0].message}" if found else None
+
+
+def _check_unchanged(value: object, name: str, before: dict[Path, object]) -> None:
+    """Name the deepest parts that changed, since each changes all that hold it too."""
+    __tracebackhide__ = True
+    if _state(value) == before[Path()]:
+        return
+    after = _states(value)
+    changed = [path for path in before | after if before.get(path) != after.get(path)]
+    holders = {path[:-1] for path in changed if path}
+    deepest = [str(path) for path in changed if path and path not in holders]
+    parts = f"{listing(deepest[:_PARTS_SHOWN], len(deepest))} of " if deepest else ""
+    raise LawError("no mutation", f"comparing changed {parts}{name}")
 
 
 def _check_names(registry: Registry, name: str | None) -> None:
@@ -137,6 +204,18 @@ def _fingerprint(value: object, registry: Registry) -> str | None:
         if error.__cause__:
             raise LawError("fingerprints agree with equal", str(error)) from error
         return None
+
+
+def _states(value: object, path: tuple[Hashable, ...] = ()) -> dict[Path, object]:
+    """Take a snapshot of a value, and of its attributes and items down to a few levels."""
+    states: dict[Path, object] = {Path(path): _state(value)}
+    if len(path) < _STATE_DEPTH and not isinstance(value, (type, ModuleType)):
+        parts: dict[Hashable, object] = {**instance_state(value)}
+        if isinstance(value, (dict, list, tuple)) and len(value) <= _STATE_WIDTH:
+            parts.update(value if isinstance(value, dict) else enumerate(value))
+        for key, part in parts.items():
+            states |= _states(part, (*path, key))
+    return states
 
 
 def _state(value: object) -> bytes | str:

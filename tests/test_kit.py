@@ -100,6 +100,63 @@ def test_the_kit_names_the_law_that_a_wrong_comparator_breaks(comparator, law):
     assert caught.value.law == law
 
 
+class Stamping(Right):
+    def unpack(self, value, options):
+        value.seen = True
+        return super().unpack(value, options)
+
+
+@pytest.mark.parametrize(
+    ("comparator", "changed"), [(Sorting(), r"items\[0\].*items\[1\]"), (Stamping(), "seen")]
+)
+def test_the_kit_names_what_a_mutation_changed(comparator, changed):
+    registry = eqreg.Registry()
+    registry.register(Bag, comparator)
+    with pytest.raises(LawError, match=f"comparing changed {changed} of specimen 0"):
+        check_laws([Bag(2, 1), Bag(3)], registry=registry)
+
+
+class Diagonal:
+    shape, dtype = (2, 2), np.dtype(float)
+
+    def __init__(self, *values):
+        self.values = np.array(values, float)
+
+
+class Diagonals(eqreg.ArrayComparator):
+    def __init__(self, positions, scale=1):
+        self.positions, self.scale = np.array(positions), scale
+
+    def to_numpy(self, array):
+        return np.diag(array.values)
+
+    def sparse_entries(self, array):
+        return self.positions, array.values * self.scale
+
+
+@pytest.mark.parametrize("hold", [lambda array: array, lambda array: {"weights": [array]}])
+@pytest.mark.parametrize(
+    ("wrong", "evidence"),
+    [
+        (Diagonals([0, 1]), "entries differ"),
+        (Diagonals([0, 3], scale=2), "entries differ"),
+        (Diagonals([3, 0]), "do not ascend"),
+        (Diagonals([0, 0]), "do not ascend"),
+        (Diagonals([0, 4]), "do not ascend"),
+        (Diagonals([0]), "positions and"),
+    ],
+)
+def test_the_kit_holds_sparse_entries_to_the_dense_values(wrong, evidence, hold):
+    specimens = [hold(Diagonal(1, 2)), hold(Diagonal(np.nan, 0))]
+    registry = eqreg.Registry()
+    registry.register(Diagonal, Diagonals([0, 3]))
+    check_laws(specimens, registry=registry)
+    registry.register(Diagonal, wrong)
+    with pytest.raises(LawError, match=evidence) as caught:
+        check_laws(specimens, registry=registry)
+    assert caught.value.law == "sparse_entries agrees with to_numpy"
+
+
 @pytest.mark.parametrize("name", ["numpy.ndaray", "numpy.zeros", "no_such_package.Bag"])
 def test_misspelt_targets(name):
     with pytest.raises(LawError, match="dotted names resolve"):
