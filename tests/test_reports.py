@@ -24,7 +24,8 @@ def test_the_text_of_a_report():
     assert str(eqreg.diff(a, b, atol=1e-3)).splitlines() == [
         "3 differences in 2 places",
         "",
-        "batch.log_probs    412 of 65,536 values differ (0.6%), in rows 17, 18, 40 and 1 more",
+        "batch.log_probs    412 of 65,536 values differ (0.6%), in rows 17, 18, 40 and 1 more"
+        ", within [17:42, 3:106]",
         "                   first    [17, 3]    0.0 != -0.4375    gap 0.4375, allowed 0.001",
         "                   largest  [40, 91]   0.0 != -3.5    gap 3.5, allowed 0.001",
         "prompts[*][1].role (2 times; first at prompts[7][1].role)    'user' != 'tool'",
@@ -126,6 +127,9 @@ def test_json_is_strict_and_versioned():
     assert report["differences"][0]["details"] == {
         "count": 2,
         "total": 2,
+        "nonfinite": 2,
+        "box": [[0, 2]],
+        "first_nonfinite": {"index": [0], "left": "nan", "right": "0.0"},
         "first": {"index": [0], "left": "nan", "right": "0.0"},
         "largest": {"index": [1], "left": "1.0", "right": "inf"},
     }

@@ -28,7 +28,7 @@ def render_json(
         "differences": [
             {
                 "path": str(Path(difference.path)),
-                "keys": [_key(key) for key in difference.path],
+                "keys": [key_as_data(key) for key in difference.path],
                 "kind": difference.kind,
                 "message": difference.message,
                 "details": as_data(difference.details),
@@ -39,5 +39,6 @@ def render_json(
     return json.dumps(report, allow_nan=False)
 
 
-def _key(key: object) -> object:
+def key_as_data(key: object) -> object:
+    """Write one key of a path as JSON can hold it."""
     return as_data(key) if type(key) in (str, int) else {"repr": safe_repr(key)}

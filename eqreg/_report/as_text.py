@@ -160,7 +160,8 @@ def _worse_members(members: Sequence[Difference]) -> Iterable[str]:
         yield f"worst at {place_of(worst.path)}: {_largest_gap(worst)}"
     if broken := [each for each in members if severity(each).nonfinite]:
         count = sum(severity(each).nonfinite for each in broken)
-        yield f"{count:,} NaN or inf, in {len(broken):,} of them; first at {place_of(broken[0].path)}"
+        first = place_of(broken[0].path)
+        yield f"{count:,} NaN or inf, in {len(broken):,} of them; first at {first}"
 
 
 def _brief(difference: Difference) -> str:

@@ -49,7 +49,7 @@ def array_figure(row: Row) -> Element:
     panels = _images(row.thumbnails) if row.thumbnails else []
     # One image of a batch would hide where the others differ.
     if row.map and not (row.thumbnails and not row.thumbnails.index):
-        panels.append(_map(row.map, len(row.shape)))
+        panels.append(_map(row.map))
     return _figure(place_of(row.path), ", ".join(notes), tag("div", *panels, class_="panels"))
 
 
@@ -100,7 +100,8 @@ def _rule(x1: float, y1: float, x2: float, y2: float, style: str) -> Element:
     return tag("line", x1=x1, y1=y1, x2=x2, y2=y2, class_=style)
 
 
-def _map(found: Map, axes: int) -> Element:
+def _map(found: Map) -> Element:
+    axes = len(found.shape)
     height, width = len(found.gaps), len(found.gaps[0])
     gaps = [gap for line in found.gaps for gap in line]
     largest = max(filter(math.isfinite, gaps), default=0) or 1
