@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import eqreg
 from eqreg_ray._buffers import all_steps, as_numpy, own_steps, stackable
+from eqreg_ray._lookback import check_lookback
 
 if TYPE_CHECKING:
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
@@ -22,11 +23,12 @@ def concat_episodes(
 ) -> SingleAgentEpisode:
     """Join two chunks into a new episode, with the lookback and the storage of `first`.
 
-    The options apply to the observation at the seam. Neither chunk changes.
+    The options apply to each observation that both chunks hold. Neither chunk changes.
 
     Raises:
         ValueError: If `second` does not continue `first`.
-        MismatchError: If the observations at the seam differ.
+        MismatchError: If the observations at the seam differ, or the lookback of `second`
+            contradicts `first`.
     """
     __tracebackhide__ = True
     _check_fit(first, second)
@@ -34,6 +36,7 @@ def concat_episodes(
     if found := eqreg.diff(as_numpy(observations[-1]), as_numpy(following[0]), **options):
         context = f"the chunks have different observations at their seam, step {first.t}"
         raise eqreg.MismatchError(found, context)
+    check_lookback(first, second, options)
 
     joined: Any = copy(first)
     joined.observations = _buffer(first.observations, observations + following[1:])

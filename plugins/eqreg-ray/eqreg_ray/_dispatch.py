@@ -11,8 +11,6 @@ from eqreg_ray._cluster import require_running, summarize
 class WorkerError(RuntimeError):
     """A worker raised or died. `worker` is its place in the list, and `rows` were its share."""
 
-    __module__ = "eqreg_ray"
-
     def __init__(self, worker: int, rows: range, reason: str) -> None:
         super().__init__(worker, rows, reason)
         self.worker = worker

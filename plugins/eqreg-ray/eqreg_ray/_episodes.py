@@ -9,7 +9,12 @@ from eqreg import Comparator, Node, Options
 from eqreg_ray._buffers import all_steps, as_numpy, as_reward
 
 
-class SingleAgent(Comparator):
+class _Episodes(Comparator):
+    def reads(self, registered: type, /) -> tuple[str, ...]:
+        return ()  # An episode has only slots, which eqreg leaves to the comparator unasked.
+
+
+class SingleAgent(_Episodes):
     """``SingleAgentEpisode``. Steps count from the start of the chunk, after its lookback."""
 
     def unpack(self, episode: Any, options: Options, /) -> Node:
@@ -34,10 +39,11 @@ class SingleAgent(Comparator):
             "module_id": episode.module_id,
             "t_started": int(episode.t_started),
         }
-        return Node({**header, **own, **_ending(episode), "lookback": lookback}, attrs=True)
+        children = {**header, **own, **_ending(episode), "lookback": lookback}
+        return Node(children | _spaces(episode, options), attrs=True)
 
 
-class MultiAgent(Comparator):
+class MultiAgent(_Episodes):
     """``MultiAgentEpisode``: its agents' episodes, their timing, and what is still pending."""
 
     def unpack(self, episode: Any, options: Options, /) -> Node:
@@ -64,7 +70,20 @@ class MultiAgent(Comparator):
             "hanging_rewards_begin": _pending(episode._hanging_rewards_begin),
             "hanging_rewards_end": _pending(episode._hanging_rewards_end),
         }
-        return Node(children | _ending(episode), attrs=True)
+        if options.check_private:
+            children["agent_to_module_mapping"] = episode._agent_to_module_mapping
+        return Node(children | _ending(episode) | _spaces(episode, options), attrs=True)
+
+
+class Buffers(Comparator):
+    """A bare ``InfiniteLookbackBuffer``, whose own ``__eq__`` takes 100000 for 100001."""
+
+    def reads(self, registered: type, /) -> tuple[str, ...]:
+        return "data", "lookback", "finalized", "_space", "_space_struct"
+
+    def unpack(self, buffer: Any, options: Options, /) -> Node:
+        lookback, steps = _split(buffer, as_numpy)
+        return Node({"steps": steps, "lookback": lookback, "space": buffer.space}, attrs=True)
 
 
 def _split(buffer: Any, read: Callable[[Any], Any] | None) -> tuple[list[Any], list[Any]]:
@@ -77,6 +96,11 @@ def _split(buffer: Any, read: Callable[[Any], Any] | None) -> tuple[list[Any], l
 
 def _pending(rewards: dict[Any, Any]) -> dict[Any, Any]:
     return {agent: as_reward(reward) for agent, reward in rewards.items() if reward}
+
+
+def _spaces(episode: Any, options: Options) -> dict[str, Any]:
+    names = ("observation_space", "action_space") if options.check_private else ()
+    return {name: getattr(episode, name) for name in names}
 
 
 def _ending(episode: Any) -> dict[str, Any]:

@@ -6,11 +6,15 @@ from eqreg_ray._refs import refuse
 
 @eqreg.hookimpl
 def eqreg_register(registry: eqreg.Registry) -> None:
-    """Register RLlib's episodes, and refuse references."""
+    """Register RLlib's episodes and buffers, and refuse references."""
     registry.register("ray.ObjectRef", eqreg.compare_as(refuse))
     registry.register(
         "ray.rllib.env.single_agent_episode.SingleAgentEpisode", "eqreg_ray._episodes:SingleAgent"
     )
     registry.register(
         "ray.rllib.env.multi_agent_episode.MultiAgentEpisode", "eqreg_ray._episodes:MultiAgent"
+    )
+    registry.register(
+        "ray.rllib.env.utils.infinite_lookback_buffer.InfiniteLookbackBuffer",
+        "eqreg_ray._episodes:Buffers",
     )

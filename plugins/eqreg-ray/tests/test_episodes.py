@@ -12,8 +12,10 @@ from tests.support import findings, verdict
 
 pytest.importorskip("ray.rllib", exc_type=ImportError)
 
+import gymnasium as gym
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 
 def observation(t):
@@ -69,8 +71,6 @@ def test_lookback_is_data_of_its_own():
 
 
 def test_observations_that_get_state_cannot_take():
-    import gymnasium as gym
-
     space = gym.spaces.Sequence(gym.spaces.Discrete(3))
     a, b = (
         SingleAgentEpisode(
@@ -189,3 +189,67 @@ def test_steps_that_numpy_storage_cannot_hold_stay_in_lists(last):
     assert (joined.is_numpy, joined.get_observations(-1).tolist()) == (False, last.tolist())
     joined.get_observations(-1)[:] = 9
     assert 9 not in last
+
+
+@pytest.mark.parametrize("numpy", [False, True])
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda b: b.observations.data[0]["lidar"].fill(9), "observations at step 2"),
+        (lambda b: b.actions.data.__setitem__(1, 7), "actions at step 3"),
+        (lambda b: b.rewards.data.__setitem__(0, 0.75), "rewards at step 2"),
+        (lambda b: b.infos.data[1].update(t=9), "infos at step 3"),
+        (lambda b: b.extra_model_outputs["logp"].data.__setitem__(0, np.float32(5)), "logp.*2"),
+    ],
+)
+def test_a_lookback_that_contradicts_the_first_chunk(spoil, words, numpy):
+    first = play(started(), range(4))
+    second = play(copy.deepcopy(first.cut(2)), range(4, 6))
+    spoil(second)
+    if numpy:
+        first.to_numpy(), second.to_numpy()
+    with pytest.raises(eqreg.MismatchError, match=f"lookback contradicts.*{words}"):
+        concat_episodes(first, second)
+
+
+def test_a_lookback_may_reach_further_back_than_the_first_chunk():
+    whole = play(started(), range(5))
+    first, second = whole[4:], play(whole.cut(3), [5])
+    assert len(concat_episodes(first, second)) == 2
+
+
+def test_bare_buffers_go_by_content():
+    def buffer(last, lookback=0, space=None):
+        return InfiniteLookbackBuffer([np.float64([np.nan]), np.float64([last])], lookback, space)
+
+    stacked = buffer(100000)
+    stacked.finalize()
+    assert verdict(buffer(100000), stacked)
+    assert eqreg.fingerprint(buffer(100000)) == eqreg.fingerprint(stacked)
+    assert findings(buffer(100001), stacked) == [("steps[1]", "value")]
+    assert verdict(buffer(100001), stacked, atol=1)
+    assert not verdict(buffer(1), buffer(1, lookback=1))
+    assert not verdict(buffer(1), buffer(1, space=gym.spaces.Box(0, 1)))
+
+
+@pytest.mark.parametrize("base", [SingleAgentEpisode, MultiAgentEpisode, InfiniteLookbackBuffer])
+def test_what_a_subclass_adds_is_data(base):
+    class Scaled(base):
+        __slots__ = ("__dict__", "unit") if not base.__dictoffset__ else ("unit",)
+
+        def __init__(self, unit, scale):
+            super().__init__()
+            self.unit, self._scale = unit, scale
+
+    assert verdict(Scaled("m", 1), Scaled("m", 1))
+    assert sorted(findings(Scaled("m", 1), Scaled("s", 2))) == [
+        ("_scale", "value"),
+        ("unit", "value"),
+    ]
+
+
+def test_check_private_adds_the_spaces():
+    a, b = (SingleAgentEpisode(action_space=gym.spaces.Discrete(n)) for n in (2, 3))
+    assert verdict(a, b)
+    assert verdict(a, SingleAgentEpisode(action_space=gym.spaces.Discrete(2)), check_private=True)
+    assert findings(a, b, check_private=True) == [("action_space", "meta")]
