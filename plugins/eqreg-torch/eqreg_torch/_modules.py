@@ -1,37 +1,40 @@
-"""Modules, optimizers and generators. They are read from ``vars``, since properties can mutate."""
+"""Modules and generators."""
 
 from __future__ import annotations
 
-import sys
-from dataclasses import dataclass
-from types import BuiltinFunctionType, FunctionType
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils.hooks import RemovableHandle
 
 from eqreg import Comparator, Node, Options
+from eqreg_torch._settings import portable
+from eqreg_torch._state import stored_state
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_SAVING_HOOKS = (
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
 _BOOKKEEPING = {
     *vars(torch.nn.Module()),
     "_compiled_call_impl",
+    "_is_torch_compile",
     "_flat_weights",  # An RNN's second list of its own parameters.
     "_flat_weight_refs",
 } - {"training"}
 _WRAPPERS = (
     "torch.nn.parallel.distributed",
     "torch.nn.parallel.data_parallel",
+    "torch.distributed.fsdp.fully_sharded_data_parallel",
     "torch._dynamo.eval_frame",
 )
-_OPTIMIZER_BOOKKEEPING = ("_optimizer_", "_opt_called", "_warned_", "_zero_grad_profile_name")
-
-
-@dataclass(frozen=True)
-class Importable:
-    """A function or class among a module's settings, by a name that means it in any process."""
-
-    name: str
 
 
 class Modules(Comparator):
@@ -44,50 +47,32 @@ class Modules(Comparator):
         return (subclass.__name__, subclass.__bases__) if generated else subclass
 
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
-        state, cls = vars(module), type(module)
-        meta: dict[str, object] = {"type": cls.__qualname__}
-        if cls.__module__ in _WRAPPERS:  # All else in them is machinery, which holds no weights.
-            return Node(dict(state["_modules"]), meta=meta, attrs=True)
-        children = {
-            name: _by_name(value) for name, value in state.items() if _is_setting(name, value)
-        }
-        # Hooks are stored under serial numbers, which differ between equal modules.
-        hooks = {
-            name: [_by_name(hook) for hook in state[name].values() if not _is_sharding(hook)]
-            for name in _HOOKS
-        }
-        children |= {name: listed for name, listed in hooks.items() if listed}
+        state = stored_state(module)
+        # A wrapper's own attributes are machinery, such as streams and reducers.
+        children = {} if _is_wrapper(module) else _settings(module, state, options)
+        children |= _hooks(state, options)
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
+        if options.check_private and state["_non_persistent_buffers_set"]:
+            children["_non_persistent_buffers_set"] = state["_non_persistent_buffers_set"]
+        meta: dict[str, object] = {"type": type(module).__qualname__}
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
             meta["key_order"] = [] if names == list(map(str, range(len(names)))) else names
         return Node(children, meta=meta, attrs=True)
 
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        if type(a) is not type(b):  # Two wrappers of one class keep `module` in their paths.
+            x, y = self._unwrapped(a, options), self._unwrapped(b, options)
+            if x is not a or y is not b:
+                return x, y
+        return super().unpack_pair(a, b, options)
 
-class Optimizers(Comparator):
-    """An optimizer is its class, its groups with their parameters, and their state."""
-
-    covers_subclasses = True
-
-    def unpack(self, optimizer: torch.optim.Optimizer, options: Options, /) -> Node:
-        parameters = (each for group in optimizer.param_groups for each in group["params"])
-        numbers = {id(each): number for number, each in enumerate(parameters)}
-        # Merely indexing optimizer.state leaves an empty entry in it.
-        state = {
-            numbers.get(id(key), key): own
-            for key, own in optimizer.state.items()
-            if not isinstance(own, dict) or own
-        }
-        cls = type(optimizer)
-        private = "_" if cls.__module__.startswith("torch.") else _OPTIMIZER_BOOKKEEPING
-        # A scheduler patches `step`, and `defaults` matter only to groups that are added later.
-        own = {
-            name: value
-            for name, value in vars(optimizer).items()
-            if not name.startswith(private) and name not in ("step", "defaults")
-        }
-        return Node(own | {"state": state}, meta={"type": cls.__qualname__}, attrs=True)
+    def _unwrapped(self, module: torch.nn.Module, options: Options) -> object:
+        """Give what a wrapper wraps, unless something was added to the wrapper itself."""
+        if _is_wrapper(module) and len(self.unpack(module, options).children) == 1:
+            return next(module.children())
+        return module
 
 
 class Generators(Comparator):
@@ -97,21 +82,64 @@ class Generators(Comparator):
         return Node((), meta={"device": rng.device, "state": rng.get_state()})
 
 
+def _is_wrapper(module: torch.nn.Module) -> bool:
+    return type(module).__module__ in _WRAPPERS
+
+
+def _settings(module: Any, state: dict[str, Any], options: Options) -> dict[str, object]:
+    settings = {
+        name: portable(value, options) for name, value in state.items() if _is_setting(name, value)
+    }
+    for name, weight in _hooked_weights(module):
+        if weight is None:
+            settings.pop(name, None)
+        else:
+            settings[name] = weight
+    return settings
+
+
 def _is_setting(name: str, value: object) -> bool:
     return not (
         name in _BOOKKEEPING
         or name.startswith("__composable_api")
         or isinstance(value, RemovableHandle)
+        # FSDP replaces each parameter with a view of its flat one, and frees what the view sees.
+        or (isinstance(value, torch.Tensor) and hasattr(value._base, "_is_flat_param"))
     )
+
+
+def _hooked_weights(module: Any) -> Iterator[tuple[str, torch.Tensor | None]]:
+    """Derive the weights that a hook overwrites before each call; None if they are sharded.
+
+    What the module holds under such a name is left over from the last call, and goes stale
+    on ``load_state_dict`` and on every optimizer step.
+    """
+    for hook in module._forward_pre_hooks.values():
+        if isinstance(hook, WeightNorm):
+            yield hook.name, hook.compute_weight(module) if _is_whole(module) else None
+        elif isinstance(hook, BasePruningMethod):
+            yield hook._tensor_name, hook.apply_mask(module) if _is_whole(module) else None
+        elif isinstance(hook, SpectralNorm):  # Its first value: normalizing adds nothing to see.
+            yield hook.name, module._parameters.get(f"{hook.name}_orig")
+
+
+def _is_whole(module: Any) -> bool:
+    """Tell whether computing with a module's own parameters needs no other rank."""
+    return "_is_fsdp_managed_module" not in vars(module) and all(
+        type(each) is torch.nn.Parameter and each.untyped_storage().size()
+        for each in module.parameters(recurse=False)
+    )
+
+
+def _hooks(state: dict[str, Any], options: Options) -> dict[str, object]:
+    """List the hooks without their serial numbers, which differ between equal modules."""
+    hooks = {
+        name: [portable(hook, options) for hook in state[name].values() if not _is_sharding(hook)]
+        for name in (_HOOKS + _SAVING_HOOKS if options.check_private else _HOOKS)
+        if state.get(name)
+    }
+    return {name: listed for name, listed in hooks.items() if listed}
 
 
 def _is_sharding(hook: object) -> bool:
     return str(getattr(hook, "__module__", "")).startswith("torch.distributed.")
-
-
-def _by_name(value: Any) -> object:
-    if isinstance(value, (FunctionType, BuiltinFunctionType, type)):
-        module, name = value.__module__, value.__name__
-        if getattr(sys.modules.get(module), name, None) is value:
-            return Importable(f"{module}.{name}")
-    return value

@@ -8,14 +8,17 @@ __all__ = ["eqreg_loaders", "eqreg_register"]
 
 @eqreg.hookimpl
 def eqreg_register(registry: eqreg.Registry) -> None:
-    """Register tensors, modules, optimizers and torch's small value types."""
+    """Register tensors, modules, optimizers, distributions and torch's small value types."""
     tensors = "eqreg_torch._tensors:Tensors"
     registry.register(["torch.Tensor", "torch.nn.Parameter"], tensors)
     registry.register("torch.nested._internal.nested_tensor.NestedTensor", tensors)
     registry.register("torch.masked.MaskedTensor", "eqreg_torch._wrappers:MaskedTensors")
     registry.register("torch.distributed.tensor.DTensor", "eqreg_torch._wrappers:DTensors")
     registry.register("torch.nn.Module", "eqreg_torch._modules:Modules")
-    registry.register("torch.optim.Optimizer", "eqreg_torch._modules:Optimizers")
+    registry.register("torch.optim.Optimizer", "eqreg_torch._optimizers:Optimizers")
+    for name in ("Distribution", "Transform"):
+        registry.register(f"torch.distributions.{name}", "eqreg_torch._distributions:Distributions")
+    registry.register("torch.distributed.ProcessGroup", "eqreg_torch._settings:ProcessGroups")
     registry.register("torch.Generator", "eqreg_torch._modules:Generators")
     for name in ("dtype", "device", "layout", "memory_format", "qscheme"):
         registry.register(f"torch.{name}", eqreg.compare_as(str))

@@ -4,6 +4,7 @@ from collections import OrderedDict
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import eqreg
 from tests.support import findings, verdict
@@ -129,3 +130,87 @@ def test_hugging_face_classes_follow_from_the_general_rules():
     x, y, z = (transformers.BatchEncoding({"input_ids": torch.tensor([n, 1])}) for n in (1, 1, 2))
     assert verdict(x, y)
     assert findings(x, z) == [("input_ids", "value")]
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        nn.utils.weight_norm,
+        nn.utils.spectral_norm,
+        lambda module: prune.random_unstructured(module, "weight", 0.5),
+    ],
+)
+def test_a_weight_that_a_hook_derives_cannot_go_stale(hook):
+    source, loaded = (built(lambda: hook(nn.Linear(3, 3)), seed) for seed in (0, 1))
+    source(torch.ones(3))
+    assert not verdict(source, loaded)
+    loaded.load_state_dict(source.state_dict())
+    assert verdict(source, loaded)
+    assert eqreg.fingerprint(source) == eqreg.fingerprint(loaded)
+
+
+@pytest.mark.parametrize(
+    "wrap", [nn.DataParallel, torch.compile, lambda module: torch.compile(nn.DataParallel(module))]
+)
+def test_wrappers_meet_what_they_wrap(wrap):
+    a, b, other = (built(lambda: nn.Linear(2, 2, bias=False), seed) for seed in (0, 0, 1))
+    assert not verdict(wrap(a), b)
+    assert verdict(wrap(a), b, check_types=False)
+    assert verdict(wrap(a), nn.DataParallel(b), check_types=False)
+    assert findings(wrap(a), other, check_types=False) == [("weight", "value")]
+
+
+def test_what_is_added_to_a_wrapper_is_data():
+    plain = nn.ReLU()
+    scaled = nn.DataParallel(plain)
+    scaled.register_buffer("scale", torch.ones(1))
+    scaled.register_forward_hook(print)
+    assert findings(scaled, nn.DataParallel(plain)) == [
+        ("_forward_hooks", "extra"),
+        ("scale", "extra"),
+    ]
+    assert not verdict(scaled, plain, check_types=False)
+
+
+@pytest.mark.parametrize(
+    ("base", "arguments"),
+    [(nn.ReLU, ()), (nn.DataParallel, (nn.ReLU(),)), (torch.optim.SGD, ([torch.ones(1)],))],
+)
+@pytest.mark.parametrize("name", ["slot", "_private", "_optimizer_steps"])
+def test_what_a_subclass_adds_is_data(base, arguments, name):
+    subclass = type("Subclass", (base,), {"__slots__": ("slot",)})
+    a, b = subclass(*arguments), subclass(*arguments)
+    setattr(a, name, 1), setattr(b, name, 2)
+    assert findings(a, b) == [(name, "value")]
+
+
+def test_check_private_adds_what_matters_only_later():
+    a, b = nn.BatchNorm1d(1), nn.BatchNorm1d(1)
+    assert verdict(a, b, check_private=True)
+    b.register_buffer("running_var", b.running_var, persistent=False)
+    b.register_state_dict_pre_hook(print)
+    x, y = trained(1), trained(1)
+    assert verdict(x, y, check_private=True)
+    y.defaults["lr"] = 9
+    y.register_step_post_hook(print)
+    assert verdict([a, x], [b, y])
+    assert [path for path, _ in findings([a, x], [b, y], check_private=True)] == [
+        "[0]._state_dict_pre_hooks",
+        "[0]._non_persistent_buffers_set",
+        "[1].defaults.lr",
+        "[1]._optimizer_step_post_hooks",
+    ]
+
+
+def test_check_private_sees_the_attention_implementation():
+    transformers = pytest.importorskip("transformers")
+
+    def model(kind):
+        sizes = {"vocab_size": 8, "hidden_size": 4, "intermediate_size": 4}
+        config = transformers.LlamaConfig(
+            **sizes, num_hidden_layers=1, num_attention_heads=1, attn_implementation=kind
+        )
+        return built(lambda: transformers.LlamaModel(config))
+
+    assert verdict(model("sdpa"), model("sdpa"), check_private=True)
+    assert not verdict(model("eager"), model("sdpa"), check_private=True)

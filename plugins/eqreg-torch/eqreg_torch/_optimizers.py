@@ -1,0 +1,64 @@
+"""Optimizers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from eqreg import Comparator, Node, Options
+from eqreg_torch._settings import portable
+from eqreg_torch._state import stored_state
+
+_HOOKS = frozenset(
+    f"_optimizer_{event}_{time}_hooks"
+    for event in ("step", "state_dict", "load_state_dict")
+    for time in ("pre", "post")
+)
+_BOOKKEEPING = {
+    *_HOOKS,
+    "step",  # A scheduler patches it.
+    "_opt_called",
+    "_warned_capturable_if_run_uncaptured",
+    "_zero_grad_profile_name",
+}
+
+
+class Optimizers(Comparator):
+    """An optimizer is its class, its groups with their parameters, and their state."""
+
+    covers_subclasses = True
+
+    def unpack(self, optimizer: torch.optim.Optimizer, options: Options, /) -> Node:
+        stored, cls = stored_state(optimizer), type(optimizer)
+        children = {
+            name: portable(value, options)
+            for name, value in stored.items()
+            if name not in _BOOKKEEPING and (options.check_private or not _is_storage(cls, name))
+        }
+        if options.check_private:
+            children |= {
+                name: [portable(hook, options) for hook in hooks.values()]
+                for name in sorted(_HOOKS)
+                if (hooks := stored.get(name))
+            }
+        children["state"] = _numbered_state(optimizer)
+        return Node(children, meta={"type": cls.__qualname__}, attrs=True)
+
+
+def _is_storage(cls: type, name: str) -> bool:
+    if name == "defaults":  # They matter only to groups that are added later.
+        return True
+    is_torchs = cls.__module__.startswith("torch.")
+    return is_torchs and (name.startswith("_") or name in ("rank", "global_rank"))
+
+
+def _numbered_state(optimizer: torch.optim.Optimizer) -> dict[Any, Any]:
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    numbers = {id(each): number for number, each in enumerate(parameters)}
+    # Merely indexing optimizer.state leaves an empty entry in it.
+    return {
+        numbers.get(id(key), key): own
+        for key, own in optimizer.state.items()
+        if not isinstance(own, dict) or own
+    }
