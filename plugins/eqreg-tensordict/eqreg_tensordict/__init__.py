@@ -16,3 +16,6 @@ else:
         if name in __all__:
             return resolve_name(f"{__name__}._{name}:{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -17,7 +17,7 @@ from tensordict import (
     is_tensorclass,
 )
 
-from eqreg_tensordict._entries import Column, Entries, is_batch, restack, storage, wrap
+from eqreg_tensordict._entries import Column, Entries, is_batch, readable, restack, storage, wrap
 
 _PAYLOAD_DEPTH = 6
 
@@ -60,7 +60,7 @@ def rebuild(entry: Any, leaf: Callable[[Any], Any]) -> Any:
 def own_copy(entry: Any) -> Any:
     """Copy a tensor or a column, so that pickling it does not bring a larger buffer along."""
     if not isinstance(entry, Column):
-        return entry.clone()
+        return readable(entry).clone()
     if entry.shared:
         return entry
     return Column(np.frompyfunc(_without_views, 1, 1)(entry.cells, out=np.empty_like(entry.cells)))

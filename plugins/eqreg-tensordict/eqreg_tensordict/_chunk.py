@@ -10,7 +10,7 @@ import torch
 from tensordict import UnbatchedTensor
 
 from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, own_copy, rebuild
-from eqreg_tensordict._entries import Column, Entries, is_batch, restack, storage, wrap
+from eqreg_tensordict._entries import Column, Entries, is_batch, readable, restack, storage, wrap
 from eqreg_torch import chunk_nested
 
 Batch = TypeVar("Batch")
@@ -48,7 +48,7 @@ def _split(entry: Any, spans: list[range]) -> list[Any]:
         pieces = chunk_nested(entry, len(spans))
         return [each if each.size(0) or each.layout is torch.jagged else empty for each in pieces]
     if entry.layout is torch.strided:
-        return [entry[span.start : span.stop].clone() for span in spans]
+        return [readable(entry)[span.start : span.stop].clone() for span in spans]
     if not entry.is_sparse:
         raise ValueError(
             f"cannot chunk a tensor with the layout {entry.layout}; use to_sparse_coo()"

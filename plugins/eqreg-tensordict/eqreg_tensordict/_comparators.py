@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensordict import is_tensorclass
+from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_tensorclass
 
 from eqreg import Comparator, Node, Options
-from eqreg_tensordict._entries import Column, Entries, Members, unmapped
+from eqreg_tensordict._entries import Column, Entries, Key, Members, bookkeeping, unmapped
 
 
 class Batches(Comparator):
     """TensorDicts of every kind, and tensorclasses."""
 
-    covers_subclasses = True
+    def reads(self, registered: type, /) -> set[str] | None:
+        # The other classes keep modules, files and connections, under too many names to list.
+        listed = registered in (TensorDictBase, TensorDict, LazyStackedTensorDict)
+        return bookkeeping(registered) if listed else None
 
     def unpack(self, batch: Any, options: Options, /) -> Node:
         return _node(batch, Entries(batch))
@@ -57,6 +60,19 @@ class Stacks(Comparator):
 
     def unpack(self, members: Members, options: Options, /) -> Node:
         return Node(members.parts, meta={"stack_dim": members.axis}, rows=members.axis == 0)
+
+    def unpack_pair(self, a: Members, b: Members, options: Options, /) -> tuple[object, object]:
+        numbers = sorted({*a.present, *b.present})
+        if a.count != b.count or len(numbers) == a.count or options.where is not None:
+            return super().unpack_pair(a, b, options)
+        # Walking the members that lack the key on both sides would cost keys times members.
+        left, right = (
+            Node(
+                {n: side.present.get(n, Key.ABSENT) for n in numbers}, meta={"stack_dim": side.axis}
+            )
+            for side in (a, b)
+        )
+        return left, right
 
 
 class Mapped(Comparator):

@@ -9,11 +9,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from tensordict import UnbatchedTensor, is_tensorclass
+from tensordict import UnbatchedTensor
 
 import eqreg
 from eqreg_tensordict._assemble import assemble, check_batch, is_lazy, own_copy, rebuild
-from eqreg_tensordict._entries import Column, Entries, Members, is_batch, restack, storage, wrap
+from eqreg_tensordict._entries import (
+    Column,
+    Entries,
+    Members,
+    declares_fields,
+    is_batch,
+    readable,
+    restack,
+    storage,
+    wrap,
+)
 from eqreg_torch import concat_nested
 
 Batch = TypeVar("Batch")
@@ -112,7 +122,7 @@ def _join_stacks(stacks: _Pieces, path: tuple[str, ...]) -> Any:
 
 
 def _join_tensors(pieces: _Pieces, path: tuple[str, ...]) -> torch.Tensor:
-    tensors = list(pieces.values())
+    tensors = list(map(readable, pieces.values()))
     if tensors[0].is_nested:
         try:
             return concat_nested(tensors)
@@ -172,7 +182,7 @@ def _agree(
 def _kind(entry: object) -> str:
     if isinstance(entry, torch.Tensor) and not isinstance(entry, UnbatchedTensor):
         return "a nested tensor" if entry.is_nested else f"a tensor ({entry.layout})"
-    if is_tensorclass(entry) or isinstance(entry, UnbatchedTensor):
+    if declares_fields(entry) or isinstance(entry, UnbatchedTensor):
         return f"a {type(entry).__qualname__}"
     kinds = {type(None): "missing", Column: "non-tensor data", Members: "unlike lazy members"}
     return kinds.get(type(entry), "a TensorDict")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import tensordict
 import torch
 from numpy.typing import NDArray
 from tensordict import (
@@ -24,11 +25,23 @@ from tensordict import (
 )
 from tensordict.utils import is_non_tensor
 
+import eqreg
+
 _DENSE = (torch.Tensor, torch.nn.Parameter)
+_TYPED: Any = getattr(tensordict, "TypedTensorDict", ())  # Old releases lack it.
+_BOOKKEEPING = (  # Those that have no default in their class.
+    *("_tensordict", "_batch_size", "_device", "_td_dim_names", "_consolidated"),
+    *("_is_memmap", "_is_shared", "_last_op", "_last_op_queue", "__last_op_queue"),
+    *("__lock_parents_weakrefs", "_locked_tensordicts"),
+    *("tensordicts", "stack_dim", "hook_in", "hook_out", "_hook_in", "_hook_out"),
+    *("_source", "custom_op", "custom_op_kwargs", "inv_op", "inv_op_kwargs"),
+)
 
 
 class Key(enum.Enum):
     """Marks a member of a lazy stack that lacks a key."""
+
+    __eqreg_name__ = "eqreg_tensordict.Key"
 
     ABSENT = "absent"
 
@@ -74,8 +87,22 @@ class Column:
 class Members:
     """An entry of a lazy stack, member by member, because it cannot be stacked."""
 
-    parts: list[Any]
+    __eqreg_name__ = "eqreg_tensordict._entries.Members"
+
+    present: dict[int, Any]
+    """The entry in each member that has it, by the member's number."""
+    count: int
     axis: int
+
+    @property
+    def parts(self) -> list[Any]:
+        """One item for every member."""
+        return [self.present.get(number, Key.ABSENT) for number in range(self.count)]
+
+
+def bookkeeping(cls: type) -> set[str]:
+    """Name the attributes in which a class of the library keeps its entries and its own state."""
+    return {*dir(cls), *_BOOKKEEPING}
 
 
 def is_batch(value: object) -> bool:
@@ -84,8 +111,22 @@ def is_batch(value: object) -> bool:
 
 
 def storage(batch: Any) -> Any:
-    """Give the TensorDict inside a tensorclass, or any other as it is."""
+    """Give the TensorDict inside a tensorclass or a ``TypedTensorDict``, or any other as it is."""
+    if isinstance(batch, _TYPED):
+        return storage(batch._source)
     return batch._tensordict if is_tensorclass(batch) else batch
+
+
+def declares_fields(batch: object) -> bool:
+    """Tell whether a batch is a tensorclass or a ``TypedTensorDict``."""
+    return is_tensorclass(batch) or isinstance(batch, _TYPED)
+
+
+def readable(tensor: Any) -> Any:
+    """Raise `ComparisonError` for a tensor whose storage was freed: copying it would crash."""
+    if _is_dense(tensor) and not tensor.untyped_storage().size():
+        eqreg.flatten_with_path(tensor)  # It knows the tensors that rightly have no storage.
+    return tensor
 
 
 def unmapped(tensor: torch.Tensor) -> torch.Tensor:
@@ -103,12 +144,7 @@ class Entries(Mapping[str, Any]):
         self._stored = stored = storage(batch)
         self._entries: dict[str, Any]
         if isinstance(stored, LazyStackedTensorDict):
-            members = [Entries(member) for member in stored.tensordicts]
-            keys = dict.fromkeys(key for member in members for key in member)
-            self._entries = {
-                key: Members([member.get(key, Key.ABSENT) for member in members], stored.stack_dim)
-                for key in keys
-            }
+            self._entries = _by_member(stored)
         else:
             self._entries = {key: _plain(entry) for key, entry in stored.items()}
         for key, value in getattr(batch, "_non_tensordict", {}).items():
@@ -118,7 +154,7 @@ class Entries(Mapping[str, Any]):
         self.apart: Collection[str] = {
             key
             for key, entry in self._entries.items()
-            if isinstance(entry, Members) and not _stackable(entry.parts)
+            if isinstance(entry, Members) and not _stackable(entry)
         }
         """The keys that are read as `Members`."""
 
@@ -126,12 +162,12 @@ class Entries(Mapping[str, Any]):
         entry = self._entries[key]
         if not isinstance(entry, Members) or key in self.apart:
             return entry
-        first = entry.parts[0]
-        if isinstance(first, Column):
-            return Column(np.stack([part.cells for part in entry.parts], entry.axis))
-        if isinstance(first, torch.Tensor):
-            return torch.stack(entry.parts, entry.axis)
-        return restack(entry.parts, self._stored)
+        parts = entry.parts
+        if isinstance(parts[0], Column):
+            return Column(np.stack([part.cells for part in parts], entry.axis))
+        if isinstance(parts[0], torch.Tensor):
+            return torch.stack(list(map(readable, parts)), entry.axis)
+        return restack(parts, self._stored)
 
     def __contains__(self, key: object) -> bool:
         return key in self._entries
@@ -141,6 +177,15 @@ class Entries(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+
+def _by_member(stack: Any) -> dict[str, Any]:
+    present: dict[str, dict[int, Any]] = {}
+    for number, member in enumerate(stack.tensordicts):
+        for key, entry in Entries(member).items():
+            present.setdefault(key, {})[number] = entry
+    count = len(stack.tensordicts)
+    return {key: Members(parts, count, stack.stack_dim) for key, parts in present.items()}
 
 
 def restack(members: list[Any], like: Any) -> Any:
@@ -153,15 +198,19 @@ def restack(members: list[Any], like: Any) -> Any:
 
 
 def wrap(batch: Any, like: Any) -> Any:
-    """Put a TensorDict into the tensorclass of `like`, if that is one.
+    """Put a TensorDict into the class of `like`, if that is one that declares its fields.
 
     Its own constructors would run ``__post_init__`` again, which may write to the tensors.
     """
-    if not is_tensorclass(like):
+    if not declares_fields(like):
         return batch
+    wrapped = object.__new__(type(like))
+    if isinstance(like, _TYPED):
+        added = vars(like).keys() - bookkeeping(TensorDictBase)
+        vars(wrapped).update({name: vars(like)[name] for name in added}, _source=batch)
+        return wrapped
     absent = like.__dataclass_fields__.keys() - set(batch.keys())
     unset = {key: like._non_tensordict.get(key) for key in absent}
-    wrapped = object.__new__(type(like))
     vars(wrapped).update(vars(like), _tensordict=batch, _non_tensordict=unset)
     return wrapped
 
@@ -172,9 +221,9 @@ def _plain(entry: Any) -> Any:
     return Column.of(entry) if is_non_tensor(entry) else entry
 
 
-def _stackable(parts: list[Any]) -> bool:
-    forms = set(map(_form, parts))
-    return len(forms) == 1 and None not in forms
+def _stackable(members: Members) -> bool:
+    forms = set(map(_form, members.present.values()))
+    return len(members.present) == members.count and len(forms) == 1 and None not in forms
 
 
 def _form(part: Any) -> object:
@@ -183,15 +232,17 @@ def _form(part: Any) -> object:
         return Column, part.cells.shape
     if is_batch(part):
         return (
-            type(part) if is_tensorclass(part) else TensorDictBase,
+            type(part) if declares_fields(part) else TensorDictBase,
             part.batch_size,
             part.device,
             *part.names,
         )
-    if (
-        type(part) in _DENSE
-        and part.layout is torch.strided
-        and not (part.is_nested or part.is_quantized)
-    ):
-        return torch.Tensor, part.shape, part.dtype, part.device
-    return None
+    return (torch.Tensor, part.shape, part.dtype, part.device) if _is_dense(part) else None
+
+
+def _is_dense(entry: Any) -> bool:
+    return (
+        type(entry) in _DENSE
+        and entry.layout is torch.strided
+        and not (entry.is_nested or entry.is_quantized)
+    )

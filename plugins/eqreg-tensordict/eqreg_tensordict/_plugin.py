@@ -22,7 +22,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
         "_td._SubTensorDict",
     ]
     registry.register([f"tensordict.{name}" for name in kin], _BATCHES)
-    registry.register("tensordict.TensorDictBase", _BATCHES)
+    for name in ("TensorDictBase", "store.TensorDictStore", "store.LazyStackedTensorDictStore"):
+        registry.register(f"tensordict.{name}", _BATCHES)
     registry.register(_is_tensorclass, _BATCHES)
     columns = "eqreg_tensordict._comparators:Columns"
     registry.register(

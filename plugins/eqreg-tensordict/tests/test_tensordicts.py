@@ -3,6 +3,7 @@ from math import nan
 
 import numpy as np
 import pytest
+import tensordict
 import torch
 from tensordict import (
     LazyStackedTensorDict,
@@ -16,6 +17,7 @@ from tensordict import (
 )
 
 import eqreg
+import eqreg_tensordict
 from tests.support import findings, verdict
 
 
@@ -160,3 +162,64 @@ def test_pinned_fingerprints():
         eqreg.fingerprint(LazyStackedTensorDict(TensorDict({"x": torch.ones(1)}), TensorDict()))
         == "v1:87aee11e394a0ff20227c9bea387fc54"
     )
+
+
+def test_what_a_subclass_adds_is_data_and_its_storage_is_not(tmp_path):
+    class Scaled(TensorDict):
+        pass
+
+    def make(scale):
+        batch = Scaled({"x": torch.ones(2), "in": {"y": torch.ones(2)}}, [2])
+        batch._scale = scale
+        return batch
+
+    held = TensorDict({"held": make(1)}, [2]).lock_()
+    with make(1).unlock_() as used:
+        assert verdict([held["held"], used, make(1).memmap_(tmp_path)], [make(1)] * 3)
+    assert findings(make(1), make(2)) == [("_scale", "value")]
+
+
+def test_members_that_lack_a_key_on_both_sides_are_not_visited():
+    def make(last):
+        members = [TensorDict({f"k{n}": torch.ones(1)}) for n in range(299)]
+        return lazy_stack([*members, TensorDict(k0=torch.full((1,), last))])
+
+    visits = []
+    counting = {"*[*]": {"convert": lambda entry: visits.append(entry) or entry}}
+    assert eqreg.equal(make(1.0), make(1.0), at=counting)
+    assert len(visits) <= 600
+    assert findings(make(1.0), make(2.0)) == [("k0[299]", "value")]
+    moved = lazy_stack(make(1.0).tensordicts[::-1])
+    assert {("k1[1]", "type"), ("k1[298]", "type")} <= {*findings(make(1.0), moved)}
+
+
+def test_a_freed_tensor_is_refused_before_it_is_copied():
+    freed = TensorDict(x=torch.ones(2), batch_size=[2])
+    freed["x"].untyped_storage().resize_(0)
+    for read in (
+        lambda: eqreg.fingerprint(lazy_stack([freed, freed])),
+        lambda: eqreg_tensordict.chunk(freed, 2),
+        lambda: eqreg_tensordict.concat([freed, freed]),
+    ):
+        with pytest.raises(eqreg.ComparisonError):
+            read()
+
+
+@pytest.mark.skipif(not hasattr(tensordict, "TypedTensorDict"), reason="an old tensordict")
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_typed_tensordict_keeps_its_class(lazy):
+    class Typed(tensordict.TypedTensorDict):
+        a: torch.Tensor
+
+    rows = TensorDict(a=torch.arange(4), batch_size=[4])
+    batch = Typed.from_tensordict(lazy_stack(rows.unbind(0)) if lazy else rows)
+    batch.unit = "m"
+    for whole in (batch, TensorDict({"in": batch}, [4])):
+        assert verdict(eqreg_tensordict.concat(eqreg_tensordict.chunk(whole, 3)), whole)
+    assert [type(piece) for piece in eqreg_tensordict.chunk(batch, 2)] == [Typed] * 2
+    with pytest.raises(ValueError, match="its kind is a TensorDict in piece 1"):
+        eqreg_tensordict.concat([batch, rows])
+
+
+def test_dir_lists_the_functions():
+    assert {"chunk", "concat", "union"} <= {*dir(eqreg_tensordict)}
