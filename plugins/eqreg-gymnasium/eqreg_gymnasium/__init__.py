@@ -1,9 +1,10 @@
-"""Teaches eqreg Gymnasium's spaces, and records, compares and joins rollouts.
+"""Teaches eqreg Gymnasium's spaces, and records, compares, joins and replays rollouts.
 
 Its modules import Gymnasium, NumPy and dm-tree only inside functions, or are loaded by name.
 """
 
-from eqreg_gymnasium._divergence import Divergence, assert_deterministic, first_divergence
+from eqreg_gymnasium._asserts import assert_deterministic, assert_replays
+from eqreg_gymnasium._divergence import Divergence, first_divergence
 from eqreg_gymnasium._record import record
 from eqreg_gymnasium._rollout import Reset, Rollout, Step, concat_rollouts
 from eqreg_gymnasium._samples import diff_samples
@@ -14,6 +15,7 @@ __all__ = [
     "Rollout",
     "Step",
     "assert_deterministic",
+    "assert_replays",
     "concat_rollouts",
     "diff_samples",
     "first_divergence",

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import eqreg
-from eqreg_gymnasium._record import Policy, record
 from eqreg_gymnasium._rollout import Rollout
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_WALL_CLOCK = ("**.info.**.episode.t",)
 
 
 @dataclass(frozen=True)
@@ -33,15 +30,14 @@ class Divergence:
 
 
 def first_divergence(
-    a: Rollout | Sequence[Any],
-    b: Rollout | Sequence[Any],
-    /,
-    **options: Unpack[eqreg.OptionKeywords],
+    a: object, b: object, /, **options: Unpack[eqreg.OptionKeywords]
 ) -> Divergence | None:
-    """Find the earliest step at which two rollouts, or two lists of steps, differ.
+    """Find the earliest step at which two rollouts, lists of steps or TensorDicts differ.
 
+    A TensorDict's steps lie along the batch axis that is named ``time``, or else its last one.
     Paths and patterns look like ``steps[7].observation.position``.
     """
+    a, b = _by_step(a), _by_step(b)
     common = min(len(a), len(b))
     # A nest is walked in order, so with steps outermost the first difference is the earliest.
     found = eqreg.diff(_nest(a[:common]), _nest(b[:common]), **options)
@@ -56,48 +52,25 @@ def first_divergence(
     return Divergence(common, found) if found else None
 
 
+def _by_step(run: Any) -> Rollout | Sequence[Any]:
+    if isinstance(run, (Rollout, list, tuple)):
+        return run
+    tensordict = sys.modules.get("tensordict")
+    if not (tensordict and tensordict.is_tensor_collection(run)):
+        raise TypeError(
+            f"expected a Rollout, a list of steps or a TensorDict, not a {type(run).__name__}"
+        )
+    if not run.batch_size:
+        raise ValueError("the TensorDict has no time axis; set its batch_size")
+    axis = run.names.index("time") if "time" in run.names else len(run.batch_size) - 1
+    return list(run.unbind(axis)) if run.batch_size[axis] else []
+
+
 def _nest(rollout: Rollout | Sequence[Any]) -> dict[str, Any]:
     if isinstance(rollout, Rollout):
         return {"start": rollout.start, "steps": list(rollout.steps)}
-    if not isinstance(rollout, (list, tuple)):
-        raise TypeError(f"expected a Rollout or a list of steps, not a {type(rollout).__name__}")
     return {"steps": list(rollout)}
 
 
 def _moment(difference: eqreg.Difference) -> Any:
     return difference.path[1] if difference.path[0] == "steps" else -1
-
-
-def assert_deterministic(
-    make_env: Callable[[], Any],
-    *,
-    seed: int,
-    steps: int,
-    policy: Policy | None = None,
-    **options: Unpack[eqreg.OptionKeywords],
-) -> None:
-    """Record two fresh environments with one seed, and explain where they first differ.
-
-    The wall-clock time of ``RecordEpisodeStatistics`` is ignored, besides any `ignore`.
-
-    Raises:
-        MismatchError: If the rollouts differ.
-    """
-    __tracebackhide__ = True
-    ignore = options.get("ignore", ())
-    options["ignore"] = [
-        *_WALL_CLOCK,
-        *([ignore] if isinstance(ignore, (str, eqreg.Path)) else ignore),
-    ]
-    eqreg.equal(None, None, **options)  # Checks the options before the long part.
-    rollouts = []
-    for _ in range(2):
-        with closing(make_env()) as env:
-            rollouts.append(record(env, seed=seed, steps=steps, policy=policy))
-    if divergence := first_divergence(*rollouts, **options):
-        found = divergence.diff
-        unmatched = [pattern for pattern in found.unmatched if pattern not in _WALL_CLOCK]
-        raise eqreg.MismatchError(
-            eqreg.Diff(found, truncated=found.truncated, unmatched=unmatched),
-            f"two runs with seed {seed} diverge at step {divergence.step}",
-        )

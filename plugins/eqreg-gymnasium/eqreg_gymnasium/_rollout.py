@@ -39,10 +39,15 @@ class Rollout:
 
     An index gives a `Step`. A slice gives a rollout that starts with the observation that its
     first action answered, so neighbouring slices share their boundary.
+
+    `seed` and `options` are what the first ``env.reset`` was given, if that is known. They say
+    how to replay a rollout, and are not data.
     """
 
     start: Reset
     steps: tuple[Step, ...] = field(repr=False)
+    seed: int | None = field(default=None, compare=False, repr=False)
+    options: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     def __init__(
         self,
@@ -50,10 +55,14 @@ class Rollout:
         steps: Iterable[Sequence[Any]] = (),
         *,
         info: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         """Take the first observation, and `Step`s or the tuples that ``env.step`` returns."""
         object.__setattr__(self, "start", Reset(observation, {} if info is None else info))
         object.__setattr__(self, "steps", tuple(Step(*step) for step in steps))
+        object.__setattr__(self, "seed", seed)
+        object.__setattr__(self, "options", options)
 
     @classmethod
     def from_columns(
@@ -128,8 +137,14 @@ class Rollout:
         start, stop, stride = index.indices(len(self))
         if stride != 1:
             raise ValueError("a slice of a rollout must take every step")
+        if not start:
+            return self._with_steps(self.steps[:stop])
         observation, info = self._before(start)
         return Rollout(observation, self.steps[start:stop], info=info)
+
+    def _with_steps(self, steps: Iterable[Step]) -> Rollout:
+        observation, info = self.start
+        return Rollout(observation, steps, info=info, seed=self.seed, options=self.options)
 
     def _before(self, number: int) -> Reset:
         """Give what the agent saw when it chose the action of a step."""
@@ -156,7 +171,7 @@ def concat_rollouts(
     for number, chunk in enumerate(listed):
         if not isinstance(chunk, Rollout):
             raise TypeError(f"chunk {number} is a {type(chunk).__name__}, not a Rollout")
-    eqreg.equal(None, None, **options)  # Checks the options even where there is no seam.
+    eqreg.check_options(**options)  # Even where there is no seam.
     for number, (before, after) in enumerate(pairwise(listed), 1):
         if found := eqreg.diff(
             before._before(len(before)).observation, after.start.observation, **options
@@ -165,5 +180,4 @@ def concat_rollouts(
                 f"chunk {number} does not start with the observation that ended chunk {number - 1}"
             )
             raise eqreg.MismatchError(found, context)
-    observation, info = listed[0].start
-    return Rollout(observation, (step for chunk in listed for step in chunk.steps), info=info)
+    return listed[0]._with_steps(step for chunk in listed for step in chunk.steps)

@@ -19,6 +19,8 @@ class Sample:
     `batch` is the number of leading axes that stacking has added, as in a graph's nodes.
     """
 
+    __eqreg_name__ = "eqreg_gymnasium._samples.Sample"
+
     space: Any
     value: Any
     batch: int = 0

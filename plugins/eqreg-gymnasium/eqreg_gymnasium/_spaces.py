@@ -9,30 +9,58 @@ from gymnasium import spaces
 
 from eqreg import Comparator, Node, Options
 
+_OF_ANY_SPACE = ("_shape", "dtype", "_np_random")
+_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    spaces.Box: ("low", "high", "bounded_below", "bounded_above", "low_repr", "high_repr"),
+    spaces.Discrete: ("n", "start"),
+    spaces.MultiDiscrete: ("nvec", "start"),
+    spaces.MultiBinary: ("n",),
+    spaces.Text: (
+        "min_length",
+        "max_length",
+        "_char_set",
+        "_char_list",
+        "_char_index",
+        "_char_str",
+    ),
+    spaces.Tuple: ("spaces",),
+    spaces.Dict: ("spaces", "sort_keys"),
+    spaces.Sequence: ("feature_space", "stack", "stacked_feature_space"),
+    spaces.Graph: ("node_space", "edge_space", "batch_node_space", "batch_edge_space"),
+    spaces.OneOf: ("spaces",),
+}
+"""What defines each space, and what it derives from that."""
+
 
 class Spaces(Comparator):
     """The ten spaces of Gymnasium, and the shape and dtype of any other."""
 
+    def reads(self, registered: type, /) -> tuple[str, ...]:
+        return _OF_ANY_SPACE + _ATTRIBUTES.get(registered, ())
+
     def unpack(self, space: Any, options: Options, /) -> Node:
         if isinstance(space, spaces.Dict):
-            return _dict_node(space, space.spaces)
+            return _dict_node(space, space.spaces, options)
+        kind, private = {"type": type(space).__qualname__}, _private(space, options)
         if isinstance(space, (spaces.Tuple, spaces.OneOf)):
-            return Node(space.spaces, meta={"type": type(space).__qualname__})
-        return Node(
-            _subspaces(space),
-            meta={"type": type(space).__qualname__, **_definition(space)},
-            attrs=True,
-        )
+            return Node(space.spaces, meta=kind | private)
+        return Node(_subspaces(space), meta=kind | _definition(space) | private, attrs=True)
 
     def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
         if isinstance(a, spaces.Dict) and isinstance(b, spaces.Dict):
             # A key on one side only is reported as such, and not as another order.
-            return _dict_node(a, b.spaces), _dict_node(b, a.spaces)
+            return _dict_node(a, b.spaces, options), _dict_node(b, a.spaces, options)
         return super().unpack_pair(a, b, options)
 
 
-def _dict_node(space: spaces.Dict, ordered: Container[str]) -> Node:
-    return Node(space.spaces, meta={"key_order": [key for key in space.spaces if key in ordered]})
+def _dict_node(space: spaces.Dict, ordered: Container[str], options: Options) -> Node:
+    order = [key for key in space.spaces if key in ordered]
+    return Node(space.spaces, meta={"key_order": order, **_private(space, options)})
+
+
+def _private(space: Any, options: Options) -> dict[str, Any]:
+    # Reading `np_random` would create the generator.
+    return {"np_random": vars(space).get("_np_random")} if options.check_private else {}
 
 
 def _subspaces(space: Any) -> dict[str, Any]:

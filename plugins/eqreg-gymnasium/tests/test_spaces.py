@@ -193,3 +193,31 @@ def test_pinned_fingerprints():
         eqreg.fingerprint(Dict(a=Box(0, 1), b=Tuple([Discrete(2), Text(2)])))
         == "v1:31f6740105ff13a7b6784f1f94aa2cf6"
     )
+
+
+@pytest.mark.parametrize(
+    ("base", "arguments"),
+    [
+        (spaces.Space, ((), np.int8)),
+        (spaces.Box, (0, 1)),
+        (spaces.Discrete, (2,)),
+        (spaces.MultiDiscrete, ([2],)),
+        (spaces.MultiBinary, (2,)),
+        (spaces.Text, (2,)),
+        (spaces.Tuple, ([spaces.Discrete(2)],)),
+        (spaces.Dict, ({"a": spaces.Discrete(2)},)),
+        (spaces.Sequence, (spaces.Discrete(2),)),
+        (spaces.Graph, (spaces.Discrete(2), spaces.Discrete(2))),
+        (spaces.OneOf, ([spaces.Discrete(2)],)),
+    ],
+)
+def test_a_subclass_adds_just_its_own_attributes_and_check_private_the_generator(base, arguments):
+    subclass = type("Subclass", (base,), {})
+    a, b = subclass(*arguments, seed=1), subclass(*arguments, seed=2)
+    added = eqreg.outline(a, lambda path, leaf: leaf)
+    assert verdict(a, b)
+    assert not vars(added)
+    assert verdict(a, subclass(*arguments, seed=1), check_private=True)
+    assert not verdict(a, b, check_private=True)
+    a._unit, b._unit = "m", "s"
+    assert not verdict(a, b)

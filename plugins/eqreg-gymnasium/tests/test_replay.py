@@ -1,0 +1,242 @@
+import copy
+import itertools
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import RecordEpisodeStatistics, TransformReward
+
+import eqreg
+from eqreg_gymnasium import (
+    Rollout,
+    assert_deterministic,
+    assert_replays,
+    concat_rollouts,
+    first_divergence,
+    record,
+)
+from tests.support import findings, python, verdict
+
+NARROW = {"low": 0.1, "high": 0.11}
+
+
+def cartpole():
+    return gym.make("CartPole-v1")
+
+
+def paths(caught):
+    return [str(each.path) for each in caught.value.diff]
+
+
+def test_given_actions_are_taken_and_left_as_they_were():
+    class Clipping(gym.Wrapper):
+        def step(self, action):
+            return self.env.step(np.clip(action, -1, 1, out=action))
+
+    actions = np.float32([[5], [-5], [0]])
+    rollout = record(Clipping(gym.make("Pendulum-v1")), seed=0, actions=actions)
+    assert [step.action.tolist() for step in rollout] == actions.tolist() == [[5], [-5], [0]]
+    assert len(record(cartpole(), seed=0, steps=4, actions=itertools.repeat(1))) == 4
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "words"),
+    [
+        ({}, TypeError, "steps= or actions="),
+        ({"actions": [0], "policy": int}, TypeError, "not both"),
+        ({"actions": [0], "steps": 2}, ValueError, "there are 1"),
+    ],
+)
+def test_record_says_what_is_amiss(keywords, error, words):
+    with pytest.raises(error, match=words):
+        record(cartpole(), seed=0, **keywords)
+
+
+@pytest.mark.parametrize(
+    "make", [cartpole, lambda: SyncVectorEnv([cartpole], autoreset_mode=AutoresetMode.DISABLED)]
+)
+def test_reset_options_reach_every_reset(make):
+    rollout = record(make(), seed=1, steps=40, options=NARROW)
+    starts = [rollout.start, *(step.reset for step in rollout if step.reset)]
+    assert len(starts) > 1
+    assert all((start.observation >= 0.1).all() for start in starts)
+    assert (rollout.seed, rollout.options) == (1, NARROW)
+    assert_replays(make(), rollout)
+
+
+def test_seed_and_options_are_not_data_and_follow_the_first_step():
+    rollout = record(cartpole(), seed=1, steps=9, options=NARROW)
+    bare = Rollout.from_columns(**rollout.to_columns())
+    assert verdict(rollout, bare)
+    assert eqreg.fingerprint(rollout) == eqreg.fingerprint(bare)
+    assert findings(rollout, bare, check_private=True) == [("seed", "type"), ("options", "type")]
+    assert_replays(cartpole(), concat_rollouts([rollout[:4], rollout[4:]]))
+    with pytest.raises(ValueError, match="does not know its seed"):
+        assert_replays(cartpole(), rollout[4:])
+
+
+def test_a_changed_environment_does_not_replay():
+    rollout = record(RecordEpisodeStatistics(cartpole(), stats_key="a/b"), seed=0, steps=50)
+    assert_replays(RecordEpisodeStatistics(cartpole(), stats_key="a/b"), rollout)
+    scaled = TransformReward(cartpole(), lambda reward: reward + 1e-6)
+    with pytest.raises(eqreg.MismatchError, match="step 0") as caught:
+        assert_replays(scaled, rollout)
+    assert paths(caught) == ["steps[0].reward"]
+    assert_replays(scaled, rollout, atol=1e-5, ignore="**.info")
+
+
+def test_an_error_after_the_runs_have_parted_does_not_hide_the_parting():
+    class Failing(gym.Wrapper):
+        def __init__(self, bonus):
+            super().__init__(cartpole())
+            self.rewards = iter([1.0, 1.0 + bonus])
+
+        def step(self, action):
+            observation, _, *rest = self.env.step(action)
+            return observation, next(self.rewards, None) + 0, *rest
+
+    rollout = record(cartpole(), seed=0, steps=5)
+    with pytest.raises(eqreg.MismatchError, match="step 1"):
+        assert_replays(Failing(1), rollout)
+    with pytest.raises(TypeError):
+        assert_replays(Failing(0), rollout)
+
+
+def counted():
+    return RecordEpisodeStatistics(cartpole(), stats_key="run")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: RecordEpisodeStatistics(counted(), stats_key="*"),
+        lambda: SyncVectorEnv([counted]),
+        lambda: AsyncVectorEnv([counted]),
+        lambda: AsyncVectorEnv([cartpole]),
+        lambda: gym.wrappers.vector.RecordEpisodeStatistics(
+            SyncVectorEnv([cartpole]), stats_key="run"
+        ),
+    ],
+)
+def test_the_clock_under_a_custom_stats_key_is_ignored(make):
+    assert_deterministic(make, seed=0, steps=60)
+
+
+class Leaky(gym.Wrapper):
+    """Its count survives a reset, and its info lists a set."""
+
+    def __init__(self):
+        super().__init__(cartpole())
+        self.count = 0
+
+    def step(self, action):
+        self.count += 1
+        return *self.env.step(action)[:4], {"count": self.count, "doors": "".join({*"abcdefgh"})}
+
+
+def test_reuse_catches_state_that_survives_reset():
+    assert_deterministic(Leaky, seed=0, steps=3)
+    assert_deterministic(cartpole, seed=0, steps=30, reuse=True, reset_options=NARROW)
+    with pytest.raises(eqreg.MismatchError, match="one environment") as caught:
+        assert_deterministic(Leaky, seed=0, steps=3, reuse=True)
+    assert paths(caught) == ["steps[0].info.count"]
+
+
+def test_a_fresh_process_catches_the_hash_seed():
+    assert_deterministic(
+        lambda: counted(), seed=0, steps=30, policy=lambda _: 1, fresh_process=True
+    )
+    with pytest.raises(eqreg.MismatchError, match="PYTHONHASHSEED") as caught:
+        assert_deterministic(Leaky, seed=0, steps=3, fresh_process=True)
+    assert paths(caught) == ["steps[0].info.doors"]
+
+
+def test_a_fresh_process_that_fails_shows_why(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Here-v0", gym.spec("CartPole-v1"))
+    with pytest.raises(RuntimeError, match=r"(?s)must itself.*Here"):
+        assert_deterministic(lambda: gym.make("Here-v0"), seed=0, steps=1, fresh_process=True)
+
+
+@pytest.fixture
+def race():
+    pettingzoo = pytest.importorskip("pettingzoo")
+
+    class Race(pettingzoo.ParallelEnv):
+        """Agents leave as they arrive, and action 0 is illegal."""
+
+        metadata = {"name": "race"}  # noqa: RUF012
+        possible_agents = ("red", "blue")
+        render_mode = None
+
+        def __init__(self, goal=9):
+            self.goal = goal
+
+        def action_space(self, agent):
+            return gym.spaces.Discrete(4)
+
+        def observation_space(self, agent):
+            return gym.spaces.Discrete(99)
+
+        def reset(self, seed=None, options=None):
+            self.agents = list(self.possible_agents)
+            self.places = dict.fromkeys(self.agents, 0)
+            return self.places, self.infos()
+
+        def infos(self):
+            return {agent: {"action_mask": np.int8([0, 1, 1, 1])} for agent in self.agents}
+
+        def step(self, actions):
+            assert list(actions) == self.agents
+            assert all(actions.values())
+            self.places = {agent: self.places[agent] + actions[agent] for agent in actions}
+            done = {agent: bool(place >= self.goal) for agent, place in self.places.items()}
+            infos, self.agents = self.infos(), [agent for agent in done if not done[agent]]
+            return self.places, dict(actions), done, dict.fromkeys(done, False), infos
+
+    return Race
+
+
+def test_parallel_environments_of_pettingzoo(race):
+    rollout = record(race(), seed=0, steps=30)
+    assert {len(step.action) for step in rollout} == {1, 2}
+    assert any(step.reset for step in rollout)
+    assert_deterministic(race, seed=0, steps=30, reuse=True)
+    assert_replays(race(), rollout)
+    with pytest.raises(eqreg.MismatchError, match="terminated"):
+        assert_replays(race(goal=14), rollout)
+
+
+def test_agents_that_take_turns_are_refused(race):
+    from pettingzoo.utils import parallel_to_aec
+
+    with pytest.raises(TypeError, match="parallel_env"):
+        record(parallel_to_aec(race()), seed=0, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "names", "cell", "step"),
+    [((5,), None, (3,), 3), ((2, 5), None, (1, 3), 3), ((5, 2), ["time", "env"], (3, 1), 3)],
+)
+def test_a_tensordict_with_a_time_axis(shape, names, cell, step):
+    torch, tensordict = pytest.importorskip("torch"), pytest.importorskip("tensordict")
+    entries = {"action": torch.zeros(shape), "next": {"reward": torch.zeros(shape)}, "task": "a"}
+    a = tensordict.TensorDict(entries, shape, names=names)
+    b = copy.deepcopy(a)
+    assert first_divergence(a, b) is None
+    b["action"].view(-1)[-1] = 1
+    b["next", "reward"][cell] = 1
+    divergence = first_divergence(a, b)
+    assert [each.path for each in divergence.diff] == [("steps", step, "next", "reward")]
+    assert (divergence.step, first_divergence(a, b, ignore="**.reward").step) == (step, 4)
+    assert first_divergence(a, a[:2] if names else a[..., :2]).step == 2
+
+
+def test_replaying_imports_neither_torch_nor_tensordict():
+    code = """
+import sys, gymnasium, eqreg_gymnasium as plugin
+env = gymnasium.make("CartPole-v1")
+plugin.assert_replays(env, plugin.record(env, seed=0, steps=30))
+print({"torch", "tensordict", "pettingzoo"} & {*sys.modules})
+"""
+    assert python(code) == "set()"
