@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import mmap
 import pickle
@@ -9,6 +10,7 @@ import shutil
 import struct
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +19,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 _ZIP_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the name and the extra field.
+_HEADER_LENGTH = struct.Struct("<I")
 _MAX_HEADER_BYTES = 1 << 20
 
 
@@ -35,7 +38,7 @@ def load_npz(path: Path, *, allow_pickle: bool = False) -> dict[str, NDArray[Any
             mapped, starts = _unpack(archive, members)
         else:
             mapped = _map(file)
-            starts = [_data_offset(mapped, member.header_offset) for member in members]
+            starts = [_checked_start(mapped, member) for member in members]
     arrays = {
         member.filename.removesuffix(".npy"): _array_at(
             mapped, start, member.file_size, allow_pickle
@@ -51,8 +54,13 @@ def _map(file: IO[bytes]) -> mmap.mmap:
     return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _data_offset(mapped: mmap.mmap, header: int) -> int:
-    return header + _ZIP_HEADER.size + int(sum(_ZIP_HEADER.unpack_from(mapped, header)))
+def _checked_start(mapped: mmap.mmap, member: zipfile.ZipInfo) -> int:
+    """Find a stored member's bytes. Mapping them bypasses `zipfile`, and so its checksum."""
+    header = member.header_offset
+    start = header + _ZIP_HEADER.size + int(sum(_ZIP_HEADER.unpack_from(mapped, header)))
+    if zlib.crc32(memoryview(mapped)[start : start + member.file_size]) != member.CRC:
+        raise ValueError(f"it is damaged: {member.filename} has a bad checksum")
+    return start
 
 
 def _unpack(
@@ -73,22 +81,32 @@ def _unpack(
 
 def _array_at(mapped: Any, start: int, size: int, allow_pickle: bool) -> NDArray[Any]:
     mapped.seek(start)
-    version = npy.read_magic(mapped)
-    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(mapped, max_header_size=_MAX_HEADER_BYTES)
+    shape, fortran_order, dtype = _read_header(mapped)
     if dtype.hasobject:
         if not allow_pickle:
             raise pickle.UnpicklingError(f"it holds an array of dtype {dtype}")
         array: NDArray[Any] = pickle.load(mapped)
         _refuse_surplus(start + size - mapped.tell())
         return array
-    if version >= (3, 0):  # Its field names are UTF-8, which the older reader took for Latin-1.
-        dtype = np.dtype([(name.encode("latin-1").decode(), *rest) for name, *rest in dtype.descr])
     held = start + size - mapped.tell()
     if math.prod(shape) * max(dtype.itemsize, 1) > held:
         raise ValueError(f"it is cut short: {held:,} bytes cannot hold {dtype} of shape {shape}")
     _refuse_surplus(held - math.prod(shape) * dtype.itemsize)
     return np.ndarray(shape, dtype, mapped, mapped.tell(), order="F" if fortran_order else "C")
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    version = npy.read_magic(stream)
+    if version == (1, 0):
+        return npy.read_array_header_1_0(stream, max_header_size=_MAX_HEADER_BYTES)
+    if version == (3, 0):
+        # It is version 2 in UTF-8, and has no public reader. Escapes spell the same literal.
+        text = stream.read(_HEADER_LENGTH.unpack(stream.read(_HEADER_LENGTH.size))[0]).decode()
+        header = text.encode("ascii", "backslashreplace")
+        stream = io.BytesIO(_HEADER_LENGTH.pack(len(header)) + header)
+    elif version != (2, 0):
+        raise ValueError(f"it has version {version[0]}.{version[1]} of the npy format, not 1 to 3")
+    return npy.read_array_header_2_0(stream, max_header_size=_MAX_HEADER_BYTES)
 
 
 def _refuse_surplus(count: int) -> None:

@@ -15,6 +15,7 @@ ARRAYS = {
     "empty": np.zeros((0, 3)),
     "text": np.array(["é"]),
     "records": np.ones(2, [("步", ">i2"), ("x", "f4", (2,))]),
+    "padded": np.ones(2, np.dtype([(("τ", "λ"), "u1"), ("\\步", [("μ", "f8")])], align=True)),
 }
 
 
@@ -64,6 +65,15 @@ def test_a_tiny_file_that_declares_an_enormous_array(cli, descr):
         archive.write("a.npy")
     for name in ("a.npy", "a.npz"):
         assert "cannot hold" in cli("fingerprint", name)[1]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_bad_checksum_is_refused(cli, save):
+    save("a.npz", x=np.random.default_rng(0).integers(256, size=999, dtype="u1"))
+    data = bytearray(Path("a.npz").read_bytes())
+    data[600] ^= 1
+    Path("a.npz").write_bytes(data)
+    assert "damaged" in cli("fingerprint", "a.npz")[1]
 
 
 def test_laws():
