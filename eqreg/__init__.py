@@ -17,6 +17,7 @@ from eqreg._api import (
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.scan import Scan
 from eqreg._engine.keywords import OptionKeywords
+from eqreg._files.comparing import diff_files
 from eqreg._files.loading import load
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference
@@ -50,6 +51,7 @@ __all__ = [
     "compare_as",
     "default_registry",
     "diff",
+    "diff_files",
     "equal",
     "fingerprint",
     "flatten_with_path",

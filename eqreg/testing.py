@@ -184,8 +184,9 @@ def _check_names(registry: Registry, name: str | None) -> None:
             raise LawError("the plugin loads", f"{name}: {reason}")
         registrations += plugin.registrations
         for loader in plugin.loaders.values():
-            with _law("dotted names resolve", loader):
-                pkgutil.resolve_name(loader)
+            for reference in loader.references:
+                with _law("dotted names resolve", reference):
+                    pkgutil.resolve_name(reference)
     for registration in registrations:
         with _law("dotted names resolve", str(registration.comparator)):
             registration.load()

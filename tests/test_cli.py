@@ -1,5 +1,7 @@
+import dataclasses
 import json
 import os
+import pickle
 import pty
 import subprocess
 import sys
@@ -9,6 +11,8 @@ import pytest
 
 import eqreg
 from tests.support import run
+
+ROWS = [{"id": 1, "turn": 0}, {"id": 1, "turn": 1}, {"id": 2, "turn": 0}]
 
 
 def write(**files):
@@ -41,6 +45,15 @@ def test_exit_statuses_and_reports(cli):
         ({"w": 1}, [0, {"w": 1}], "--select-b 1", (1, 0)),
         ([{"x.w": 1}], [{"w": 1}], "--strip-prefix x.", (1, 0)),
         ({"m": {"x.y.w": 1}}, {"m": {"y.x.w": 1}}, "--strip-prefix x. --strip-prefix y.", (1, 0)),
+        ({"x.a1": 1}, {"c1": 1}, "--strip-prefix x. --rename ^a b --rename ^b c", (1, 0)),
+        ({"a": 1, "b": 1, "c": 1}, {"a": 1, "b": 1}, "--only a --only b", (1, 0)),
+        (ROWS, ROWS[::-1], "--align-by id --align-by turn", (1, 0)),
+        (ROWS, ROWS[::-1], "--unordered", (1, 0)),
+        ({"r": ROWS}, {"r": ROWS[::-1]}, "--at r align_by=id --at r align-by=turn", (1, 0)),
+        ({"r": ROWS}, {"r": ROWS[::-1]}, "--at r unordered=true", (1, 0)),
+        ({"r": {"a": 1}}, {"r": {"b": 1}}, "--at r rename=(?=a).=b", (1, 0)),
+        (1.0, 1.0 + 2**-51, "--ulps 2", (1, 0)),
+        ([1.0], [1.0 + 2**-51], "--at [0] ulps=1 --check-private", (1, 1)),
     ],
 )
 def test_flags(cli, a, b, flags, statuses):
@@ -58,6 +71,10 @@ def test_flags(cli, a, b, flags, statuses):
         ("--limit 0", "at least 1"),
         ("--ignore a[", "cannot read"),
         ("--at a atol", "OPTION=VALUE"),
+        ("--at a convert=sorted", "OPTION=VALUE"),
+        ("--rename ( x", "cannot rename"),
+        ("--only typo", "reaches nothing"),
+        ("--rel-l2 1", "below 1"),
         ("--at a speed=1", "unknown option"),
         (
             "--select model",
@@ -121,6 +138,43 @@ def test_a_format_whose_plugin_is_off_names_it(tmp_path):
         EQREG_DISABLE_PLUGINS="numpy",
     )
     assert (done.returncode, "eqreg-numpy" in done.stderr) == (2, True)
+
+
+def test_checksums_and_fingerprints_see_the_reshaped_value(cli):
+    write(a_json={"m": {"x.w": [1.0], "x.t": 5}})
+    flags = ["--select", "m", "--strip-prefix", "x.", "--ignore", "t"]
+    assert json.loads(cli("checksums", "a.json", *flags)[1]) == eqreg.checksums({"w": [1.0]})
+    assert cli("fingerprint", "a.json", *flags)[1].strip() == eqreg.fingerprint({"w": [1.0]})
+
+
+@dataclasses.dataclass
+class State:
+    step: int
+
+
+def test_reshaping_reaches_tuples_and_extra_attributes(cli):
+    for name, key in (("a.pkl", "x.w"), ("b.pkl", "w")):
+        state = State(len(key))
+        state.extra = ({key: 1},)
+        Path(name).write_bytes(pickle.dumps(state))
+    command = ["diff", "a.pkl", "b.pkl", "--allow-pickle", "--select", "extra"]
+    assert (cli(*command)[0], cli(*command, "--strip-prefix", "x.")[0]) == (1, 0)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "lost.json 2>/dev/full",
+        "lost.json 2>&-",
+        "--no-such-flag 2>/dev/full",
+        "a.json >/dev/full 2>/dev/full",
+    ],
+)
+def test_trouble_exits_with_2_when_nothing_can_be_written(cli, rest):
+    write(a_json=1)
+    done = run("bash", "-c", f"{sys.executable} -m eqreg diff a.json {rest}", check=False)
+    assert (done.returncode, done.stdout) == (2, "")
 
 
 def on_a_terminal(folder, **environment):

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from contextlib import suppress
 
 from eqreg._engine.call import DEFAULT_LIMIT
 from eqreg._model.settings import OPTIONS, Settings
 
+_REPEATABLE = {
+    "rename": ("REGEX", "NEW"),
+    "align_by": ("PATH",),
+    "only": ("PATTERN",),
+    "at": ("PATTERN", "OPTION=VALUE"),
+}
+
 
 def build_parser() -> argparse.ArgumentParser:
-    """Describe the three commands."""
+    """Describe the commands."""
     parser = argparse.ArgumentParser(
         prog="eqreg", description="Compare nested ML and RL data.", allow_abbrev=False
     )
@@ -24,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff = command(
         "diff",
         "compare two files or folders",
-        "Exits with 0 if equal, 1 if different, 2 on trouble.",
+        "Exits with 0 if equal, 1 if different, 2 on trouble. A file named - is standard input.",
     )
     diff.add_argument("a", metavar="A")
     diff.add_argument("b", metavar="B")
@@ -37,28 +44,36 @@ def build_parser() -> argparse.ArgumentParser:
         diff.add_argument(
             f"--select-{side}", metavar="PATH", help=f"like --select, for {side.upper()} alone"
         )
+    diff.add_argument(
+        "--skip-other-files", action="store_true", help="compare only the weights of folders"
+    )
     _add_comparing(diff)
 
-    fingerprint = command("fingerprint", "print a hash of a file's content")
-    fingerprint.add_argument("file", metavar="FILE")
-    _add_reading(fingerprint)
+    for hashing in (
+        command("fingerprint", "print a hash of a file's content"),
+        command("checksums", "print a checksum for each leaf of a file, as JSON"),
+    ):
+        hashing.add_argument("file", metavar="FILE")
+        _add_reading(hashing)
 
     command("plugins", "list the installed plugins")
     return parser
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    many: dict[str, Any] = {"action": "append", "default": []}
-    parser.add_argument("--ignore", metavar="PATTERN", help="skip these paths (repeatable)", **many)
-    parser.add_argument(
-        "--strip-prefix",
-        metavar="TEXT",
-        help="remove this from the start of keys (repeatable)",
-        **many,
-    )
+    for flag, metavar, summary in (
+        ("--ignore", "PATTERN", OPTIONS["ignore"].summary),
+        ("--strip-prefix", "TEXT", "remove this from the start of keys"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], metavar=metavar, help=f"{summary} (repeatable)"
+        )
     parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
     parser.add_argument(
         "--select", metavar="PATH", help="take only this subtree, such as state.model"
+    )
+    parser.add_argument(
+        "--format", metavar="SUFFIX", help="the format of a pipe, or of a name that tells nothing"
     )
 
 
@@ -68,31 +83,44 @@ def _add_comparing(parser: argparse.ArgumentParser) -> None:
         flag = f"--{name.replace('_', '-')}"
         if option.is_switch:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=option.summary)
+        elif words := _REPEATABLE.get(name):
+            group.add_argument(
+                flag,
+                action="append" if len(words) > 1 else "extend",
+                nargs=len(words),
+                metavar=words,
+                help=f"{option.summary} (repeatable)",
+            )
         elif option.parse:
             group.add_argument(flag, type=option.parse, metavar="X", help=option.summary)
-    group.add_argument(
-        "--at",
-        nargs=2,
-        action="append",
-        metavar=("PATTERN", "OPTION=VALUE"),
-        help="set an option for a subtree, as in --at logits atol=1e-3 (repeatable)",
-    )
 
 
 def comparison_options(arguments: argparse.Namespace) -> Settings:
     """Give the flags that were set as keywords for `eqreg.diff`."""
     options = {name: value for name, value in vars(arguments).items() if name in OPTIONS}
+    if "rename" in options:
+        options["rename"] = dict(options["rename"])
     for pattern, setting in options.pop("at", ()):
-        name, _, text = setting.partition("=")
-        name = name.replace("-", "_")
-        parse = OPTIONS[name].parse if name in OPTIONS else None
-        try:
-            value = parse(text) if parse else text
-        except ValueError:
-            parse = None
-        if not text or (name in OPTIONS and not parse):
-            raise ValueError(
-                f"--at takes OPTION=VALUE, such as atol=1e-3 or equal_nan=false, not {setting!r}"
-            )
-        options.setdefault("at", {}).setdefault(pattern, {})[name] = value
+        _add_setting(options.setdefault("at", {}).setdefault(pattern, {}), setting)
     return options
+
+
+def _add_setting(settings: Settings, setting: str) -> None:
+    """Read the ``OPTION=VALUE`` of ``--at``. An unknown name is left for the table to refuse."""
+    name, _, text = setting.partition("=")
+    name = name.replace("-", "_")
+    option = OPTIONS.get(name)
+    if name == "rename" and "=" in text:
+        regex, _, replacement = text.rpartition("=")
+        settings.setdefault(name, {})[regex] = replacement
+    elif name == "align_by" and text:
+        settings.setdefault(name, []).append(text)
+    elif option is None and text:
+        settings[name] = text
+    else:
+        with suppress(ValueError):
+            if option and option.parse and text:
+                settings[name] = option.parse(text)
+                return
+        examples = "atol=1e-3, equal_nan=false or rename=REGEX=NEW"
+        raise ValueError(f"--at takes OPTION=VALUE, such as {examples}, not {setting!r}")

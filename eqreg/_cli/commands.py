@@ -3,52 +3,85 @@
 from __future__ import annotations
 
 import argparse
+import json
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from contextlib import contextmanager
 
-from eqreg._api import check_options, fingerprint
-from eqreg._cli import reshape, terminal
+from eqreg._checksums import Checksums
+from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
-from eqreg._engine.call import compare
-from eqreg._engine.engine import engine_for
-from eqreg._engine.lookup import Parts
-from eqreg._engine.scope import Scope
-from eqreg._files.loading import CORE_FORMATS, Format, find_format, read
-from eqreg._model.text import printable
+from eqreg._engine.call import Call
+from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
+from eqreg._files.comparing import diff_files
+from eqreg._files.formats import CORE_FORMATS
+from eqreg._files.loading import Reader
+from eqreg._files.pairs import UNREADABLE
+from eqreg._files.reshape import find_subtree, with_stripping
+from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry
 from eqreg._report.as_text import Line
 
+TROUBLE = 2
 _WIDTH = 88
+_NAMES_SHOWN = 20
 
 
 def run_diff(arguments: argparse.Namespace) -> int:
-    """Compare two files."""
-    options = comparison_options(arguments)
-    check_options(**options)  # Before anything large is read.
-    if arguments.limit < 1:
-        raise ValueError(f"--limit must be at least 1, not {arguments.limit}")
-    left, right = find_format(Path(arguments.a)), find_format(Path(arguments.b))
-    a = _read(left, arguments.select_a or arguments.select, arguments)
-    b = _read(right, arguments.select_b or arguments.select, arguments)
-    options.setdefault("check_types", left.loader == right.loader)
-    if _stores_ties_once(left):
-        a = reshape.restore_ties(a, b)
-    if _stores_ties_once(right):
-        b = reshape.restore_ties(b, a)
-
-    with terminal.progress(lambda: len(Parts(a, engine_for().rules, Scope()))) as observer:
-        found = compare(a, b, options, arguments.limit, observer)
-    terminal.show([Line(text=found.to_json())] if arguments.json else found._lines())
-    return 1 if found else 0
+    """Compare two files or folders."""
+    with terminal.progress() as observer:
+        found = diff_files(
+            arguments.a,
+            arguments.b,
+            select_a=arguments.select_a or arguments.select,
+            select_b=arguments.select_b or arguments.select,
+            strip_prefix=arguments.strip_prefix,
+            skip_other_files=arguments.skip_other_files,
+            allow_pickle=arguments.allow_pickle,
+            limit=arguments.limit,
+            format=arguments.format,
+            _observer=observer,
+            **comparison_options(arguments),
+        )
+    troubles = [each.message for each in found if each.kind == UNREADABLE]
+    if arguments.json:
+        terminal.show([Line(text=found.to_json())])
+    elif not troubles or len(troubles) < len(found):
+        terminal.show(found._lines())
+    for message in troubles:
+        terminal.complain(message)
+    return TROUBLE if troubles else int(bool(found))
 
 
 def run_fingerprint(arguments: argparse.Namespace) -> int:
     """Hash one file."""
-    value = _read(find_format(Path(arguments.file)), arguments.select, arguments)
-    print(fingerprint(value, ignore=arguments.ignore))
+    with _one_value(arguments) as (call, value):
+        engine, root = call.engine, call.root
+        digest = engine.fold(Hasher(engine.rules), value, root) if root else SKIPPED
+        print(f"{FORMAT}:{digest.hex()}")
     return 0
+
+
+def run_checksums(arguments: argparse.Namespace) -> int:
+    """Print a checksum for each leaf of one file, as JSON that `eqreg diff` can read."""
+    with _one_value(arguments) as (call, value):
+        fold = Checksums(call.engine.rules)
+        if call.root:
+            call.engine.fold(fold, value, call.root)
+        print(json.dumps(fold.entries(), indent=2))
+    return 0
+
+
+@contextmanager
+def _one_value(arguments: argparse.Namespace) -> Iterator[tuple[Call, object]]:
+    """Read a command's one file. What that leaves out is named apart from the result."""
+    options = with_stripping({"ignore": arguments.ignore}, arguments.strip_prefix)
+    with Call(options) as call, Reader(allow_pickle=arguments.allow_pickle) as reader:
+        [opened] = reader.open([arguments.file], arguments.format)
+        yield call, find_subtree(reader, opened, arguments.select).read(reader, call.engine.rules)
+    if names := list(reader.skipped):
+        terminal.complain(f"left out: {listing(names[:_NAMES_SHOWN], len(names))}")
 
 
 def run_plugins(arguments: argparse.Namespace) -> int:
@@ -74,18 +107,6 @@ def run_plugins(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read(found: Format, path: str | None, arguments: argparse.Namespace) -> object:
-    value = read(found, allow_pickle=arguments.allow_pickle)
-    try:
-        return reshape.strip_prefixes(reshape.select(value, path or ""), arguments.strip_prefix)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{found.file}: {error}") from error
-
-
-def _stores_ties_once(found: Format) -> bool:
-    return ".safetensors" in found.file.name.lower()
-
-
 def _type_names(registrations: Sequence[Registration]) -> list[str]:
     names = (
         target_name(target) for registration in registrations for target in registration.targets
@@ -99,3 +120,11 @@ def _field(title: str, items: Iterable[str]) -> Iterator[Line]:
         text, _WIDTH, initial_indent=f"  {title:<9}", subsequent_indent=" " * 11
     ):
         yield Line(text=line)
+
+
+COMMANDS = {
+    "diff": run_diff,
+    "fingerprint": run_fingerprint,
+    "checksums": run_checksums,
+    "plugins": run_plugins,
+}

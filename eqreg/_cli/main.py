@@ -3,54 +3,57 @@
 from __future__ import annotations
 
 import io
-import os
+import logging
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from eqreg._cli import terminal
 from eqreg._cli.arguments import build_parser
-from eqreg._cli.commands import run_diff, run_fingerprint, run_plugins
-from eqreg._model.errors import ComparisonError, describe
-from eqreg._model.text import printable
+from eqreg._cli.commands import COMMANDS, TROUBLE
+from eqreg._files.trouble import one_line
 
-_COMMANDS = {"diff": run_diff, "fingerprint": run_fingerprint, "plugins": run_plugins}
-_TROUBLE = 2
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    arguments = build_parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Those of other libraries would bury the one line.
-            if arguments.command != "plugins":
-                warnings.filterwarnings("default", module="eqreg._registry")
-            warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
-            status = _COMMANDS[arguments.command](arguments)
+        return _run(argv)
+    finally:
+        terminal.drop_unwritable_output()
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with _quiet_libraries(warn_of_plugins=arguments.command != "plugins"):
+            status = COMMANDS[arguments.command](arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or exit would flush again.
-        return _TROUBLE
-    except Exception as error:  # Python's own status for a crash is 1, which means "different".
-        _complain(_explain(error))
-        return _TROUBLE
+        return TROUBLE
+    except BaseException as error:  # Python's own status for a crash is 1, which means "different".
+        terminal.complain(one_line(error))
+        return TROUBLE
     return status
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return (
-        str(error)
-        if isinstance(error, (ValueError, TypeError, ComparisonError))
-        else describe(error)
-    )
-
-
-def _complain(message: str) -> None:
-    print(f"eqreg: {printable(message)}", file=sys.stderr)
+@contextmanager
+def _quiet_libraries(*, warn_of_plugins: bool) -> Iterator[None]:
+    """Silence the warnings of other libraries, which would bury the one line."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if warn_of_plugins:
+            warnings.filterwarnings("default", module="eqreg._registry")
+        warnings.showwarning = lambda message, *_: terminal.complain(f"warning: {message}")
+        before = logging.root.manager.disable
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        finally:
+            logging.disable(before)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-from eqreg._engine.observer import Observer
+from eqreg._files.pairs import FileObserver
+from eqreg._model.text import printable, shorten
 from eqreg._report.as_text import Line
 
 
@@ -24,19 +25,41 @@ def show(lines: Iterable[Line]) -> None:
         console.print(Text.assemble((line.label, "bold cyan"), line.text))  # Text is never markup.
 
 
+def complain(message: str) -> None:
+    """Print one line on standard error. If that is closed or full, the exit status must do."""
+    with suppress(OSError, ValueError):
+        if sys.stderr:  # Given None, print would write to standard output.
+            print(f"eqreg: {printable(message)}", file=sys.stderr)
+
+
+def drop_unwritable_output() -> None:
+    """Python flushes both streams as it exits, and changes the status to 120 if that fails."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 @contextmanager
-def progress(count_branches: Callable[[], int]) -> Iterator[Observer | None]:
-    """Give an observer that shows a bar over the top-level keys, if there is a terminal."""
-    if not sys.stderr.isatty():
+def progress() -> Iterator[FileObserver | None]:
+    """Give an observer that shows a bar over each file's top-level keys, if there is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    class Bar(Observer):
+    class Bar(FileObserver):
+        def on_file(self, name: str, branches: int) -> None:
+            title = f"comparing {shorten(printable(name))}"
+            bar.update(task.id, description=title, total=branches, completed=0)
+
         def on_branch(self, key: Hashable) -> None:
-            bar.advance(task)
+            task.completed += 1  # `advance` costs as much as comparing a row of JSON Lines.
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("comparing", total=count_branches() or None, completed=-1)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        bar.add_task("comparing", total=None)
+        [task] = bar.tasks
         yield Bar()

@@ -12,6 +12,7 @@ from eqreg._engine.scope import Scope, Scopes, is_mask, needs_patterns, options_
 from eqreg._engine.suggestions import suggest_quoting
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyList
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._report.diff import Diff
@@ -59,14 +60,23 @@ class Call:
         """Compare two values that lie at the keys `under`. A limit of zero wants a verdict."""
         findings = Findings(limit)
         findings.keys += under
+        if self._scopes:
+            self._scopes.masks.clear()  # Those of an earlier walk lie in other values.
         if scope:
             self.engine.walk(a, b, scope, findings, self._observer)
         if scope and self._scopes and not findings.truncated:
             # Only a report or an error shows the hints, so an equal pair is spared the search.
             matcher = self._scopes.matcher
             unmatched = matcher.unmatched() if findings.differences else matcher.unselected()
-            self._suggestions |= suggest_quoting(unmatched, (a, b), self.engine.rules, scope)
+            values = [each for each in (a, b) if not isinstance(each, LazyList)]  # Slow to index.
+            self._suggestions |= suggest_quoting(unmatched, values, self.engine.rules, scope)
         return findings
+
+    def suggest_keys_of(self, value: object) -> None:
+        """Look in a value that is not walked for the keys that patterns were meant to match."""
+        if self._scopes:
+            unmatched = self._scopes.matcher.unmatched()
+            self._suggestions |= suggest_quoting(unmatched, [value], self.engine.rules, Scope())
 
     def report(
         self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
@@ -115,6 +125,14 @@ def _take_directives(settings: Settings) -> list[Directive]:
         *(Directive(pattern, SELECT) for pattern in only),
         *(Directive(*override) for override in settings.pop("at", ())),
     ]
+
+
+def check_limit(limit: object) -> None:
+    """Raise unless `limit` is a number of differences that a report can stop at."""
+    if type(limit) is not int:
+        raise TypeError(f"limit must be an int, not {preview(limit)}")
+    if limit < 1:
+        raise ValueError(f"limit must be at least 1, not {limit}")
 
 
 def compare(

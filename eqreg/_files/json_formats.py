@@ -1,28 +1,30 @@
-"""JSON and JSON Lines."""
+"""JSON and JSON Lines, plain or gzipped."""
 
 from __future__ import annotations
 
+import gzip
+import io
 import json
+import math
 from collections import Counter
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
+from eqreg._model.lazy import LazyList
 
-def load_json(path: Path) -> object:
-    """Read one JSON document."""
-    return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+_GZIP_MAGIC = b"\x1f\x8b"
+_MAX_TEXT_READ_WHOLE = 1 << 21
 
 
-def load_json_lines(path: Path) -> list[object]:
-    """Read a JSON document from each line that is not blank."""
-    decode = json.JSONDecoder(object_pairs_hook=_without_repeats).decode
-    rows = []
-    with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                rows += [decode(line)] if line.strip() else []
-            except ValueError as error:
-                raise ValueError(f"line {number}: {getattr(error, 'msg', error)}") from error
-    return rows
+def exact_number(text: str) -> float | Decimal:
+    """Read a float. One that would become infinite or zero stays a `Decimal`, to keep its value."""
+    number = float(text)
+    if number and math.isfinite(number):
+        return number
+    exact = Decimal(text)
+    return number if exact.is_nan() or exact == number else exact
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -32,3 +34,41 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r} appears twice in one object")
     return mapping
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=exact_number).decode
+
+
+def load_json(path: Path) -> object:
+    """Read one JSON document."""
+    with _open(path) as file:
+        return json.loads(file.read(), object_pairs_hook=_without_repeats, parse_float=exact_number)
+
+
+def load_json_lines(path: Path) -> list[object] | LazyList:
+    """Read a JSON document from each line that is not blank; for a large file, on demand."""
+    count = size = 0
+    for _, line in _lines(path):
+        count += 1
+        size += len(line)
+    rows = partial(_rows, path, _decode)
+    return list(rows()) if size <= _MAX_TEXT_READ_WHOLE else LazyList(count, rows)
+
+
+def _rows(path: Path, decode: Callable[[str], object]) -> Iterator[object]:
+    for number, line in _lines(path):
+        try:
+            yield decode(line)
+        except ValueError as error:
+            raise ValueError(f"line {number}: {getattr(error, 'msg', error)}") from error
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with io.TextIOWrapper(_open(path), encoding="utf-8-sig") as lines:
+        yield from (each for each in enumerate(lines, 1) if not each[1].isspace())
+
+
+def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    with path.open("rb") as file:
+        zipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    return gzip.GzipFile(path) if zipped else path.open("rb")

@@ -1,108 +1,132 @@
-"""Picks the loader for a path, and turns its failures into one line."""
+"""Runs a file's loader."""
 
 from __future__ import annotations
 
 import inspect
 import os
-import pickle
 import pkgutil
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from eqreg._comparators.refusal import needs_plugin
-from eqreg._model.errors import describe
-from eqreg._model.text import printable, shorten
-from eqreg._registry.official import PLUGIN_OF_FORMAT
-from eqreg._registry.registry import default_registry
+from eqreg._files.formats import Formats, Source
+from eqreg._files.trouble import LFS_POINTER, explaining, is_lfs_pointer
+from eqreg._model.lazy import LazyDict, LazyList
 
-CORE_FORMATS = {
-    ".json": "eqreg._files.json_formats:load_json",
-    ".jsonl": "eqreg._files.json_formats:load_json_lines",
-    ".ndjson": "eqreg._files.json_formats:load_json_lines",
-}
+StrPath = str | os.PathLike[str]
+_Guard = Callable[[], AbstractContextManager[None]]
+_STANDARD_INPUT = "-"
 
 
-class Format(NamedTuple):
-    """The file to read, and the ``module:function`` that reads it."""
-
-    file: Path
-    loader: str
-
-
-def load(path: str | os.PathLike[str], /, *, allow_pickle: bool = False) -> object:
+def load(
+    path: StrPath,
+    /,
+    *,
+    allow_pickle: bool = False,
+    format: str | None = None,  # noqa: A002
+) -> object:
     """Read a file or a folder with the loader for its format. Arrays are mapped, not copied.
 
     Args:
         path: Its suffix, or for a folder the files in it, decide the format.
         allow_pickle: Allow files that need full pickle, which can run code from the file.
+        format: The suffix to go by, such as ``"jsonl"``, in place of the file's own.
 
     Raises:
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    return read(find_format(Path(path)), allow_pickle=allow_pickle)
+    with Reader(allow_pickle=allow_pickle) as reader:
+        [opened] = reader.open([path], format)
+        source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
+        return read_whole(reader.read(source))
 
 
-def find_format(path: Path) -> Format:
-    """Decide how to read a path."""
-    path.stat()
-    owners: dict[str, dict[str, str]] = {key: {} for key in CORE_FORMATS}
-    for plugin in default_registry._plugins:
-        for key, loader in plugin.loaders.items():
-            owners.setdefault(key, {})[plugin.name] = loader
-    files = _fitting(path, [*owners, *PLUGIN_OF_FORMAT])
-    if not files:
-        kind = "/" if path.is_dir() else "."
-        known = ", ".join(key.lstrip("/") for key in owners if key.startswith(kind))
-        lacks = "the folder holds none of" if path.is_dir() else "the suffix is none of"
-        raise _trouble(path, f"unknown format; {lacks} {known or 'the formats that plugins add'}")
-    key, file = next(iter(files.items()))
-    if key not in owners:
-        raise _trouble(path, needs_plugin(PLUGIN_OF_FORMAT[key]))
-    if len(owners[key]) > 1:
-        raise _trouble(
-            path,
-            f"the plugins {' and '.join(owners[key])} each claim {key}; "
-            "name one in EQREG_DISABLE_PLUGINS",
-        )
-    return Format(file, next(iter(owners[key].values()), None) or CORE_FORMATS[key])
+class Reader(ExitStack):
+    """Reads the files of one call. It holds the copies of pipes until it is closed."""
+
+    def __init__(self, *, allow_pickle: bool, check_device: bool = False) -> None:
+        super().__init__()
+        self.formats = Formats()
+        self.skipped: dict[str, None] = {}
+        """The names of what was left out, in order and without repeats."""
+        self._allow_pickle = allow_pickle
+        self._check_device = check_device
+
+    def open(self, paths: list[StrPath], format: str | None) -> list[Source | Path]:  # noqa: A002
+        """Give the source of each file, and each folder as it is.
+
+        `format` is for the files whose names tell nothing or, if there are none, for all files.
+        """
+        # A pipe that is named twice can still be read only once.
+        found = {name: self._open(name) for name in dict.fromkeys(map(os.fspath, paths))}
+        if format is not None:
+            files = [each for each in found.values() if isinstance(each, Source)]
+            if not files:
+                raise ValueError("a format is for files; the files in a folder go by their names")
+            for source in [each for each in files if not each.is_known] or files:
+                found[source.name] = self.formats.named(format, source.file, source.name)
+        return [found[os.fspath(path)] for path in paths]
+
+    def _open(self, name: str) -> Source | Path:
+        path = Path(name)
+        if path.is_dir():
+            return path
+        if not path.is_file():  # A pipe can be neither mapped nor read twice.
+            pipe = (
+                sys.stdin.buffer if name == _STANDARD_INPUT else self.enter_context(path.open("rb"))
+            )
+            path = Path(self.enter_context(tempfile.TemporaryDirectory()), "pipe")
+            with path.open("wb") as copy:
+                shutil.copyfileobj(pipe, copy)
+        return self.formats.of_file(path, name)
+
+    def read(self, source: Source) -> object:
+        """Give a file's value, of which large parts may be read only on demand."""
+        if source.obstacle:
+            raise source.obstacle
+        if not source.loader:
+            raise self.formats.unknown_file(source.name)
+        for part in source.parts:
+            part.stat()  # The libraries word a missing file each in their own way.
+        offered = {
+            "allow_pickle": self._allow_pickle,
+            "check_device": self._check_device,
+            "skip": lambda what: self.skipped.setdefault(f"{source.name}: {what}"),
+        }
+        guard = partial(explaining, source.file, source.name, allow_pickle=self._allow_pickle)
+        with guard():
+            if source.file.is_file() and is_lfs_pointer(source.file):  # It is valid YAML.
+                raise ValueError(LFS_POINTER)
+            function = pkgutil.resolve_name(source.loader.read)
+            taken = inspect.signature(function).parameters.keys() & offered.keys()
+            value = function(source.file, **{name: offered[name] for name in taken})
+        if isinstance(value, LazyList):
+            return LazyList(len(value), partial(_guarded_items, value, guard))
+        return _on_demand(value, guard) if source.loader.lazy else value
 
 
-def _fitting(path: Path, keys: list[str]) -> dict[str, Path]:
-    """Map the formats that fit, the best first, to the file that each would read."""
-    if path.is_dir():
-        inside = {f"/{file.name.lower()}": file for file in path.iterdir()}
-        return {key: inside[key] for key in keys if key in inside}
-    return {
-        key: path for key in sorted(keys, key=len, reverse=True) if path.name.lower().endswith(key)
-    }
+def _guarded_items(items: LazyList, guard: _Guard) -> Iterator[object]:
+    with guard():
+        yield from items
 
 
-def read(found: Format, *, allow_pickle: bool) -> object:
-    """Run a loader."""
-    try:
-        loader = pkgutil.resolve_name(found.loader)
-        if "allow_pickle" in inspect.signature(loader).parameters:
-            return loader(found.file, allow_pickle=allow_pickle)
-        return loader(found.file)
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:
-            raise
-        cause = _cause(error, allow_pickle) if found.file.stat().st_size else "it is empty"
-        raise _trouble(found.file, cause) from error
+def _on_demand(nest: object, guard: _Guard) -> object:
+    """Turn a lazy loader's nest of functions into containers that call them."""
+    if isinstance(nest, dict):
+        return LazyDict({key: partial(_on_demand, item, guard) for key, item in nest.items()})
+    if isinstance(nest, list):
+        return LazyList(len(nest), lambda: (_on_demand(item, guard) for item in nest))
+    with guard():
+        return nest() if callable(nest) else nest
 
 
-def _cause(error: Exception, allow_pickle: bool) -> str:
-    if isinstance(error, RecursionError):
-        return "it is nested too deeply"
-    if isinstance(error, UnicodeDecodeError):
-        return f"it is not {error.encoding} text; save it as UTF-8"
-    text = shorten(str(error).strip().split("\n")[0], 240)
-    if isinstance(error, pickle.UnpicklingError) and not allow_pickle:
-        remedy = "if you trust the file, pass --allow-pickle (allow_pickle=True in Python)"
-        return f"{text}. Full pickle can run code; {remedy}"
-    return text if type(error) is ValueError else f"it is damaged or cut short ({describe(error)})"
-
-
-def _trouble(path: Path, cause: str) -> ValueError:
-    return ValueError(printable(f"{path}: {cause}"))
+def read_whole(value: object) -> object:
+    """Replace the containers that read on demand by plain ones."""
+    if isinstance(value, LazyDict):
+        return {key: read_whole(item) for key, item in value.items()}
+    return list(map(read_whole, value)) if isinstance(value, LazyList) else value

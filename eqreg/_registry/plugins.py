@@ -12,6 +12,7 @@ import pluggy
 
 from eqreg._comparators.refusal import Refusal
 from eqreg._model.errors import describe
+from eqreg._model.loader import Loader
 from eqreg._registry.registration import Rank, Registration, check_reference
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ class _Hooks:
         """Register comparators, by name where that saves an import."""
 
     @_hookspec
-    def eqreg_loaders(self) -> Mapping[str, str] | None:
-        """Map file suffixes to ``module:function``."""
+    def eqreg_loaders(self) -> Mapping[str, str | Loader] | None:
+        """Map file suffixes to ``module:function``, or to a `Loader` that says more."""
 
 
 class _Collector(Protocol):
@@ -43,7 +44,7 @@ class Plugin(NamedTuple):
     name: str
     version: str
     registrations: Sequence[Registration] = ()
-    loaders: Mapping[str, str] = {}
+    loaders: Mapping[str, Loader] = {}
     failure: str = ""
     disabled: bool = False
 
@@ -94,7 +95,7 @@ def _load(plugin: Plugin, entry: EntryPoint, scratch: _Collector) -> Plugin:
     return plugin._replace(registrations=registrations, loaders=loaders)
 
 
-def _run_hooks(module: object, registry: _Collector) -> dict[str, str]:
+def _run_hooks(module: object, registry: _Collector) -> dict[str, Loader]:
     # A manager for each plugin: in a shared one, a hook that raises skips all the others.
     manager = pluggy.PluginManager(_GROUP)
     manager.add_hookspecs(_Hooks)
@@ -110,10 +111,13 @@ def _run_hooks(module: object, registry: _Collector) -> dict[str, str]:
         raise TypeError(f"{unmarked[0] if unmarked else 'a hook'} must be marked @eqreg.hookimpl")
     manager.hook.eqreg_register(registry=registry)
     loaders = {
-        key.lower(): loader for each in manager.hook.eqreg_loaders() for key, loader in each.items()
+        key.lower(): loader if isinstance(loader, Loader) else Loader(loader)
+        for each in manager.hook.eqreg_loaders()
+        for key, loader in each.items()
     }
     for key, loader in loaders.items():
         if not key.startswith((".", "/")):
             raise ValueError(f"the format {key!r} is neither a '.suffix' nor a '/file' in a folder")
-        check_reference(loader)
+        for reference in loader.references:
+            check_reference(reference)
     return loaders

@@ -21,6 +21,9 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 
 
 @eqreg.hookimpl
-def eqreg_loaders() -> dict[str, str]:
+def eqreg_loaders() -> dict[str, eqreg.Loader]:
     """Name the readers of NumPy's files."""
-    return {".npy": "eqreg_numpy._files:load_npy", ".npz": "eqreg_numpy._files:load_npz"}
+    return {
+        f".{suffix}": eqreg.Loader(f"eqreg_numpy._files:load_{suffix}", self_contained=True)
+        for suffix in ("npy", "npz")
+    }

@@ -40,6 +40,11 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 
 
 @eqreg.hookimpl
-def eqreg_loaders() -> dict[str, str]:
+def eqreg_loaders() -> dict[str, eqreg.Loader]:
     """Name the reader of the folders that ``TensorDict.save`` and ``memmap`` write."""
-    return {"/meta.json": "eqreg_tensordict._files:load_folder"}
+    folders = eqreg.Loader(
+        "eqreg_tensordict._files:load_folder",
+        parts="eqreg_tensordict._layout:list_parts",
+        stands_for="os.path:dirname",
+    )
+    return {"/meta.json": folders}

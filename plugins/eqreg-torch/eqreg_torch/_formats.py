@@ -1,22 +1,47 @@
 """The files that this plugin reads. It names their loaders, and imports none of them."""
 
+from dataclasses import replace
+
 import eqreg
+
+_PICKLED = eqreg.Loader("eqreg_torch._pickled:load_pickled", self_contained=True)
+_SAFETENSORS = eqreg.Loader(
+    "eqreg_torch._safetensors:load_safetensors", self_contained=True, stores_ties_once=True
+)
+_SHARDED = eqreg.Loader(
+    "eqreg_torch._sharded:load_sharded",
+    parts="eqreg_torch._sharded:list_shards",
+    stands_for="eqreg_torch._sharded:unsharded_path",
+    self_contained=True,
+)
+_DISTRIBUTED = eqreg.Loader(
+    "eqreg_torch._distributed_checkpoints:load_distributed",
+    parts="eqreg_torch._distributed_checkpoints:list_data_files",
+    stands_for="os.path:dirname",
+    self_contained=True,
+    lazy=True,
+)
+_WHOLE = {".safetensors": _SAFETENSORS, ".bin": _PICKLED}
+_INDEX = {".safetensors": replace(_SHARDED, stores_ties_once=True), ".bin": _SHARDED}
+# The files that hold a Hugging Face folder's weights, the best first.
+_WEIGHTS = [
+    ("model", ".safetensors"),
+    ("pytorch_model", ".bin"),
+    ("adapter_model", ".safetensors"),
+    ("adapter_model", ".bin"),
+    ("diffusion_pytorch_model", ".safetensors"),
+    ("diffusion_pytorch_model", ".bin"),
+]
 
 
 @eqreg.hookimpl
-def eqreg_loaders() -> dict[str, str]:
-    """Name the readers of checkpoints, and the files that mark a Hugging Face folder."""
-    pickled = "eqreg_torch._pickled:load_pickled"
-    flat = "eqreg_torch._safetensors:load_safetensors"
-    sharded = "eqreg_torch._sharded:load_sharded"
-    return {
-        **dict.fromkeys([".pt", ".pth", ".bin", ".ckpt"], pickled),
-        ".safetensors": flat,
-        ".safetensors.index.json": sharded,
-        ".bin.index.json": sharded,
-        "/model.safetensors": flat,
-        "/model.safetensors.index.json": sharded,
-        "/pytorch_model.bin": pickled,
-        "/pytorch_model.bin.index.json": sharded,
-        "/adapter_model.safetensors": flat,
-    }
+def eqreg_loaders() -> dict[str, eqreg.Loader]:
+    """Name the readers of checkpoints, and the files that stand for a folder."""
+    loaders = _WHOLE | dict.fromkeys([".pt", ".pth", ".ckpt", ".pt.tar", ".pth.tar"], _PICKLED)
+    for suffix, loader in _INDEX.items():
+        for ending in ("index", "index.*", "*.index"):  # A star is a variant, such as fp16.
+            loaders[f"{suffix}.{ending}.json"] = loader
+    for stem, suffix in _WEIGHTS:
+        loaders[f"/{stem}{suffix}"] = _WHOLE[suffix]
+        loaders[f"/{stem}{suffix}.index.json"] = _INDEX[suffix]
+    return loaders | {"/.metadata": _DISTRIBUTED}

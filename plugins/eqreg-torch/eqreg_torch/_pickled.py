@@ -2,47 +2,103 @@
 
 from __future__ import annotations
 
-import argparse
 import importlib.util
-import pathlib
+import io
 import pickle
 import re
 import zipfile
 from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
-from torch import serialization
-from torch.torch_version import TorchVersion
 
+from eqreg_torch._allowlist import harmless_globals
 from eqreg_torch._identical import is_dense
 
 _MAX_BROADCAST_BYTES = 1 << 30
+_ZIP_MAGIC = b"PK\x03\x04"
+_DTENSORS = "torch.distributed.tensor"
 # torch allows these packages' classes once they are imported.
 _IMPORT_FIRST = {
     "torch.nested": "torch._dynamo",
     "torch._dynamo": "torch._dynamo",
+    "torch.distributed": _DTENSORS,
     "tensordict": "tensordict",
 }
 
 
-def load_pickled(path: pathlib.Path, *, allow_pickle: bool = False) -> object:
+class _FullUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """Look for the paths of Python 3.13 where every release has them."""
+        return super().find_class("pathlib" if module == "pathlib._local" else module, name)
+
+
+_FULL_PICKLE = SimpleNamespace(__name__="pickle", Unpickler=_FullUnpickler, load=pickle.load)
+
+
+def load_pickled(
+    file: Path | io.BytesIO, *, allow_pickle: bool = False, check_device: bool = False
+) -> object:
     """Read a checkpoint onto the CPU, mapping its tensors if its format allows."""
-    mappable = zipfile.is_zipfile(path) and _is_uncompressed(path)
-    if mappable and not allow_pickle:
-        _import_what_it_names(path)
-    # Leaving the context would also take away what the caller has allowed.
-    allowed = [each for each in _harmless_globals() if each not in serialization.get_safe_globals()]
+    mappable = _is_zip(file) and _prepare_archive(file)
+    if isinstance(file, io.BytesIO):
+        mappable = False
+        file.seek(0)
     try:
-        with serialization.safe_globals(allowed):
-            value = torch.load(path, "cpu", mmap=mappable, weights_only=not allow_pickle)
+        with harmless_globals():
+            value = torch.load(
+                file,
+                _stay_on_cpu if check_device else "cpu",
+                _FULL_PICKLE if allow_pickle else None,
+                mmap=mappable,
+                weights_only=not allow_pickle,
+            )
     except pickle.UnpicklingError as error:
         raise pickle.UnpicklingError(_why_refused(str(error))) from error
     parts = list(_parts(value))
     _refuse_enormous(parts)
     _unify_tied(parts)
+    if dtensors := [part for part in parts if type(part).__module__.startswith(_DTENSORS)]:
+        from eqreg_torch._saved_shards import mark_shards
+
+        mark_shards(dtensors)
     return value
+
+
+def _is_zip(file: Path | io.BytesIO) -> bool:
+    """Go by the first bytes, as torch does. `is_zipfile` can be misled by a legacy file's data."""
+    if isinstance(file, io.BytesIO):
+        return file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
+    with file.open("rb") as stream:
+        return stream.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
+
+
+def _prepare_archive(file: Path | io.BytesIO) -> bool:
+    """Import the packages that an archive names, and tell whether it can be mapped."""
+    with zipfile.ZipFile(file) as archive:
+        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        if "constants.pkl" in members:
+            raise ValueError(
+                "it is a TorchScript archive, which is a program and not a checkpoint. "
+                "Compare the results of torch.jit.load(path).state_dict() in Python"
+            )
+        if "data.pkl" not in members:
+            raise ValueError("it is a zip archive, but not one that torch.save wrote")
+        program = archive.read(members["data.pkl"])
+    for package, module in _IMPORT_FIRST.items():
+        if f"c{package}".encode() in program and importlib.util.find_spec(module):
+            importlib.import_module(module)
+    return all(member.compress_type == zipfile.ZIP_STORED for member in members.values())
+
+
+def _stay_on_cpu(storage: Any, device: str) -> Any:
+    if device != "cpu":
+        raise ValueError(
+            f"devices cannot be checked, since its tensors on {device} are read onto the CPU"
+        )
+    return storage
 
 
 def _why_refused(message: str) -> str:
@@ -51,45 +107,6 @@ def _why_refused(message: str) -> str:
         return f"it names {name[1]}"
     cause = message.rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
     return f"it is damaged, or no plain checkpoint ({cause})"
-
-
-def _is_uncompressed(path: pathlib.Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
-        return all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
-
-
-def _import_what_it_names(path: pathlib.Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        program = b"".join(
-            archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl")
-        )
-    for package, module in _IMPORT_FIRST.items():
-        if f"c{package}".encode() in program and importlib.util.find_spec(module):
-            importlib.import_module(module)
-
-
-def _harmless_globals() -> list[Any]:
-    """List what ordinary training checkpoints hold besides tensors: RNG states and settings."""
-    dtypes = {type(np.dtype(code)) for code in np.typecodes["All"] if code not in "OV"}
-    scalar = np.float64(0).__reduce__()[0]
-    return [
-        *((_blank_array, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
-        *((scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
-        # A file may fill in an array, but not call ndarray: that would turn bytes into pointers.
-        (_blank_array, "numpy.ndarray"),
-        (np.ndarray, "a name\nthat no file can spell"),
-        (_no_bytes, "builtins.bytes"),
-        *dtypes,
-        *(np.dtype, argparse.Namespace, frozenset, pathlib.PosixPath, TorchVersion),
-    ]
-
-
-def _blank_array(*_: object) -> object:
-    return np.empty(0)
-
-
-def _no_bytes() -> bytes:
-    return b""
 
 
 def _parts(root: object) -> Iterator[Any]:

@@ -14,6 +14,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("torch.nested._internal.nested_tensor.NestedTensor", tensors)
     registry.register("torch.masked.MaskedTensor", "eqreg_torch._wrappers:MaskedTensors")
     registry.register("torch.distributed.tensor.DTensor", "eqreg_torch._wrappers:DTensors")
+    saved = "eqreg_torch._saved_shards"
+    registry.register(f"{saved}.SavedShard", f"{saved}:SavedShards")
     registry.register("torch.nn.Module", "eqreg_torch._modules:Modules")
     registry.register("torch.optim.Optimizer", "eqreg_torch._optimizers:Optimizers")
     for name in ("Distribution", "Transform"):

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from safetensors import safe_open
 
 
-def load_safetensors(path: Path) -> dict[str, torch.Tensor]:
+def load_safetensors(path: Path, *, skip: Callable[[str], None]) -> dict[str, torch.Tensor]:
     """Map every tensor, under each name that ``safetensors.torch.save_model`` recorded for it."""
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         notes = file.metadata() or {}
+    notes.pop("format", None)  # The name of the library that wrote the file.
     ties = {
-        name: tensors[kept] for name, kept in notes.items() if kept in tensors and name != "format"
+        name: tensors[kept]
+        for name, kept in notes.items()
+        if kept in tensors and name not in tensors
     }
-    return tensors | {name: tensor for name, tensor in ties.items() if name not in tensors}
+    for name in sorted(notes.keys() - ties.keys()):
+        skip(f"the header's note {name!r}")
+    return tensors | dict(sorted(ties.items()))

@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,12 @@ def test_an_ordinary_training_checkpoint_loads_without_pickle(tmp_path):
         "sparse": torch.eye(2).to_sparse(),
     }
     allowed = set(map(str, torch.serialization.get_safe_globals()))
-    for name, zipped in (("A.PTH", True), ("legacy.bin", False)):
+    for name, zipped in (
+        ("A.PTH", True),
+        ("legacy.bin", False),
+        ("a.pth.tar", True),
+        ("a.pkl", True),
+    ):
         torch.save(checkpoint, tmp_path / name, _use_new_zipfile_serialization=zipped)
         eqreg.assert_equal(eqreg.load(tmp_path / name), checkpoint)
     assert set(map(str, torch.serialization.get_safe_globals())) == allowed
@@ -65,6 +71,62 @@ def test_loading_runs_no_code_unless_allowed(cli):
     assert not Path("ran").exists()
     assert cli("fingerprint", "a.pt", "--allow-pickle")[0] == 0
     assert Path("ran").exists()
+
+
+def test_loading_from_threads_beside_a_users_own_safe_globals(tmp_path):
+    arrays = [np.arange(3) for _ in range(50)]
+    torch.save(arrays, tmp_path / "a.pt")
+
+    def load(turn):
+        if turn % 2:
+            return eqreg.equal(eqreg.load(tmp_path / "a.pt"), arrays)
+        with pytest.raises(pickle.UnpicklingError):  # It lacks the dtypes, which only we allow.
+            torch.load(tmp_path / "a.pt")
+        return True
+
+    theirs = [np.ndarray, np.empty(0).__reduce__()[0]]
+    with torch.serialization.safe_globals(theirs), ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(load, range(80)))
+        assert set(theirs) <= set(torch.serialization.get_safe_globals())
+
+
+def rewritten(name, old, new):
+    with zipfile.ZipFile(name) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(name, "w") as archive:
+        for member, data in members.items():
+            archive.writestr(member, data.replace(old, new))
+
+
+@pytest.mark.parametrize("allow_pickle", [False, True])
+def test_a_path_that_python_3_13_pickled(cli, allow_pickle):
+    torch.save(Path("runs"), "a.pt")
+    rewritten("a.pt", b"cpathlib\n", b"cpathlib._local\n")
+    assert eqreg.load("a.pt", allow_pickle=allow_pickle) == Path("runs")
+
+
+def test_a_legacy_file_whose_data_ends_like_a_zip(cli):
+    data = torch.tensor([*b"PK\x05\x06", *bytes(18)], dtype=torch.uint8)
+    torch.save(data, "a.pt", _use_new_zipfile_serialization=False)
+    assert zipfile.is_zipfile("a.pt")
+    eqreg.assert_equal(eqreg.load("a.pt"), data)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-pickle"]])
+def test_a_torchscript_archive_is_called_that(cli, flags):
+    torch.jit.script(nn.Linear(1, 1)).save("a.pt")
+    assert "it is a TorchScript archive" in cli("fingerprint", "a.pt", *flags)[1]
+
+
+def test_devices_are_checked_or_refused(cli):
+    for name in ("cpu.pt", "cuda.pt"):
+        torch.save(torch.ones(1), name)
+    rewritten("cuda.pt", b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0")
+    assert cli("diff", "cpu.pt", "cuda.pt")[0] == 0
+    assert cli("diff", "cpu.pt", "cpu.pt", "--check-device")[0] == 0
+    for flags in ("--check-device", "--at ** check_device=true"):
+        status, text = cli("diff", "cpu.pt", "cuda.pt", *flags.split())
+        assert (status, "cuda:0" in text) == (2, True)
 
 
 def test_the_model_in_a_checkpoint_against_its_export(cli):

@@ -1,0 +1,83 @@
+"""Compares two files or folders."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
+from eqreg._engine.keywords import OptionKeywords
+from eqreg._engine.observer import Observer
+from eqreg._files.folders import Folder, pair_entries
+from eqreg._files.loading import Reader, StrPath
+from eqreg._files.pairs import PairComparer, anywhere
+from eqreg._files.reshape import find_subtree, with_stripping
+from eqreg._model.difference import Difference
+from eqreg._report.diff import Diff
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def diff_files(
+    a: StrPath,
+    b: StrPath,
+    /,
+    *,
+    select_a: str | None = None,
+    select_b: str | None = None,
+    strip_prefix: str | Sequence[str] = (),
+    skip_other_files: bool = False,
+    allow_pickle: bool = False,
+    limit: int = DEFAULT_LIMIT,
+    format: str | None = None,  # noqa: A002
+    _observer: Observer | None = None,
+    **options: Unpack[OptionKeywords],
+) -> Diff:
+    """Find where two files or folders differ, as ``eqreg diff`` does.
+
+    Two folders are equal only if every file is. One that cannot be read is a difference of the
+    kind ``unreadable``, so that the others are still compared.
+
+    Args:
+        a: The left file or folder.
+        b: The right file or folder.
+        select_a: The path of the subtree to take from `a`.
+        select_b: The path of the subtree to take from `b`.
+        strip_prefix: Text to remove from the start of keys, before `rename` applies.
+        skip_other_files: Compare only the folders' weights. `Diff.skipped` names the rest.
+        allow_pickle: Allow files that need full pickle, which can run code from the file.
+        limit: The most differences to report.
+        format: The suffix to go by for a name that tells nothing or, if both do, for both.
+        **options: Those of `diff`. `check_types` is off by default between unlike formats.
+
+    Raises:
+        OSError: If a path cannot be opened.
+        ValueError: If a file that was asked for is damaged or refused.
+        ComparisonError: If eqreg cannot tell.
+    """
+    check_limit(limit)
+    keywords = with_stripping(options, strip_prefix)
+    with (
+        Call(keywords, _observer) as call,
+        Reader(allow_pickle=allow_pickle, check_device=anywhere(options, "check_device")) as reader,
+    ):
+        comparer = PairComparer(call, reader, options, limit, _observer)
+        left, right = reader.open([a, b], format)
+        whole = not (skip_other_files or select_a or select_b)
+        if whole and isinstance(left, Path) and isinstance(right, Path):
+            folders = Folder(left, reader.formats), Folder(right, reader.formats)
+            by_file = comparer.compare_entries(list(pair_entries(*folders)))
+        else:
+            ours, theirs = map(find_subtree, (reader, reader), (left, right), (select_a, select_b))
+            by_file = [comparer.compare(ours, theirs, call.root)]
+        kept = _fair_shares(by_file, limit)
+        truncated = comparer.truncated or len(kept) < sum(map(len, by_file))
+        return call.report(kept, truncated=truncated, skipped=reader.skipped)
+
+
+def _fair_shares(by_file: list[Sequence[Difference]], limit: int) -> list[Difference]:
+    """Keep each file's first difference, then each one's second, so that no file hides another."""
+    turns = sorted((turn, file) for file, found in enumerate(by_file) for turn in range(len(found)))
+    return [by_file[file][turn] for turn, file in sorted(turns[:limit], key=lambda each: each[1])]

@@ -1,0 +1,83 @@
+"""Lists every file of a folder, and pairs the files of two."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from eqreg._files.formats import Formats, Source
+from eqreg._files.trouble import UnreadableError
+
+_TOP = "."
+
+
+class Folder:
+    """The entries of a folder and of all below it. A file's parts, such as shards, are not listed.
+
+    Attributes:
+        entries: By their names relative to `path`.
+        weights: For each subfolder, the names of the entries that can stand for it, the best first.
+    """
+
+    def __init__(self, path: Path, formats: Formats) -> None:
+        self.path = path
+        self.entries: dict[str, Source] = {}
+        self.weights: dict[str, list[str]] = {}
+        self._formats = formats
+        self._parts: set[Path] = set()
+        self._add_folder(path, above=())
+
+    def _add_folder(self, folder: Path, above: tuple[Path, ...]) -> None:
+        if (real := folder.resolve()) in above:
+            raise UnreadableError.of(folder, "it links to a folder that holds it")
+        inside = [each for each in sorted(folder.iterdir()) if each not in self._parts]
+        files = [each for each in inside if each.is_file()]
+        markers = {source.file: source for source in self._formats.of_folder(files)}
+        sources = [markers.get(file) or self._formats.of_file(file, str(file)) for file in files]
+        self._parts.update(part for each in sources for part in each.parts if part != each.file)
+        names = {each.file: self._add(each) for each in sources if each.file not in self._parts}
+        self.weights[self._relative(folder)] = [names[file] for file in markers if file in names]
+        for path in sorted({*inside} - {*files}):
+            try:
+                path.stat()  # A broken link fails here.
+                if not path.is_dir():  # Opening a pipe could block for ever.
+                    raise UnreadableError.of(path, "it is not a regular file")
+                self._add_folder(path, (*above, real))
+            except (OSError, ValueError) as error:
+                self._add(Source(path, str(path), obstacle=error))
+
+    def _add(self, source: Source) -> str:
+        name = self._relative(source.file)
+        if source.loader and source.loader.stands_for:
+            whole = Path(pkgutil.resolve_name(source.loader.stands_for)(source.file))
+            if not (whole.is_file() or self._relative(whole) in (_TOP, *self.entries)):
+                name = self._relative(whole)
+        self.entries[name] = source
+        return name
+
+    def _relative(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+
+class Pair(NamedTuple):
+    """The files of one name in two folders."""
+
+    name: str
+    left: Source | None
+    right: Source | None
+    at_root: bool
+    """They are the folders' weights, whose paths do not begin with their name."""
+
+
+def pair_entries(a: Folder, b: Folder) -> Iterator[Pair]:
+    """Pair entries by name, the top folders' weights first. Weights of unlike formats pair too."""
+    left, right = dict(a.entries), dict(b.entries)
+    for folder, ours in a.weights.items():
+        if ours and (theirs := b.weights.get(folder)):
+            shared = [name for name in (ours[0], theirs[0]) if name in ours and name in theirs]
+            x, y = (shared[0], shared[0]) if shared else (ours[0], theirs[0])
+            yield Pair(min(x, y), left.pop(x), right.pop(y), folder == _TOP)
+    for name in sorted(left | right):
+        yield Pair(name, left.get(name), right.get(name), False)

@@ -1,0 +1,164 @@
+"""Compares files pair by pair, under the options and patterns of one call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+
+from eqreg._engine.call import Call
+from eqreg._engine.lookup import Parts
+from eqreg._engine.observer import Observer
+from eqreg._engine.scope import PatternScope, Scope
+from eqreg._files.folders import Pair
+from eqreg._files.formats import Source
+from eqreg._files.hints import add_hints
+from eqreg._files.loading import Reader, read_whole
+from eqreg._files.raw import diff_bytes, same_bytes
+from eqreg._files.reshape import Subtree, restore_ties
+from eqreg._files.trouble import one_line
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyList
+from eqreg._model.path import Path
+from eqreg._model.text import plural
+
+UNREADABLE = "unreadable"
+"""The kind of difference that a file makes if it cannot be compared."""
+
+_REARRANGING = ("align_by", "unordered", "convert")
+
+
+def anywhere(options: Mapping[str, object], *names: str) -> bool:
+    """Tell whether one of these options is on, at the top level or in `at`."""
+    at = options.get("at")
+    places = [options, *(at.values() if isinstance(at, Mapping) else ())]
+    return any(place.get(name) for place in places for name in names)
+
+
+class FileObserver(Observer):
+    """Also hears which file is next."""
+
+    def on_file(self, name: str, branches: int) -> None:
+        """Hear that a walk begins, over a left value with this many children."""
+
+
+class PairComparer:
+    """Runs one walk for each pair of files.
+
+    Attributes:
+        truncated: A walk has stopped at the limit.
+    """
+
+    def __init__(
+        self,
+        call: Call,
+        reader: Reader,
+        options: Mapping[str, object],
+        limit: int,
+        observer: Observer | None,
+    ) -> None:
+        self.truncated = False
+        self._call = call
+        self._reader = reader
+        self._limit = limit
+        self._types_are_stated = "check_types" in options
+        self._rearranges = anywhere(options, *_REARRANGING)
+        self._observer = observer
+
+    def compare_entries(self, pairs: Sequence[Pair]) -> list[Sequence[Difference]]:
+        """Give the differences of each pair of two folders, the weights' last, as they are many."""
+        root = self._call.root
+        scopes = [root if pair.at_root else root and root.child(pair.name) for pair in pairs]
+        found = [
+            (pair.at_root, self._compare_entry(pair, scope))
+            for pair, scope in zip(pairs, scopes, strict=True)
+            if scope
+        ]
+        self._call.suggest_keys_of(dict.fromkeys(pair.name for pair in pairs))
+        return [differences for _, differences in sorted(found, key=lambda each: each[0])]
+
+    def compare(
+        self, a: Subtree, b: Subtree, scope: Scope | None, under: tuple[Hashable, ...] = ()
+    ) -> Sequence[Difference]:
+        """Compare two files by their values, or by their bytes if neither has a format."""
+        if not (a.source.is_known or b.source.is_known or a.steps or b.steps):
+            found = diff_bytes(a.source.file, b.source.file) if scope and scope.is_selected else []
+            return [replace(each, path=Path(under)) for each in found]
+        x, y = self._read(a), self._read(b)
+        left, right = a.source.loader, b.source.loader
+        if not (scope and left and right):
+            return []
+        x = restore_ties(x, y, scope) if left.stores_ties_once else x
+        y = restore_ties(y, x, scope) if right.stores_ties_once else y
+        if left.read != right.read and not self._types_are_stated:
+            scope = _without_check_types(scope)
+        if isinstance(self._observer, FileObserver):
+            self._observer.on_file(a.source.name, len(Parts(x, self._call.engine.rules, Scope())))
+        findings = self._call.walk(x, y, scope, self._limit, under)
+        self.truncated |= findings.truncated
+        if self._rearranges:  # Then a path no longer leads to what was compared.
+            return findings.differences
+        return add_hints(findings.differences, (x, y), self._call.engine, scope, len(under))
+
+    def _read(self, subtree: Subtree) -> object:
+        value = subtree.read(self._reader, self._call.engine.rules)
+        return read_whole(value) if self._rearranges and isinstance(value, LazyList) else value
+
+    def _compare_entry(self, pair: Pair, scope: Scope) -> Sequence[Difference]:
+        name, left, right, at_root = pair
+        identical = False
+        try:
+            if not (left and right):
+                return _one_sided(pair, scope)
+            identical = _identity_suffices(scope) and _identical(left, right)
+            if not identical or (self._observer and self._observer.hears_leaves):
+                return self.compare(
+                    Subtree(left), Subtree(right), scope, () if at_root else (name,)
+                )
+        except (OSError, ValueError, ComparisonError) as error:
+            if not identical:
+                return [Difference(Path([name]), UNREADABLE, one_line(error))]
+        if isinstance(scope, PatternScope):
+            scope.scopes.matcher.excuse(scope.pending)
+        return []
+
+
+def _one_sided(pair: Pair, scope: Scope) -> list[Difference]:
+    [source] = filter(None, (pair.left, pair.right))
+    if source.obstacle and not source.file.is_file():
+        raise source.obstacle
+    if not (scope.is_selected or source.is_known):  # No pattern can reach into bytes.
+        return []
+    side, kind = ("left", "extra") if pair.left else ("right", "missing")
+    size = sum(file.stat().st_size for file in {source.file, *source.parts})
+    shown = f"a file of {plural(size, 'byte')}"
+    return [Difference(Path([pair.name]), kind, f"only on the {side}: {shown}", {side: shown})]
+
+
+def _identical(a: Source, b: Source) -> bool:
+    """Tell whether two files, and all that they refer to, have the same bytes."""
+    if a.loader != b.loader or (a.loader and (a.obstacle or not a.loader.self_contained)):
+        return False
+    if not (a.is_known and a.file.is_file() and b.file.is_file()):
+        return False
+    # The same bytes name the same parts, so these line up once the files themselves match.
+    return all(map(same_bytes, (a.file, *a.parts), (b.file, *b.parts)))
+
+
+def _identity_suffices(scope: Scope) -> bool:
+    """Tell whether the options make any value here equal to its copy, and need no look inside."""
+    if not isinstance(scope, PatternScope):
+        return scope.options.equal_nan
+    directives = scope.pending.directives
+    unreached = scope.scopes.matcher.unselected()  # Only a look can tell these from typos.
+    settings = [scope.settings, *(each.changes for each in directives if each.changes)]
+    return not (
+        any(each.pattern.text in unreached for each in directives)
+        or any(each.get("convert") or each.get("equal_nan") is False for each in settings)
+    )
+
+
+def _without_check_types(scope: Scope) -> Scope:
+    if not isinstance(scope, PatternScope):
+        return Scope(replace(scope.options, check_types=False))
+    return scope if "check_types" in scope.settings else scope.but(check_types=False)

@@ -1,0 +1,26 @@
+"""Plain pickles, which are read only on request, since reading one can run any code."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> object:
+        """Python 3.13 alone keeps paths in a private module."""
+        return super().find_class("pathlib" if module == "pathlib._local" else module, name)
+
+
+def load_pickle(path: Path, *, allow_pickle: bool) -> object:
+    """Read one pickled value."""
+    if not allow_pickle:
+        raise pickle.UnpicklingError("it is a pickle")
+    with path.open("rb") as file:
+        value = _Unpickler(file).load()
+        if surplus := path.stat().st_size - file.tell():
+            raise ValueError(
+                f"{surplus:,} bytes follow its first pickle, and would go uncompared. "
+                "If torch.save wrote it, give pt as its format"
+            )
+    return value

@@ -1,0 +1,134 @@
+"""Folders of weights, and conversions from one naming to another."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import eqreg
+
+WEIGHTS = {"a": torch.arange(6.0).reshape(2, 3), "b": torch.ones(2)}
+
+
+def write(folder, weights=WEIGHTS, name="model.safetensors"):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    (torch.save if name.endswith(".bin") else save_file)(weights, f"{folder}/{name}")
+
+
+def write_shards(folder, weights=WEIGHTS, index="model.safetensors.index.json"):
+    homes = {key: f"part-{key}.safetensors" for key in weights}
+    for key, name in homes.items():
+        write(folder, {key: weights[key]}, name)
+    Path(folder, index).write_text(json.dumps({"weight_map": homes}))
+
+
+def paths(a="a", b="b", **options):
+    return [str(each.path) for each in eqreg.diff_files(a, b, **options)]
+
+
+def test_weights_are_at_the_root_and_other_files_under_their_names(cli):
+    write("a")
+    write("b", WEIGHTS | {"b": torch.zeros(2)}, "pytorch_model.bin")
+    torch.save({"lr": 0.1}, "a/optimizer.pt")
+    for side in "ab":
+        write(side, {"lora": torch.tensor(ord(side))}, "adapter_model.safetensors")
+    shutil.copy("a/model.safetensors", "b")
+    assert paths() == [
+        "['adapter_model.safetensors'].lora",
+        "['optimizer.pt']",
+        "['pytorch_model.bin']",
+    ]
+    Path("b/model.safetensors").unlink()
+    assert paths()[-1] == "b"
+
+
+def test_what_is_left_out_is_named(cli):
+    write("a")
+    write_shards("b")
+    Path("a/config.json").write_text("{}")
+    assert paths() == ["['config.json']"]
+    for found in (
+        eqreg.diff_files("a", "b", skip_other_files=True),
+        eqreg.diff_files("b/model.safetensors.index.json", "a"),
+    ):
+        assert (len(found), found.skipped) == (0, ("a/config.json",))
+        assert "a/config.json" in str(found)
+    assert json.loads(cli("diff", "a", "b", "--skip-other-files", "--json")[1])["skipped"]
+    assert cli("fingerprint", "a") == (
+        0,
+        f"{eqreg.fingerprint(WEIGHTS)}\neqreg: left out: a/config.json\n",
+    )
+    eqreg.assert_equal(eqreg.load("a"), WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("whole", "index"),
+    [
+        ("model.safetensors", "model.safetensors.index.json"),
+        ("model.fp16.safetensors", "model.safetensors.index.fp16.json"),
+        ("unet.fp16.safetensors", "unet.safetensors.fp16.index.json"),
+    ],
+)
+def test_shards_and_their_index_are_storage(cli, whole, index):
+    write("a/part", name=whole)
+    write_shards("b/part", index=index)
+    write_shards("c/part", WEIGHTS | {"b": torch.zeros(2)}, index)
+    assert paths() == []
+    assert paths("b", "c") == [f"['part/{whole}'].b"]
+    assert paths(f"b/part/{index}", f"c/part/{index}") == ["b"]
+
+
+def test_a_shard_that_the_index_does_not_name_is_a_file_like_any_other(cli):
+    for side in "ab":
+        write_shards(side)
+    write("b", name="part-stale.safetensors")
+    assert paths() == ["['part-stale.safetensors']"]
+
+
+def test_a_shard_that_was_never_fetched_is_named(cli):
+    for side in "ab":
+        write_shards(side)
+    Path("b/part-b.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "b/part-b.safetensors: it is a Git LFS pointer" in cli("diff", "a", "b")[1]
+
+
+def test_the_notes_in_a_header_are_named_as_left_out(cli):
+    save_file(WEIGHTS, "a.safetensors", {"format": "pt", "alpha": "16"})
+    found = eqreg.diff_files("a.safetensors", "a.safetensors")
+    assert found.skipped == ("a.safetensors: the header's note 'alpha'",)
+
+
+@pytest.mark.parametrize("options", [{"strip_prefix": "module."}, {"rename": {r"^module\.": ""}}])
+def test_ties_are_restored_under_other_names(cli, options):
+    torch.save({"module.embed": WEIGHTS["a"], "module.head": WEIGHTS["a"]}, "a.pt")
+    save_file({"embed": WEIGHTS["a"]}, "b.safetensors")
+    assert paths("a.pt", "b.safetensors", **options) == []
+
+
+def test_the_report_says_where_values_went(cli):
+    torch.manual_seed(0)
+    a = {"old": torch.rand(3), "conv": torch.rand(2, 3), "square": torch.rand(4, 4)}
+    a |= {"moved": torch.rand(5, 2), "lost": torch.rand(3)}
+    b = {"new": a["old"], "conv": a["conv"].T, "square": a["square"].T, "there": a["moved"].T}
+    torch.save(a, "a.pt")
+    torch.save(b, "b.pt")
+    found = {each.path[0]: each.message for each in eqreg.diff_files("a.pt", "b.pt")}
+    assert "same values as new on the right" in found["old"]
+    assert "same values as old on the left" in found["new"]
+    assert "same values as there on the right, transposed" in found["moved"]
+    assert ("transposed" in found["conv"], "transposed" in found["square"]) == (True, True)
+    assert "same values" not in found["lost"]
+    assert cli("diff", "a.pt", "b.pt", "--rename", "^old$", "new", "--only", "new")[0] == 0
+
+
+def test_a_hint_is_proved_and_not_guessed(cli):
+    a = torch.arange(20.0).reshape(4, 5)
+    b = a.clone()
+    b[1, 3] = -1
+    torch.save({"x": a, "w": a + 1}, "a.pt")
+    torch.save({"y": b, "w": b.T + 1}, "b.pt")
+    found = eqreg.diff_files("a.pt", "b.pt")
+    assert ["same values" in each.message for each in found] == [False] * 3

@@ -1,0 +1,145 @@
+"""Any two folders, file by file."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import eqreg
+
+FILES = {
+    "config.json": '{"eps": 1e-06, "time": 1}',
+    "notes.txt": "one\ntwo\nthree\n",
+    "blob": "\0\1\2",
+    "args.pkl": "a pickle",
+    "meta.json": '{"seed": 0}',
+    "logs/run/events.jsonl": '{"loss": 1.0}\n',
+}
+
+
+@pytest.fixture(autouse=True)
+def twins(cli):
+    for side in "ab":
+        for name, text in FILES.items():
+            Path(side, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(side, name).write_text(text)
+
+
+def findings(**options):
+    return [(str(each.path), each.kind) for each in eqreg.diff_files("a", "b", **options)]
+
+
+def test_identical_files_are_settled_without_reading_them(cli):
+    assert cli("diff", "a", "b") == (0, "no differences\n")
+    assert cli("diff", "a", "b", "--ignore", "**.time", "--atol", "1")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "path", "words"),
+    [
+        ("config.json", '{"eps": 0.01, "time": 1}', "['config.json'].eps", "1e-06 != 0.01"),
+        ("meta.json", '{"seed": 1}', "['meta.json'].seed", "0 != 1"),
+        ("logs/run/events.jsonl", '{"loss": 2.0}', "['logs/run/events.jsonl'][0].loss", "gap 1"),
+        ("notes.txt", "one\ntoo\nthree\n", "['notes.txt']", r"line 2: 'two\n' != 'too\n'"),
+        ("notes.txt", "one\r\ntwo\r\n", "['notes.txt']", r"line 1: 'one\n' != 'one\r\n'"),
+        ("notes.txt", "one\ntwo\n", "['notes.txt']", r"line 3: 'three\n' != the end of the file"),
+        ("blob", "\0\1\3\4", "blob", "from offset 2; size 3 != 4"),
+        ("blob", "version https://git-lfs.github.com/spec/v1", "blob", "right is a Git LFS"),
+        (".hidden", "", "['.hidden']", "only on the right"),
+    ],
+)
+def test_every_file_counts(name, text, path, words):
+    Path("b", name).write_bytes(text.encode())
+    [found] = eqreg.diff_files("a", "b")
+    assert (str(found.path), words in found.message) == (path, True)
+    assert not eqreg.diff_files("a", "b", ignore=path)
+
+
+def test_a_known_format_goes_by_its_values():
+    Path("b/config.json").write_text('{\n  "time": 1,\n  "eps": 0.000001\n}')
+    assert findings() == []
+
+
+def test_two_files_of_no_known_format(cli):
+    assert cli("diff", "a/notes.txt", "b/notes.txt")[0] == 0
+    assert cli("diff", "a/notes.txt", "b/blob")[0] == 1
+
+
+@pytest.mark.parametrize("options", [{"equal_nan": False}, {"at": {"*.x": {"equal_nan": False}}}])
+def test_identical_bytes_settle_nothing_where_nan_differs_from_itself(options):
+    for side in "ab":
+        Path(side, "config.json").write_text('{"x": NaN}')
+    assert ("['config.json'].x", "value") in findings(**options)
+
+
+def test_an_unreadable_file_is_trouble_and_hides_nothing(capsys):
+    from eqreg._cli.main import main
+
+    Path("b/args.pkl").write_text("another")
+    Path("b/config.json").write_text("{")
+    Path("b/notes.txt").unlink()
+    assert findings() == [
+        ("['args.pkl']", "unreadable"),
+        ("['config.json']", "unreadable"),
+        ("['notes.txt']", "extra"),
+    ]
+    assert main(["diff", "a", "b"]) == 2
+    out, err = capsys.readouterr()
+    assert ("notes.txt" in out, "--allow-pickle" in err, "b/config.json" in err) == (True,) * 3
+
+
+@pytest.mark.parametrize(
+    "make", [os.mkfifo, lambda path: path.symlink_to("lost"), lambda path: path.symlink_to(".")]
+)
+def test_what_is_no_file_is_named(make):
+    for side in "ab":
+        make(Path(side, "odd"))
+    assert findings() == [("odd", "unreadable")]
+
+
+def test_links_are_followed_and_go_by_their_own_names():
+    Path("b/config.json").rename("0123abcd")
+    Path("0123abcd").write_text('{"time": 1, "eps": 1e-6}')
+    Path("b/config.json").symlink_to("../0123abcd")
+    shutil.rmtree("b/logs")
+    Path("b/logs").symlink_to("../a/logs")
+    assert findings() == []
+
+
+def test_one_file_cannot_use_up_the_limit():
+    for number, side in enumerate("ab"):
+        Path(side, "config.json").write_text(json.dumps([number] * 50))
+    Path("b/notes.txt").write_text("other")
+    found = eqreg.diff_files("a", "b", limit=3)
+    assert found.truncated
+    assert [each.path for each in found] == [("config.json", 0), ("config.json", 1), ("notes.txt",)]
+
+
+def test_patterns_span_the_folder():
+    Path("b/config.json").write_text('{"eps": 1e-06, "time": 2}')
+    Path("b/notes.txt").unlink()
+    assert eqreg.diff_files("a", "b", ignore=["**.time", "typo"]).unmatched == ("typo",)
+    assert findings(only="['config.json'].eps") == findings(only="blob") == []
+    assert findings(only="['logs/*'][*].loss") == []
+    with pytest.raises(eqreg.ComparisonError, match="typo"):
+        findings(only="['meta.json'].typo")
+
+
+def test_the_names_of_files_are_not_renamed():
+    Path("b/config.json").write_text('{"config.eps": 1e-06, "time": 2}')
+    assert findings(strip_prefix="config.") == [("['config.json'].time", "value")]
+
+
+def test_selecting_a_file_names_the_others(cli):
+    Path("b/notes.txt").unlink()
+    found = eqreg.diff_files("a", "b/config.json", select_a="['config.json']")
+    assert (len(found), len(found.skipped)) == (0, len(FILES) - 1)
+    assert "a/notes.txt" in found.skipped
+
+
+@pytest.mark.parametrize("command", ["diff a b/config.json", "diff a b --skip-other-files"])
+def test_a_folder_without_weights_stands_for_nothing(cli, command):
+    status, text = cli(*command.split())
+    assert (status, "the folder holds none of" in text) == (2, True)
