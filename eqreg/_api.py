@@ -13,7 +13,7 @@ from eqreg._engine.flatten import Flattener
 from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._engine.outline import Outliner
 from eqreg._engine.resolve import resolve
-from eqreg._engine.scope import Scope
+from eqreg._engine.scope import UNPATTERNED
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
 from eqreg._model.text import class_name, preview
@@ -22,8 +22,6 @@ from eqreg._report.diff import Diff, MismatchError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_PLAIN = Scope()
 
 
 def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
@@ -36,7 +34,7 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
         ComparisonError: If eqreg cannot tell.
     """
     if not options:  # The commonest call needs no checks and no patterns.
-        engine_for().walk(a, b, _PLAIN, findings := Findings(0))
+        engine_for().walk(a, b, UNPATTERNED, findings := Findings(0))
         return not findings.truncated
     with Call(options) as call:
         if call.walk(a, b, call.root, 0).truncated:
@@ -136,7 +134,7 @@ def flatten_with_path(
     """
     engine = engine_for(registry)
     flattener = Flattener(engine.rules)
-    engine.fold(flattener, value, _PLAIN)
+    engine.fold(flattener, value, UNPATTERNED)
     return flattener.leaves
 
 

@@ -9,7 +9,7 @@ CENSUS = {
             "data.Categorical(3)",
             "data.OneHot(3)",
             "data.MultiCategorical([2, 3])",
-            "data.Composite(obs=data.Bounded(-1.0, 1.0, (3,)), more=data.Composite(x=data.Binary(2)))",
+            "data.Composite(obs=data.Bounded(-1.0, 1.0, (3,)), more={'x': data.Binary(2)})",
             "envs.GymEnv('CartPole-v1').observation_spec",
             "envs.RewardScaling(0.0, 2.0)",
             "modules.TanhNormal(torch.zeros(2), torch.ones(2))",

@@ -88,7 +88,7 @@ def reachable(value, depth=0, found=None):
 
 def is_equal(a, b, **options):
     try:
-        return eqreg.equal(a, b, **options) or eqreg.equal(b, a, **options)
+        return eqreg.equal(a, b, **options)
     except eqreg.ComparisonError:
         return False
 

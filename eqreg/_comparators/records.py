@@ -40,6 +40,11 @@ def is_pydantic_model(cls: type) -> bool:
     return hasattr(cls, "__fields_set__") and hasattr(cls, "__private_attributes__")
 
 
+def owner_of_eq(cls: type) -> type:
+    """Give the class whose ``__eq__`` a class has."""
+    return next(base for base in cls.__mro__ if "__eq__" in vars(base))
+
+
 def declares_its_data(cls: type) -> bool:
     """Tell whether a record was decorated itself, with an ``__eq__`` that nobody wrote by hand.
 
@@ -49,7 +54,7 @@ def declares_its_data(cls: type) -> bool:
         return False
     code = getattr(vars(cls).get("__eq__"), "__code__", None)
     if code is None:
-        return cls.__eq__ is Mapping.__eq__
+        return owner_of_eq(cls) is Mapping
     # Neither library marks the methods that it writes, except by where they come from.
     maker = getattr(code, "co_qualname", "__create_fn__")
     by_dataclasses = code.co_filename == "<string>" and maker.startswith("__create_fn__")

@@ -47,9 +47,9 @@ def reading_of(cls: type) -> Reading:
         keyed = any(field.key for field in records.fields(cls))
         return Reading(records.RECORDS, _beside_fields(cls), consults_eq=keyed)
     if is_container:
-        hand_written = cls.__eq__ not in (object.__eq__, Mapping.__eq__)
+        hand_written = records.owner_of_eq(cls) not in (object, Mapping)
         return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
-    if cls.__eq__ is not object.__eq__:
+    if cls.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
         return Reading(objects.OWN_EQUALITY, PRIVATE_ONLY if has_attributes(cls) else None)
     if has_attributes(cls) and not keeps_state_in_c(cls):
         return Reading(objects.ATTRIBUTES)
@@ -94,7 +94,7 @@ def _beside_items(cls: type) -> Extras | None:
     is_private_or_cached = _declared_storage(cls, private=True)
     if issubclass(cls, (UserDict, UserList)):
         return Extras({"data"}, is_private_or_cached)
-    if cls.__eq__ is Mapping.__eq__ or _is_handle(cls):
+    if records.owner_of_eq(cls) is Mapping or _is_handle(cls):
         return replace(PRIVATE_ONLY, holders=_holders)
 
     def is_storage(value: object, name: str, item: object) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import zip_longest
 from operator import is_
 
@@ -13,10 +13,9 @@ from eqreg._engine.keys import Pairing, pair_keys
 from eqreg._engine.lookup import renamed
 from eqreg._engine.scope import Alias, Scope
 from eqreg._engine.state import Pairs, WalkState
+from eqreg._model.comparator import Keyed
 from eqreg._model.difference import ABSENT
 from eqreg._report.structure import unlike_lengths, unlike_members, unlike_order
-
-Keyed = Mapping[Hashable, object]
 
 _INDICES = range(sys.maxsize)
 _DICTS = frozenset({dict, OrderedDict})

@@ -51,7 +51,7 @@ def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> 
             comparator, options = arrays.get(cls), scope.options
             if a is b or not comparator or comparator.unpack(a, options) is not a:
                 return key, a, b, UNASKED
-            answer = comparator.equal(a, b, options)
+            answer: object = comparator.equal(a, b, options)
         except Exception:
             answer = UNASKED
         if answer is not True:

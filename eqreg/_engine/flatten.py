@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
 from contextlib import suppress
 
 from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
 from eqreg._engine.resolve import Resolved
 from eqreg._engine.scope import Scope
-from eqreg._model.comparator import Kind
+from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
 
@@ -35,7 +34,7 @@ class Flattener(Fold[None]):
         yield from keyed_parts(resolved.new_extras(), scope)
 
 
-def _sorted(children: Mapping[Hashable, object]) -> Mapping[Hashable, object]:
+def _sorted(children: Keyed) -> Keyed:
     with suppress(TypeError):  # Keys that cannot be sorted keep their order.
-        return {key: children[key] for key in sorted(children.keys())}  # type: ignore[type-var]
+        return {key: children[key] for key in sorted(children.keys())}
     return children

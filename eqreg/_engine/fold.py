@@ -5,12 +5,13 @@ A subclass says what to make of one value, given what was made of its parts.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from typing import ClassVar, Generic, TypeVar
 
 from eqreg._engine.lookup import renamed
 from eqreg._engine.resolve import MAX_DEPTH, Resolved, resolve, too_deep
 from eqreg._engine.scope import Scope
+from eqreg._model.comparator import Keyed
 from eqreg._model.errors import ComparisonError, located
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.path import Path
@@ -137,7 +138,7 @@ class Fold(Generic[Result]):
             return made
 
 
-def keyed_parts(children: Mapping[Hashable, object], scope: Scope) -> Iterator[Part]:
+def keyed_parts(children: Keyed, scope: Scope) -> Iterator[Part]:
     """Give the values of a mapping, without fetching those that are ignored."""
     children = renamed(children, scope)
     for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
@@ -145,7 +146,7 @@ def keyed_parts(children: Mapping[Hashable, object], scope: Scope) -> Iterator[P
             yield key, children[key], inner
 
 
-def numbered_parts(children: Iterable[object], scope: Scope) -> Iterator[Part]:
+def numbered_parts(children: Iterable[object], scope: Scope) -> Iterator[tuple[int, object, Scope]]:
     """Give the items of a sequence that are not ignored."""
     for index, child in enumerate(children):
         if inner := scope.child(index):

@@ -8,7 +8,7 @@ from itertools import chain
 
 from eqreg._engine.resolve import resolve
 from eqreg._engine.scope import Scope
-from eqreg._model.comparator import Kind
+from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict
 from eqreg._model.pattern import Step, any_depth
@@ -42,7 +42,7 @@ class Parts(Mapping[Hashable, object]):
         return sum(1 for _ in self)
 
 
-def renamed(children: Mapping[Hashable, object], scope: Scope) -> Mapping[Hashable, object]:
+def renamed(children: Keyed, scope: Scope) -> Keyed:
     """Give a mapping under the keys that `rename` makes, without fetching its values yet."""
     if not scope.renames:
         return children

@@ -50,5 +50,6 @@ def match_most(counts: tuple[int, int], matches: Callable[[int, int], bool]) -> 
             del free[end]
         while end is not None:
             row = owners[end] = reached_from[end]
-            end, partners[row] = partners.get(row), end
+            freed = partners.get(row)
+            partners[row], end = end, freed
     return dict(sorted(partners.items()))

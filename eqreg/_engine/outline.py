@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.outlines import Outline
 from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
 from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import Scope
-from eqreg._model.comparator import Kind, Node
+from eqreg._engine.scope import UNPATTERNED, Scope
+from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
 
 _MAX_DEPTH = 60  # An outline is made to be pickled, which recurses several times for each level.
-_UNPATTERNED = Scope()
 
 
 class Outliner(Fold[object]):
@@ -46,7 +45,7 @@ class Outliner(Fold[object]):
             shell.body = yield from self._node(resolved.node, scope)
         else:
             shell.body = self._replace(Path(self.keys), resolved.leaf)
-        vars(shell).update((yield from self._keyed(resolved.extras, scope)))
+        vars(shell).update((yield from self._keyed(resolved.extras, scope)))  # type: ignore[arg-type]
         return self._unfinished.pop(place)
 
     def _node(self, node: Node, scope: Scope) -> Steps[object, Node]:
@@ -60,12 +59,10 @@ class Outliner(Fold[object]):
         meta = checked_meta(node.meta, scope.options)
         for name, entry in meta.items():
             if name != "shape" and type(entry) is not str:
-                meta[name] = yield name, entry, _UNPATTERNED
+                meta[name] = yield name, entry, UNPATTERNED
         return Node(children, meta=meta or None, attrs=node.attrs, rows=node.rows)
 
-    def _keyed(
-        self, children: Mapping[Hashable, object], scope: Scope
-    ) -> Steps[object, dict[Hashable, object]]:
+    def _keyed(self, children: Keyed, scope: Scope) -> Steps[object, dict[Hashable, object]]:
         drawn: dict[Hashable, object] = dict.fromkeys(children.keys())
         for part in keyed_parts(children, scope):
             drawn[part[0]] = yield part

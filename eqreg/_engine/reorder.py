@@ -31,7 +31,7 @@ class _Rows(NamedTuple):
 
     keys: Sequence[Hashable] | None
     """What to pair them by, if they have it."""
-    count: int
+    length: int
     show: Callable[[int], str]
     items: Sequence[object] | None = None
     """The rows themselves, if they are the items of a sequence."""
@@ -68,7 +68,7 @@ def reorder(
     if not patterns:
         partners = _complete(partners, left, right, _trial(walk, a, left, b, right, scope), scope)
     _report_unpaired(walk, left, right, partners, scope)
-    return Alignment(list(partners), list(partners.values()), (left.count, right.count), is_batch)
+    return Alignment(list(partners), list(partners.values()), (left.length, right.length), is_batch)
 
 
 def _is_sequence(side: Resolved) -> bool:
@@ -136,7 +136,7 @@ def _trial(
         return lambda i, j: not inner or walk.matches(ours[i], theirs[j], inner)
 
     def rows_match(i: int, j: int) -> bool:
-        alignment = Alignment([i], [j], (left.count, right.count))
+        alignment = Alignment([i], [j], (left.length, right.length))
         place = AlignedPlace(tuple(walk.findings.keys), a, b, alignment)
         with scope.scopes.scratch():
             return walk.matches(a, b, scope.but(alignment=alignment, aligned_place=place))
@@ -153,17 +153,17 @@ def _complete(
 ) -> Partners:
     """Give the exact twins if nothing better can exist, or else search all pairings."""
     have_keys = left.keys is not None and right.keys is not None
-    is_complete = len(twins) == min(left.count, right.count)
+    is_complete = len(twins) == min(left.length, right.length)
     if have_keys and _is_exact(scope) and (is_complete or left.items is not None):
         return twins
     if is_complete and (_is_lenient(scope) or all(matches(*pair) for pair in twins.items())):
         return twins
-    if left.count * right.count <= MAX_COMPARISONS:
-        return match_most((left.count, right.count), matches)
-    if left.count != right.count or (have_keys and _is_exact(scope)):
+    if left.length * right.length <= MAX_COMPARISONS:
+        return match_most((left.length, right.length), matches)
+    if left.length != right.length or (have_keys and _is_exact(scope)):
         return twins  # They differ whatever the pairing.
     raise ComparisonError(
-        f"unordered would need up to {left.count * right.count:,} comparisons to pair these items, "
+        f"unordered would need up to {left.length * right.length:,} comparisons to pair these items, "
         f"and the limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
     )
 
@@ -189,6 +189,6 @@ def _report_unpaired(
     if left.items is not None and not scope.child(0):
         return
     for side, rows, paired in (("left", left, partners), ("right", right, set(partners.values()))):
-        for row in range(rows.count):
+        for row in range(rows.length):
             if row not in paired:
                 walk.findings.add(lambda: one_sided_row(side, row, rows.show(row)))  # noqa: B023

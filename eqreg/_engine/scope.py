@@ -56,6 +56,10 @@ class Scope:
         return key
 
 
+UNPATTERNED = Scope()
+"""The default options, and no patterns."""
+
+
 class PatternScope(Scope):
     """A place in a call that has patterns, or options that change how values are paired."""
 

@@ -10,6 +10,10 @@ from eqreg._model.difference import Difference, unequal
 from eqreg._model.options import Options
 
 
+Keyed = Mapping[Any, object]
+"""The children of a keyed node."""
+
+
 class Kind(enum.Enum):
     """How the children of a node are told apart."""
 

@@ -22,6 +22,11 @@ class Registry:
     the receiving process must have too.
     """
 
+    _registrations: tuple[Registration, ...]
+    _plugins: PluginSet
+    _cache: Rules | None
+    _lock: threading.Lock
+
     def __init__(self, *, plugins: bool = True) -> None:
         self.__setstate__(((), PluginSet(_discover, None if plugins else ())))
         self._plugins.load()
@@ -47,9 +52,8 @@ class Registry:
         return self._registrations, self._plugins
 
     def __setstate__(self, state: _State) -> None:
-        self._registrations: tuple[Registration, ...] = state[0]
-        self._plugins: PluginSet = state[1]
-        self._cache: Rules | None = None
+        self._registrations, self._plugins = state
+        self._cache = None
         self._lock = threading.Lock()
 
     def _rules(self) -> Rules:
