@@ -16,6 +16,7 @@ from eqreg._api import (
 )
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.scan import Scan
+from eqreg._checksums import checksums
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.comparing import diff_files
 from eqreg._files.loading import load
@@ -48,6 +49,7 @@ __all__ = [
     "assert_close",
     "assert_equal",
     "check_options",
+    "checksums",
     "compare_as",
     "default_registry",
     "diff",

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import fields
+from functools import lru_cache
+from types import NoneType
 
 from eqreg._engine.engine import engine_for
 from eqreg._engine.findings import Findings
@@ -13,11 +16,15 @@ from eqreg._engine.suggestions import suggest_quoting
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyList
+from eqreg._model.options import Options
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._report.diff import Diff
 
 DEFAULT_LIMIT = 1000
+
+_SCALAR_OPTIONS = frozenset(field.name for field in fields(Options))
+_SCALARS = frozenset({bool, int, float, NoneType})
 
 
 class Call:
@@ -105,16 +112,30 @@ class Call:
             )
 
     def _root(self, keywords: Mapping[str, object], by_dtype: bool) -> Scope | None:
-        settings = check_settings({k: v for k, v in keywords.items() if k != "registry"})
+        given = {name: value for name, value in keywords.items() if name != "registry"}
+        is_observed = bool(self._observer and self._observer.hears_leaves)
+        if (
+            given.keys() <= _SCALAR_OPTIONS
+            and {*map(type, given.values())} <= _SCALARS
+            and not is_observed
+        ):
+            return _plain_scope(by_dtype, **given)
+        settings = check_settings(given)
         if is_mask(settings.get("where")):
             raise TypeError("a mask as where belongs to a path: at={'log_probs': {'where': mask}}")
         settings["by_dtype"] = by_dtype
-        settings["observed"] = bool(self._observer and self._observer.hears_leaves)
+        settings["observed"] = is_observed
         if not needs_patterns(settings):
             return Scope(options_from(settings))
         matcher = PatternMatcher(_take_directives(settings))
         self._scopes = Scopes(matcher)
         return self._scopes.enter(matcher.start, settings)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _plain_scope(by_dtype: bool, /, **given: object) -> Scope:
+    """Spare a call in a hot loop the checks of the options that the last one had."""
+    return Scope(options_from({**check_settings(given), "by_dtype": by_dtype}))
 
 
 def _take_directives(settings: Settings) -> list[Directive]:

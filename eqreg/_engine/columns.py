@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from types import NoneType
+from typing import NamedTuple
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._engine.fingerprint import digest
-from eqreg._engine.lookup import renamed
+from eqreg._engine.fold import keyed_parts
 from eqreg._engine.resolve import Resolved, resolve
 from eqreg._engine.rows import can_take, row_count
 from eqreg._engine.scope import Scope
-from eqreg._model.comparator import Kind
+from eqreg._model.comparator import Kind, Node
+from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
 
 _THEIR_OWN_KEY = (str, int, bool, bytes, NoneType)
@@ -37,17 +39,33 @@ def table_length(resolved: Resolved) -> int | None:
     return sizes[0] if sizes else None
 
 
-def columns_of(value: object, rules: Rules, scope: Scope) -> Iterator[tuple[str, Sequence[object]]]:
-    """Give the cells of each column of a table that is not ignored, with a name to sort by."""
-    resolved = resolve(value, rules, scope.options)
-    if resolved.node and resolved.node.kind is Kind.KEYED:
-        children = renamed(resolved.node.children, scope)
-        for key in children.keys():  # noqa: SIM118
-            if inner := scope.child(key):
-                for name, cells in columns_of(children[key], rules, inner):
-                    yield f"{key!r}{name}", cells
-    elif (own := cells_of(resolved)) is not None:
-        yield "", own
+class Column(NamedTuple):
+    """The cells of one column, with its scope and a name to sort by."""
+
+    name: str
+    cells: Sequence[object]
+    scope: Scope
+
+
+def columns_of(table: Resolved, rules: Rules, scope: Scope, name: str = "") -> Iterator[Column]:
+    """Give each column of a table that is not ignored. An array is one column."""
+    if table.node and table.node.kind is Kind.KEYED:
+        for key, child, inner in keyed_parts(table.node.children, scope):
+            yield from columns_of(
+                resolve(child, rules, inner.options), rules, inner, name + repr(key)
+            )
+    elif (cells := cells_of(table)) is not None:
+        yield Column(name, cells, scope)
+
+
+def resolve_both(a: object, b: object, rules: Rules, options: Options) -> tuple[Resolved, Resolved]:
+    """Resolve two values to the nodes that the walk will see, which may depend on the pair."""
+    left, right = resolve(a, rules, options), resolve(b, rules, options)
+    if left.comparator is right.comparator and left.node and right.node:
+        x, y = left.comparator.unpack_pair(left.leaf, right.leaf, options)
+        if isinstance(x, Node) and isinstance(y, Node):
+            return left._replace(node=x), right._replace(node=y)
+    return left, right
 
 
 def as_key(cell: object, rules: Rules) -> Hashable:

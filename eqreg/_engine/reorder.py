@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from eqreg._engine.columns import as_key, cells_of, columns_of, table_length
+from eqreg._engine.columns import as_key, cells_of, columns_of, resolve_both, table_length
 from eqreg._engine.fingerprint import SKIPPED, Hasher
 from eqreg._engine.lookup import select
 from eqreg._engine.masks import AlignedPlace
 from eqreg._engine.matching import Partners, match_keys, match_most
 from eqreg._engine.resolve import Resolved, resolve
 from eqreg._engine.rows import Alignment, alignment_of, refuse_row_numbers
-from eqreg._engine.scope import PatternScope
+from eqreg._engine.scope import PatternScope, Scope
 from eqreg._engine.state import WalkState
 from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError
@@ -51,7 +51,7 @@ def reorder(
         return None
     if options.check_types and scope.is_selected and not rules[type(a)].meets(rules[type(b)]):
         return None
-    sides = [resolve(side, rules, options) for side in (a, b)]
+    sides = resolve_both(a, b, rules, options)
     if patterns:
         left, right = (_by_key(walk, side, patterns, scope) for side in sides)
     elif all(_is_sequence(side) or table_length(side) is not None for side in sides):
@@ -109,22 +109,31 @@ def _by_key(
 
 
 def _by_content(walk: WalkState, side: Resolved, scope: PatternScope) -> _Rows:
-    """Take the fingerprint of each item of a sequence, or the cells of each row of a table."""
-    value, rules = side.chain[0].value, walk.rules
-    keys: Sequence[Hashable] | None = None
+    """Take the fingerprint of each item of a sequence, or of each cell of a table."""
     if _is_sequence(side) and (items := cells_of(side)) is not None:
-        hasher, inner = Hasher(rules), scope.child(0)
-        with suppress(ComparisonError):
-            keys = [hasher.run(item, inner) if inner else SKIPPED for item in items]
+        keys = _fingerprints(walk, items, scope)
         return _Rows(keys, len(items), lambda row: preview(items[row]), items)
 
-    count = table_length(side) or 0
-    named = sorted(columns_of(value, rules, scope), key=lambda column: column[0])
-    columns = [cells for _, cells in named if len(cells) == count]
+    length = table_length(side) or 0
+    every = sorted(columns_of(side, walk.rules, scope), key=lambda column: column.name)
+    columns = [column for column in every if len(column.cells) == length]
+    hashed = [_fingerprints(walk, column.cells, column.scope) for column in columns]
+    by_row = None if None in hashed else list(zip(*hashed, strict=True)) or [()] * length
+
+    def show(row: int) -> str:
+        cells = [column.cells[row] for column in columns]
+        return f"the row {preview(cells[0] if len(cells) == 1 else cells)}"
+
+    return _Rows(by_row, length, show)
+
+
+def _fingerprints(walk: WalkState, items: Sequence[object], scope: Scope) -> list[bytes] | None:
+    hasher, inner = Hasher(walk.rules), scope.child(0)
+    if inner is None:
+        return [SKIPPED] * len(items)
     with suppress(ComparisonError):
-        by_column = ([as_key(cell, rules) for cell in cells] for cells in columns)
-        keys = list(zip(*by_column, strict=True)) or [()] * count
-    return _Rows(keys, count, lambda row: f"the row {preview([cells[row] for cells in columns])}")
+        return [hasher.shortcut(item, inner) or hasher.run(item, inner) for item in items]
+    return None
 
 
 def _trial(
@@ -151,36 +160,24 @@ def _complete(
     matches: Callable[[int, int], bool],
     scope: PatternScope,
 ) -> Partners:
-    """Give the exact twins if nothing better can exist, or else search all pairings."""
-    have_keys = left.keys is not None and right.keys is not None
-    is_complete = len(twins) == min(left.length, right.length)
-    if have_keys and _is_exact(scope) and (is_complete or left.items is not None):
+    """Give the exact twins if no better pairing can exist, or else search all pairings."""
+    options, comparisons = scope.options, left.length * right.length
+    only_ignores = all(each.changes is None for each in scope.pending.directives)
+    fingerprints_decide = options == DEFAULTS and only_ignores and not scope.settings.get("where")
+    if fingerprints_decide and None not in (left.keys, right.keys):
         return twins
-    if is_complete and (_is_lenient(scope) or all(matches(*pair) for pair in twins.items())):
-        return twins
-    if left.length * right.length <= MAX_COMPARISONS:
+    if len(twins) == min(left.length, right.length):
+        is_strict = options.check_key_order or options.check_private or not options.equal_nan
+        if (only_ignores and not is_strict) or all(matches(*pair) for pair in twins.items()):
+            return twins
+    if comparisons <= MAX_COMPARISONS:
         return match_most((left.length, right.length), matches)
-    if left.length != right.length or (have_keys and _is_exact(scope)):
+    if left.length != right.length:
         return twins  # They differ whatever the pairing.
     raise ComparisonError(
-        f"unordered would need up to {left.length * right.length:,} comparisons to pair these items, "
-        f"and the limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
+        f"unordered would need up to {comparisons:,} comparisons to pair these items, and the "
+        f"limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
     )
-
-
-def _is_exact(scope: PatternScope) -> bool:
-    """Tell whether items match just when their fingerprints do, which `ignore` alone allows."""
-    only_ignores = all(each.changes is None for each in scope.pending.directives)
-    changes_more = scope.renames or scope.settings.get("where") or not scope.is_selected
-    return scope.options == DEFAULTS and only_ignores and not changes_more
-
-
-def _is_lenient(scope: PatternScope) -> bool:
-    """Tell whether items with one fingerprint are sure to match."""
-    options = scope.options
-    strict = options.check_key_order or options.check_private or options.check_device
-    only_ignores = all(each.changes is None for each in scope.pending.directives)
-    return options.equal_nan and not strict and only_ignores
 
 
 def _report_unpaired(

@@ -83,7 +83,7 @@ def can_take(comparator: Comparator) -> bool:
 
 def row_count(value: object) -> int | None:
     """Give the length of an array's or a table's first axis, or None if it has none."""
-    for count in (lambda: len(value), lambda: value.shape[0], lambda: value.size(0)):  # type: ignore[arg-type,attr-defined]
+    for count in (lambda: value.shape[0], lambda: len(value), lambda: value.size(0)):  # type: ignore[arg-type,attr-defined]
         try:
             return int(count())
         except Exception:  # Each library raises its own error for the spellings that it lacks.

@@ -71,18 +71,21 @@ class PatternScope(Scope):
         engine_only = (value for name, value in settings.items() if _concerns_engine(name, value))
         self.is_routine = not any(engine_only)
         self.is_uniform = self.is_routine and not pending
-        self._by_key: dict[str, Scope | None] = {}
+        self._by_key: dict[str | int, Scope | None] = {}
         self._by_progress: dict[tuple[Progress, ...], Scope | None] = {}
 
     def child(self, key: object) -> Scope | None:
-        if type(key) is not str:
-            keys = key if type(key) is Alias else (key,)
-            return self._after(self.pending.advance(*keys))
-        if key not in self._by_key:
-            if len(self._by_key) >= _MAX_KEYS_REMEMBERED:
-                self._by_key.clear()
-            self._by_key[key] = self._after(self.pending.advance(key))
-        return self._by_key[key]
+        if type(key) is int and not self.pending.naming_a_row:
+            key = 0  # Then every index leads to the same scope.
+        elif type(key) is not str:
+            return self._after(self.pending.advance(*(key if type(key) is Alias else [key])))
+        try:
+            return self._by_key[key]
+        except KeyError:
+            scope = self._after(self.pending.advance(key))
+        if len(self._by_key) < _MAX_KEYS_REMEMBERED:
+            self._by_key[key] = scope
+        return scope
 
     def but(self, **changes: object) -> PatternScope:
         """Return the scope of the same place with other settings."""

@@ -117,7 +117,7 @@ def _bracketed(source: str) -> tuple[Step, int]:
         spellings = {source, repr(ast.literal_eval(source))}
     except (ValueError, TypeError, SyntaxError):
         spellings = {source}  # A key with no literal, such as an enum member, goes by its repr.
-    is_index = any(each.isdecimal() for each in spellings)
+    is_index = any(each.removeprefix("-").isdecimal() for each in spellings)
     return Step(lambda key: safe_repr(key) in spellings, is_index=is_index), 2
 
 
