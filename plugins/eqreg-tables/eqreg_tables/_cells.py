@@ -1,0 +1,109 @@
+"""Turns a column into a Python value for each row, so that a path can name row and field."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eqreg_tables._column import Column, Lists
+
+
+class Cells(Sequence[object]):
+    """The rows of a column, read a block at a time.
+
+    With `boxed`, each number is a 0-d array. An int and a float then differ in dtype and not
+    in class, so that they meet under ``check_dtype=False``.
+    """
+
+    def __init__(self, column: Column, *, boxed: bool = False) -> None:
+        self._column = column
+        self._boxed = boxed
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        return self._read_block(self._column.between(row, row + 1))[0]
+
+    def __iter__(self) -> Iterator[object]:
+        for block in self._column.blocks(self._column.block_rows):
+            yield from self._read_block(block)
+
+    def _read_block(self, block: Column) -> list[object]:
+        cells = self._read(block)
+        return list(map(_label, cells)) if block.exact else cells
+
+    def _read(self, column: Column) -> list[object]:
+        column = column.decoded()
+        nulls = column.nulls()
+        cells = self._read_present(column.without(nulls))
+        if nulls is None:
+            return cells
+        present = iter(cells)
+        return [None if null else next(present) for null in nulls.tolist()]
+
+    def _read_present(self, column: Column) -> list[object]:
+        if column.is_flat:
+            return self._scalars(column)
+        parts = column.parts()
+        if isinstance(parts, Lists):
+            return self._lists(parts)
+        if isinstance(parts, dict):
+            fields = {name: self._read(field) for name, field in parts.items()}
+            return [{name: fields[name][row] for name in fields} for row in range(len(column))]
+        return parts
+
+    def _scalars(self, column: Column) -> list[object]:
+        values = column.to_numpy()
+        if values.dtype.kind in "Mm":
+            return _times(values, aware=column.is_aware)
+        if self._boxed and not self._column.exact:
+            return [values[row, ...] for row in range(len(values))]
+        # As a Python float, a float32 would get the default tolerance of a float64.
+        is_narrow = values.dtype.name in ("float16", "float32", "complex64")
+        return list(values if is_narrow else values.tolist())
+
+    def _lists(self, lists: Lists) -> list[object]:
+        """Give a list of numbers without nulls as an array, and any other as a list."""
+        items = lists.items.decoded()
+        spans = [slice(*ends) for ends in pairwise([0, *lists.lengths.cumsum().tolist()])]
+        if not items.is_flat or (numbers := items.to_numpy()).dtype.kind in "Mm":
+            cells = self._read(items)
+            return [cells[span] for span in spans]
+        nulls = items.nulls()
+        if nulls is None:
+            return [numbers[span] for span in spans]
+        cells = self._read(items)
+        return [cells[span] if nulls[span].any() else numbers[span] for span in spans]
+
+
+def _label(cell: object) -> object:
+    """Put a label that may hold a number out of a tolerance's reach: a set's members are exact."""
+    if cell is None or isinstance(cell, (str, datetime)):
+        return cell
+    return frozenset([_hashable(cell)])
+
+
+def _hashable(cell: object) -> object:
+    if isinstance(cell, dict):
+        return tuple(map(_hashable, cell.values()))
+    return tuple(map(_hashable, cell)) if isinstance(cell, (list, np.ndarray)) else cell
+
+
+def _times(values: NDArray[Any], *, aware: bool) -> list[object]:
+    """Give times as Python's classes, or as text where those would drop nanoseconds."""
+    unit, _ = np.datetime_data(values.dtype)
+    rounded = values.astype(f"{values.dtype.kind}8[us]") if unit == "ns" else values
+    cells = rounded.tolist()
+    for row, (cell, is_exact) in enumerate(zip(cells, (rounded == values).tolist(), strict=True)):
+        if isinstance(cell, int) or (cell is not None and not is_exact):
+            cells[row] = f"{values[row]}{'Z' * aware}"
+        elif aware and cell is not None:
+            cells[row] = cell.replace(tzinfo=timezone.utc)
+    return list(cells)

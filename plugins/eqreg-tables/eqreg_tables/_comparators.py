@@ -1,0 +1,124 @@
+"""Compares columns as arrays, and tables as their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eqreg import ArrayComparator, Node, Options
+from eqreg_tables._cells import Cells
+from eqreg_tables._column import Column, Lists, Rows
+
+
+class Columns(ArrayComparator):
+    """A column of numbers or times without nulls is an array. Any other is its cells."""
+
+    sliceable = True
+
+    def to_numpy(self, array: Any, /) -> NDArray[Any]:
+        return array.to_numpy() if isinstance(array, Column) else np.asarray(array)
+
+    def meta(self, column: Column, /) -> Mapping[str, Any]:
+        zone = {"aware": True} if column.is_aware else {}
+        return {"shape": column.shape, "dtype": column.dtype, **zone, **column.meta}
+
+    def equal(self, a: Column, b: Column, options: Options, /) -> bool | None:
+        if _is_array(a) and _is_array(b):
+            return super().equal(a, b, options)
+        if options.where is not None or a.exact != b.exact:
+            return None
+        if not _Metadata().equal(self.meta(a), self.meta(b), options):
+            return None
+        # An allowance is a share of a whole array, and means nothing for a block of it.
+        strict = replace(options, max_mismatch=None, rel_l2=None)
+        if a.exact or options.rel_l2 is not None:
+            strict = replace(strict, rtol=0, atol=0, ulps=None)
+        rows = min(a.block_rows, b.block_rows)
+        pairs = zip(a.blocks(rows), b.blocks(rows), strict=True)
+        return all(self._surely_equal(x, y, strict) for x, y in pairs) or None
+
+    def unpack(self, column: Column, options: Options, /) -> object:
+        return column if _is_array(column) else self._cells(column)
+
+    def unpack_pair(self, a: Column, b: Column, options: Options, /) -> tuple[object, object]:
+        if _is_array(a) and _is_array(b):
+            return a, b
+        if a.is_flat and b.is_flat and not (a.exact or b.exact) and _same(a.nulls(), b.nulls()):
+            return replace(a, filled=True), replace(b, filled=True)
+        boxed = a.dtype != b.dtype and "object" not in (a.dtype, b.dtype)
+        return self._cells(a, boxed=boxed), self._cells(b, boxed=boxed)
+
+    def take(self, column: Column, rows: Rows, /) -> Column:
+        return column.take(rows)
+
+    def _cells(self, column: Column, *, boxed: bool = False) -> Node:
+        return Node(Cells(column, boxed=boxed), meta=self.meta(column), rows=True)
+
+    def _surely_equal(self, a: Column, b: Column, options: Options) -> bool:
+        """Confirm two blocks of one dtype a level at a time, with no loop over their rows."""
+        a, b = a.decoded(), b.decoded()
+        if a.same_text(b):
+            return True
+        nulls = a.nulls()
+        if a.dtype != b.dtype or not _same(nulls, b.nulls()):
+            return False
+        if a.is_flat and b.is_flat:
+            x, y = (replace(each, meta={}, exact=False, filled=True) for each in (a, b))
+            return bool(super().equal(x, y, options))
+        left, right = a.without(nulls).parts(), b.without(nulls).parts()
+        if isinstance(left, Lists) and isinstance(right, Lists):
+            return _same(left.lengths, right.lengths) and self._surely_equal(
+                left.items, right.items, options
+            )
+        if isinstance(left, dict) and isinstance(right, dict) and list(left) == list(right):
+            return all(self._surely_equal(left[name], right[name], options) for name in left)
+        return left == [] == right  # Objects are for their own comparators to judge.
+
+
+class _Metadata(ArrayComparator):
+    """Compares metadata as the engine will, under its registry, as those of an empty array."""
+
+    def to_numpy(self, meta: Mapping[str, Any], /) -> NDArray[Any]:
+        return np.empty(0)
+
+    def meta(self, meta: Mapping[str, Any], /) -> Mapping[str, Any]:
+        return {"shape": (0,), "column": meta}
+
+
+def _is_array(column: Column) -> bool:
+    return column.is_flat and not column.exact and (column.filled or column.nulls() is None)
+
+
+def _same(a: NDArray[Any] | None, b: NDArray[Any] | None) -> bool:
+    return a is b if a is None or b is None else np.array_equal(a, b)
+
+
+def table_node(
+    columns: Iterable[tuple[Hashable, Column]], rows: int, meta: Mapping[str, object]
+) -> Node:
+    """Key columns by name. A name that repeats becomes ``name#2``, and is noted as metadata."""
+    children: dict[Hashable, Column] = {}
+    repeated: dict[Hashable, Hashable] = {}
+    for name, column in columns:
+        key = name
+        if name in children:
+            key = _numbered(name, children)
+            repeated[key] = name
+        children[key] = column
+    return Node(children, meta={"rows": rows, **present(repeated=repeated, **meta)})
+
+
+def _numbered(name: Hashable, taken: Container[Hashable]) -> str:
+    number = 2
+    while f"{name}#{number}" in taken:
+        number += 1
+    return f"{name}#{number}"
+
+
+def present(**entries: object) -> dict[str, object]:
+    """Drop the empty entries, so that a table which has no use for them is no different."""
+    return {name: entry for name, entry in entries.items() if entry}

@@ -1,0 +1,44 @@
+"""Hugging Face datasets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eqreg import Comparator, Node, Options
+from eqreg_tables._arrow import gather
+from eqreg_tables._arrow_tables import named_columns
+from eqreg_tables._column import Rows
+from eqreg_tables._comparators import table_node
+
+
+class Datasets(Comparator):
+    """A dataset is its rows, and the format in which it hands them out."""
+
+    def reads(self, cls: type, /) -> tuple[str, ...]:
+        formats = ("_format_type", "_format_kwargs", "_format_columns", "_output_all_columns")
+        return ("_data", "_indices", "_indexes", "_info", "_split", "_fingerprint", *formats)
+
+    def unpack(self, dataset: Any, options: Options, /) -> Node:
+        table = dataset.data.table
+        if dataset._indices is not None:
+            rows = dataset._indices.column(0).to_numpy()
+            columns = [gather(column, rows) for column in table.columns]
+            table = table.from_arrays(columns, schema=table.schema)
+        meta = {"format": _format(dataset)}
+        if options.check_private:
+            meta |= {"info": vars(dataset.info), "split": {"name": str(dataset.split)}}
+        features = dataset.features.to_dict()
+        return table_node(named_columns(table, features, options), len(dataset), meta)
+
+    def take(self, dataset: Any, rows: Rows, /) -> object:
+        return dataset.select(rows, keep_in_memory=True)
+
+
+def _format(dataset: Any) -> dict[str, object]:
+    """Give what `set_format` and `set_transform` changed, since they change what a row is."""
+    settings = dataset.format
+    left_out = sorted(set(dataset.column_names) - set(settings["columns"]))
+    changed = {"type": settings["type"], **settings["format_kwargs"]}
+    if left_out:
+        changed["unformatted" if settings["output_all_columns"] else "hidden"] = left_out
+    return {name: setting for name, setting in changed.items() if setting is not None}

@@ -1,0 +1,102 @@
+"""Reads Parquet and Arrow files as mapped tables, so that their size does not matter."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+_BATCH_BYTES = 1 << 22
+_BATCH_ROWS = 1 << 16
+_BUFFER_BYTES = 1 << 16
+
+
+def load_parquet(path: Path) -> object:
+    """Decode a Parquet file into a temporary Arrow file, a batch at a time, and map that."""
+    _require_arrow()
+    import pyarrow.parquet as pq
+
+    with (
+        path.open("rb") as source,
+        pq.ParquetFile(
+            source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        ) as file,
+    ):
+        return _spool(file.schema_arrow, _parquet_batches(file))
+
+
+def load_arrow(path: Path) -> object:
+    """Map an Arrow file or stream. A compressed one is first unpacked into a temporary file."""
+    _require_arrow()
+    import pyarrow as pa
+
+    with path.open("rb") as file:
+        content = _map(file)
+    schema, batches = _open_arrow(content)
+    if not all(_lies_in(batch, content) for batch in batches):
+        return _spool(*_open_arrow(content))
+    return pa.Table.from_batches(_open_arrow(content)[1], schema)
+
+
+def _require_arrow() -> None:
+    try:
+        import pyarrow  # noqa: F401
+    except ImportError as error:
+        raise ValueError("reading it needs pyarrow, which is not installed") from error
+
+
+def _parquet_batches(file: Any) -> Iterator[Any]:
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        rows = _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
+        yield from file.iter_batches(min(_BATCH_ROWS, max(1, rows)), [number], use_threads=False)
+
+
+def _open_arrow(content: Any) -> tuple[Any, Iterator[Any]]:
+    """Give the schema and the batches. Either format goes by any of the suffixes."""
+    import pyarrow as pa
+
+    if content[:6].to_pybytes() == b"ARROW1":
+        file = pa.ipc.open_file(content)
+        return file.schema, _validated(map(file.get_batch, range(file.num_record_batches)))
+    source = pa.BufferReader(content)
+    stream = pa.ipc.open_stream(source)
+    return stream.schema, _validated(_to_the_end(stream, source))
+
+
+def _to_the_end(stream: Any, source: Any) -> Iterator[Any]:
+    yield from stream
+    if surplus := source.size() - source.tell():
+        raise ValueError(f"{surplus:,} bytes follow its first table")
+
+
+def _validated(batches: Iterable[Any]) -> Iterator[Any]:
+    """Check each batch, since Arrow trusts offsets, and a damaged one would crash the process."""
+    for batch in batches:
+        batch.validate(full=True)
+        yield batch
+
+
+def _lies_in(batch: Any, content: Any) -> bool:
+    buffers = (each for column in batch.columns for each in column.buffers() if each and each.size)
+    return all(0 <= each.address - content.address < content.size for each in buffers)
+
+
+def _spool(schema: Any, batches: Iterable[Any]) -> Any:
+    import pyarrow as pa
+
+    with tempfile.TemporaryFile() as scratch:
+        # As a stream, since a file may not change its dictionaries from batch to batch.
+        with pa.ipc.new_stream(scratch, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        scratch.flush()
+        return pa.ipc.open_stream(_map(scratch)).read_all()
+
+
+def _map(file: IO[bytes]) -> Any:
+    import pyarrow as pa
+
+    return pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

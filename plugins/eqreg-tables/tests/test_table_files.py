@@ -1,0 +1,105 @@
+import sys
+
+import numpy as np
+import pytest
+
+import eqreg
+from tests.support import MIB, python, run, verdict
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+
+def table(last=2.0):
+    return pa.table(
+        {
+            "uid": pa.array(["p", "q", "r"]).dictionary_encode(),
+            "reward": [float("nan"), None, last],
+            "chat": [[{"role": "user", "log_probs": [-0.5, last]}], [], None],
+        }
+    )
+
+
+def ipc(new, compression=None):
+    def write(value, path):
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with new(path, value.schema, options=options) as writer:
+            writer.write_table(value, max_chunksize=max(2, len(value) // 64))
+
+    return write
+
+
+WRITERS = {
+    "whole.parquet": pq.write_table,
+    "GROUPS.PARQUET": lambda value, path: pq.write_table(value, path, row_group_size=1),
+    "file.arrow": ipc(pa.ipc.new_file),
+    "stream.arrow": ipc(pa.ipc.new_stream),
+    "packed.feather": ipc(pa.ipc.new_file, "zstd"),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_is_the_table_that_was_written(name, tmp_path):
+    for rows in (3, 0):
+        path = tmp_path / f"{rows}-{name}"
+        WRITERS[name](table()[:rows], path)
+        assert verdict(eqreg.load(path), table()[:rows])
+        assert eqreg.fingerprint(eqreg.load(path)) == eqreg.fingerprint(table()[:rows])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_that_is_cut_short_is_refused(name, tmp_path):
+    path = tmp_path / name
+    WRITERS[name](table(), path)
+    for content in (path.read_bytes()[:-30], b"", b"not a table"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=name):
+            eqreg.load(path)
+
+
+def test_a_second_table_in_a_stream_is_not_passed_over(tmp_path):
+    path = tmp_path / "two.arrows"
+    WRITERS["stream.arrow"](table(), path)
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(ValueError, match="follow its first table"):
+        eqreg.load(path)
+
+
+def test_the_command_line_compares_two_formats(tmp_path):
+    pq.write_table(table(), tmp_path / "a.parquet")
+    WRITERS["packed.feather"](table(2.5), tmp_path / "b.feather")
+    command = (sys.executable, "-m", "eqreg", "diff", "a.parquet", "b.feather")
+    done = run(*command, cwd=tmp_path, check=False)
+    assert done.returncode == 1
+    assert "chat[0][0].log_probs" in done.stdout
+    run(*command, "--atol", "0.5", cwd=tmp_path)
+
+
+def test_labels_that_pandas_keeps_in_the_metadata_are_data(tmp_path):
+    pd = pytest.importorskip("pandas")
+
+    def stored(index, name):
+        pd.DataFrame({"x": [5, 6]}, index).to_parquet(tmp_path / name)
+        return eqreg.load(tmp_path / name)
+
+    assert verdict(stored(pd.RangeIndex(2), "a.parquet"), pa.table({"x": [5, 6]}))
+    shifted = stored(pd.RangeIndex(1, 3), "b.parquet")
+    assert verdict(shifted, stored(pd.Index([1, 2]), "c.parquet"))
+    assert not verdict(shifted, stored(pd.RangeIndex(2, 4), "d.parquet"), align_by="x")
+
+
+@pytest.mark.parametrize("name", ["whole.parquet", "file.arrow", "packed.feather"])
+def test_memory_does_not_grow_with_the_file(name, tmp_path):
+    values = np.random.default_rng(0).random(64 * MIB // 8)
+    lists = pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 8), values)
+    WRITERS[name](pa.table({"flat": values[::8], "lists": lists}), tmp_path / name)
+    code = f"""
+import tracemalloc, eqreg, pyarrow
+tracemalloc.start()
+assert eqreg.equal(eqreg.load({name!r}), eqreg.load({name!r}), atol=1e-3)
+print(pyarrow.default_memory_pool().max_memory() + tracemalloc.get_traced_memory()[1])
+"""
+    assert (
+        int(python("import pandas, pyarrow.compute, pyarrow.parquet" + code, cwd=tmp_path))
+        < 32 * MIB
+    )
