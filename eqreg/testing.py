@@ -80,7 +80,9 @@ def check_laws(
     _check_names(registry, plugin)
     copies = list(map(copy, values))
     names = [f"specimen {number} ({preview(value)})" for number, value in enumerate(values)]
-    states = list(map(_states, values))  # After the previews, since a repr may fill a cache.
+    for value in values:
+        _state(value)  # A first pickling may fill a cache, and so may a preview.
+    states = list(map(_states, values))
 
     for name, value, twin, state in zip(names, values, copies, states, strict=True):
         _check_sparse_entries(value, name, registry)

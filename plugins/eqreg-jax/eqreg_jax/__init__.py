@@ -1,0 +1,3 @@
+"""Teaches eqreg JAX arrays, keys and pytrees, Flax and Optax. Installing it is enough."""
+
+__all__: list[str] = []

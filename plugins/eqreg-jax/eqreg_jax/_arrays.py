@@ -1,0 +1,101 @@
+"""Dense arrays, wherever they live, and typed random keys."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from eqreg import ArrayComparator, Comparator, ComparisonError, Node, Options
+
+
+class Arrays(ArrayComparator):
+    """An array is its shape, dtype and values. Its sharding is its device."""
+
+    covers_subclasses = True
+
+    def to_numpy(self, array: jax.Array, /) -> NDArray[Any]:
+        # An array keeps the host copy that it is asked for, so a temporary one is asked.
+        return np.asarray(array if _is_on_host(array) else jnp.copy(array))
+
+    def equal(self, a: jax.Array, b: jax.Array, options: Options, /) -> bool | None:
+        _require_values(a)
+        _require_values(b)
+        if options.equal_nan and options.where is None and _identical_on_device(a, b):
+            return True
+        return super().equal(a, b, options)
+
+    def unpack(self, array: jax.Array, options: Options, /) -> jax.Array:
+        _require_values(array)
+        return array
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """Stands in for a typed key. The key itself is iterable, so it would meet an empty list."""
+
+    shape: tuple[int, ...]
+    implementation: str
+    key_data: jax.Array
+
+
+class KeyStates(Comparator):
+    """All of a key is metadata, which no tolerance loosens."""
+
+    def unpack(self, key: Key, options: Options, /) -> Node:
+        return Node((), meta=vars(key))
+
+
+class Keys(Comparator):
+    """A typed key is its implementation and its bits."""
+
+    def unpack(self, key: jax.Array, options: Options, /) -> Key:
+        return Key(key.shape, str(jax.random.key_impl(key)), jax.random.key_data(key))
+
+    def take(self, key: jax.Array, rows: NDArray[np.int64], /) -> jax.Array:
+        return key[rows]
+
+
+class Refs(Comparator):
+    """A mutable reference is the array that it holds now."""
+
+    covers_subclasses = True
+
+    def unpack(self, ref: Any, options: Options, /) -> object:
+        return ref[...]
+
+
+def _require_values(array: jax.Array) -> None:
+    if isinstance(array, jax.core.Tracer):
+        raise ComparisonError("a tracer has no values yet. Compare outside jit, grad and vmap")
+    if array.is_deleted():
+        raise ComparisonError("the array was deleted or donated. Compare a copy made before that")
+    if not (array.is_fully_addressable or array.is_fully_replicated):
+        raise ComparisonError(
+            "other processes hold parts of this array, and reading them would be a collective. "
+            "Gather it first, with jax.experimental.multihost_utils.process_allgather"
+        )
+
+
+def _is_on_host(array: jax.Array) -> bool:
+    return [device.platform for device in array.devices()] == ["cpu"]
+
+
+def _identical_on_device(a: jax.Array, b: jax.Array) -> bool:
+    """Confirm that two arrays hold the same bits, without moving them. False proves nothing."""
+    if _is_on_host(a) or (a.shape, a.dtype, a.sharding) != (b.shape, b.dtype, b.sharding):
+        return False
+    is_complex = jnp.issubdtype(a.dtype, jnp.complexfloating)
+    return a.is_fully_addressable and not is_complex and bool(_same_bits(a, b))
+
+
+@jax.jit
+def _same_bits(a: jax.Array, b: jax.Array) -> jax.Array:
+    if jnp.issubdtype(a.dtype, jnp.floating):  # As floats, XLA takes every subnormal for zero.
+        bits = jnp.dtype(f"uint{jnp.finfo(a.dtype).bits}")  # type: ignore[no-untyped-call]
+        a, b = (jax.lax.bitcast_convert_type(each, bits) for each in (a, b))
+    return (a == b).all()

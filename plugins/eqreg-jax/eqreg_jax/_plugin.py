@@ -1,0 +1,59 @@
+"""The entry point. It names things, and imports none of them."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import eqreg
+
+_RECORD_MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields_set__")
+_OWN_COMPARATORS = {
+    "flax.nnx": ("Pytree", "Variable"),
+    "jax.experimental.sparse": ("JAXSparse",),
+}
+
+
+@eqreg.hookimpl
+def eqreg_register(registry: eqreg.Registry) -> None:
+    """Register JAX's arrays and pytrees, and the classes of Flax and Optax."""
+    registry.register("jax.Array", "eqreg_jax._arrays:Arrays")
+    registry.register("jax.Ref", "eqreg_jax._arrays:Refs")
+    registry.register(_is_typed_key, "eqreg_jax._arrays:Keys")
+    registry.register("eqreg_jax._arrays.Key", "eqreg_jax._arrays:KeyStates")
+    for name in ("BCOO", "BCSR", "COO", "CSR", "CSC"):
+        registry.register(f"jax.experimental.sparse.{name}", "eqreg_jax._sparse:SparseArrays")
+    registry.register(_is_custom_pytree, "eqreg_jax._pytrees:Pytrees")
+
+    registry.register("flax.nnx.Pytree", "eqreg_jax._flax:Modules")
+    registry.register("flax.nnx.List", "eqreg_jax._flax:Containers")
+    registry.register("flax.nnx.Dict", "eqreg_jax._flax:Containers")
+    registry.register("flax.nnx.Variable", "eqreg_jax._flax:Variables")
+    registry.register("optax.GradientTransformation", "eqreg_jax._settings:Transformations")
+    registry.register(_is_jitted, "eqreg_jax._settings:Jitted")
+    registry.register("eqreg_jax._settings.Setting", "eqreg_jax._settings:Settings")
+
+
+def _is_typed_key(cls: type) -> bool:
+    return cls.__name__ == "PRNGKeyArray" and cls.__module__.startswith("jax.")
+
+
+def _is_jitted(cls: type) -> bool:
+    return cls.__name__ == "PjitFunction" and cls.__module__.startswith("jaxlib")
+
+
+def _is_custom_pytree(cls: type) -> bool:
+    """Accept a registered class unless a more exact rule reads it, as for records and mappings."""
+    tree_util = sys.modules.get("jax.tree_util")
+    if tree_util is None or not tree_util.is_tree_node(cls):
+        return False
+    known = [
+        getattr(sys.modules[module], name)
+        for module, names in _OWN_COMPARATORS.items()
+        if module in sys.modules
+        for name in names
+    ]
+    return not (
+        cls.__module__.partition(".")[0] in sys.stdlib_module_names
+        or issubclass(cls, (Mapping, Sequence, partial, *known))
+        or any(hasattr(cls, mark) for mark in _RECORD_MARKS)
+    )
