@@ -38,6 +38,10 @@ class ArrowColumn(Column):
         return getattr(self.data.type, "tz", None) is not None
 
     @property
+    def is_list(self) -> bool:
+        return _is_list(self.data.type)
+
+    @property
     def nbytes(self) -> int:
         return int(self.data.get_total_buffer_size())
 
@@ -55,8 +59,9 @@ class ArrowColumn(Column):
 
     def parts(self) -> Lists | dict[str, Column] | list[object]:
         array = self.data
-        if _is_list(array.type):
-            return Lists(np.asarray(pc.list_value_length(array)), arrow_column(array.flatten()))
+        if self.is_list:
+            lengths = np.asarray(pc.list_value_length(array), np.int64)
+            return Lists(lengths, arrow_column(pc.list_flatten(array)))
         if types.is_struct(array.type):
             names = [field.name for field in array.type]
             if len(set(names)) < len(names):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,11 @@ class Column(ABC):
         """Whether the values are times with a zone, which `to_numpy` gives in UTC."""
 
     @property
+    def is_list(self) -> bool:
+        """Whether `parts` gives lists, which it can do for a whole column."""
+        return False
+
+    @property
     @abstractmethod
     def nbytes(self) -> int:
         """Roughly how much memory the values take."""
@@ -76,6 +82,14 @@ class Column(ABC):
     @abstractmethod
     def same_text(self, other: Column, /) -> bool:
         """Tell whether two decoded columns surely hold the same strings. False proves nothing."""
+
+    @cached_property
+    def ragged(self) -> Lists | None:
+        """The lists of a column that holds lists of numbers and no null."""
+        lists = self.parts() if self.is_list and not self.exact and self.nulls() is None else None
+        if not (isinstance(lists, Lists) and lists.items.is_flat and lists.items.nulls() is None):
+            return None
+        return lists if lists.items.between(0, 0).to_numpy().dtype.kind not in "Mm" else None
 
     def take(self, rows: Rows, /) -> Column:
         """Gather rows."""
@@ -106,6 +120,11 @@ class Column(ABC):
     def shape(self) -> tuple[int]:
         """The shape, as an array has it."""
         return (len(self),)
+
+    @property
+    def ndim(self) -> int:
+        """The rank, as an array has it."""
+        return 1
 
     def __len__(self) -> int:
         return len(self.data)

@@ -52,6 +52,13 @@ class Columns(ArrayComparator):
         boxed = a.dtype != b.dtype and "object" not in (a.dtype, b.dtype)
         return self._cells(a, boxed=boxed), self._cells(b, boxed=boxed)
 
+    def is_ragged(self, column: Column, /) -> bool:
+        return column.ragged is not None
+
+    def packed(self, column: Column, /) -> tuple[Column, Any, int] | None:
+        lists = column.ragged
+        return lists and (lists.items, lists.lengths, 0)
+
     def take(self, column: Column, rows: Rows, /) -> Column:
         return column.take(rows)
 

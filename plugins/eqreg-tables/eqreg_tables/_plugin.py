@@ -39,8 +39,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 @eqreg.hookimpl
 def eqreg_loaders() -> dict[str, eqreg.Loader]:
     """Name the readers of Parquet and Arrow files."""
-    parquet = "eqreg_tables._files:load_parquet"
-    arrow = "eqreg_tables._files:load_arrow"
+    parquet = eqreg.Loader("eqreg_tables._files:load_parquet", self_contained=True)
+    arrow = eqreg.Loader("eqreg_tables._files:load_arrow", self_contained=True)
     return {
         **dict.fromkeys([".parquet", ".pq"], parquet),
         **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], arrow),

@@ -76,6 +76,10 @@ class PolarsColumn(Column):
         return getattr(self.data.dtype, "time_zone", None) is not None
 
     @property
+    def is_list(self) -> bool:
+        return self.data.dtype in (pl.List, pl.Array)
+
+    @property
     def nbytes(self) -> int:
         return int(self.data.estimated_size())
 
@@ -96,9 +100,10 @@ class PolarsColumn(Column):
         if series.dtype == pl.Array:
             series = series.arr.to_list()
         if series.dtype == pl.List:
-            lengths = series.list.len()
+            lengths = series.list.len().to_numpy().astype(np.int64)
             # By default, an empty list explodes to a null.
-            return Lists(lengths.to_numpy(), _column(series.filter(lengths > 0).explode()))
+            filled = series if lengths.all() else series.filter(lengths > 0)
+            return Lists(lengths, _column(filled.explode()))
         if series.dtype == pl.Struct:
             return {field.name: _column(field) for field in series.struct.unnest()}
         return list(series.to_list())
