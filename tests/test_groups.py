@@ -85,6 +85,11 @@ def test_the_worst_shows_wherever_it_is_and_so_does_each_subtree_that_fits(sizes
         assert all(any(line.startswith(name) for line in shown) for name in a)
 
 
+def test_a_missing_key_is_not_the_first_to_be_cut():
+    a, b = (dict.fromkeys(NAMES, np.full(2, value)) for value in (0, 1))
+    assert any(line.startswith("lost 1 difference: only") for line in lines(a | {"lost": 0}, b))
+
+
 def test_a_pattern_that_needs_quotes_gets_them_suggested():
     a, b = ({"blocks.0.bias": value} for value in (0, 1))
     assert lines(a, b, ignore=["blocks.*.bias", "typo"])[-1] == (
@@ -98,3 +103,4 @@ def test_what_was_skipped_shows_even_without_differences():
     assert str(found) == "no differences\nnot compared: optimizer.pt, a\\nb"
     assert json.loads(found.to_json())["skipped"] == ["optimizer.pt", "a\nb"]
     assert found != eqreg.Diff()
+    assert str(eqreg.Diff(skipped=NAMES)).splitlines()[3:] == ["    bu, bv, bw, bx, by and 49 more"]

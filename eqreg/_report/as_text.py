@@ -65,13 +65,20 @@ def render_notes(
         for pattern in unmatched
     ]
     return [
-        Line(text=printable(f"{title}: {listing(names[:_NAMES_SHOWN], len(names))}"))
-        for title, names in (
-            ("patterns that matched nothing", patterns),
-            ("not compared", [shorten(name) for name in skipped]),
-        )
-        if names
+        *_named("patterns that matched nothing", patterns, height=1),
+        *_named("not compared", [shorten(name) for name in skipped], height=3),
     ]
+
+
+def _named(title: str, names: Sequence[str], height: int) -> list[Line]:
+    """List names on at most `height` lines, and count the others."""
+    starts = range(0, min(len(names), height * _NAMES_SHOWN), _NAMES_SHOWN)
+    lines = []
+    for start in starts:
+        some = names[start : start + _NAMES_SHOWN]
+        text = listing(some, len(names) - start) if start == starts[-1] else ", ".join(some) + ","
+        lines.append(Line(text=printable(f"    {text}" if start else f"{title}: {text}")))
+    return lines
 
 
 def _fit(places: Sequence[_Place], height: int) -> list[Line]:
@@ -95,7 +102,9 @@ def _fit(places: Sequence[_Place], height: int) -> list[Line]:
     # With more subtrees than lines, the places and the worst subtrees share the screen.
     sharing = next(n for n in counts if len(first(n)) <= height // 2)
     count = next(fitting, sharing)
-    lines = [*first(count), Line(text=f"... and {plural(len(places) - count, 'more place')}:")]
+    lines = first(count)
+    if count:
+        lines.append(Line(text=f"... and {plural(len(places) - count, 'more place')}:"))
     return lines + _tally(cut_after(count), height - len(lines))
 
 
@@ -112,11 +121,14 @@ def _subtrees(places: Sequence[_Place]) -> list[tuple[int, _Place]]:
 
 def _tally(subtrees: Sequence[_Place], height: int) -> list[Line]:
     """Give each subtree a line with its count and its worst member, the worst subtree first."""
-    ranked = sorted(
+    top, *others = sorted(
         subtrees,
         key=lambda tree: (max(map(severity, tree.members)), len(tree.members)),
         reverse=True,
     )
+    # A missing key has no gap to rank it by, but it matters more than the second largest gap.
+    others.sort(key=lambda tree: all(each.kind == "value" for each in tree.members))
+    ranked = [top, *others]
     shown = ranked if len(ranked) <= height else ranked[: height - 1]
     names = [name_of(tree.steps) for tree in shown]
     column = _column(names)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 from eqreg._model.difference import Difference
 from eqreg._model.text import plural
+from eqreg._report.arrays import rounded_up
 from eqreg._report.diff import Diff
 from eqreg._report.groups import (
     gather,
@@ -21,7 +20,6 @@ from eqreg._report.groups import (
 from eqreg._report.rows import Row, badness
 
 STOPPED = "the list of differences stopped at its limit, so values that have no row may differ too"
-_ROUNDING_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
 class Series(NamedTuple):
@@ -41,8 +39,8 @@ class Series(NamedTuple):
         value = getattr(self.worst(measure), measure)
         if value is None:
             return ""
-        if measure == "atol_needed" and math.isfinite(value):  # Readers paste it into a test.
-            value = float(_ROUNDING_UP.create_decimal(value))
+        if measure == "atol_needed":  # Readers paste it into a test.
+            return rounded_up(value)
         return f"{value:.6f}" if measure == "cosine" else f"{value:.3g}"
 
     def story(self) -> str:
@@ -53,7 +51,7 @@ class Series(NamedTuple):
         if len(self.rows) == 1:
             parts += [f"{worst.nonfinite:,} NaN or inf"] * len(broken)
             if worst.max_abs and worst.max_index:
-                parts.append(f"largest at {list(worst.max_index)}")
+                parts.append(f"largest gap at {list(worst.max_index)}")
             return ", ".join(parts)
         position = self.position()
         first = next(filter(differs, self.rows))
