@@ -27,9 +27,11 @@ from eqreg._model.loader import Loader
 from eqreg._model.options import Options
 from eqreg._model.path import Path
 from eqreg._model.tally import Tally
+from eqreg._noise import assert_changed, assert_no_worse, stats
 from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
+from eqreg._report.stats import Stats
 
 __all__ = [
     "ArrayComparator",
@@ -45,9 +47,12 @@ __all__ = [
     "Path",
     "Registry",
     "Scan",
+    "Stats",
     "Tally",
+    "assert_changed",
     "assert_close",
     "assert_equal",
+    "assert_no_worse",
     "check_options",
     "checksums",
     "compare_as",
@@ -61,5 +66,6 @@ __all__ = [
     "load",
     "outline",
     "register",
+    "stats",
     "union",
 ]

@@ -6,7 +6,11 @@ from functools import cache
 
 import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import strategies as st
+
+import eqreg
+from tests.support import verdict
 
 FLOATS = ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 """From the finest to the coarsest."""
@@ -136,3 +140,25 @@ def _floats(rng, size, left, right):
         )
         a[beyond] = b[beyond] = 0
     return a, b
+
+
+def assert_row_is_exact(given, flat, options):
+    """Check the verdicts and the row of two values and a mask, which hold these flat arrays."""
+    (a, b, mask), (x, y, keep) = given, flat
+    expected, exact = figures(x, y, slice(None) if keep is None else keep, **options)
+    options = {**options, "check_dtype": False, "at": {"": {"where": mask}}}
+    assert verdict(a, b, **options) is expected
+    found = eqreg.stats(a, b, **options)
+    (row,) = found
+    assert (row.passed, found.diff) == (expected, eqreg.diff(a, b, **options))
+    for name, value in exact.items():
+        slack = {"cosine": 1e-14} | dict.fromkeys(
+            ["bias", "atol_needed"], 1e-13 * min(row.max_abs, 1e308)
+        )
+        ours = getattr(row, name)
+        assert ours == value or ours == pytest.approx(value, 1e-12, slack.get(name, 0) + 1e-320), (
+            name
+        )
+    if not row.nonfinite and row.atol_needed < math.inf:
+        strict = {**options, "atol": row.atol_needed, "max_mismatch": None, "rel_l2": None}
+        assert eqreg.equal(a, b, **strict)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 from eqreg._arrays.reader import Reader
+from eqreg._arrays.scan import Backend
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
@@ -38,8 +40,25 @@ class ArrayComparator(Reader, Comparator):
         return pair_arrays(self, a, self, b, options).explain()
 
 
-def pair_arrays(left: Reader, a: Array, right: Reader, b: Array, options: Options) -> ArrayPair:
+def has_own_equal(comparator: Comparator) -> bool:
+    """Tell whether to ask `equal`. The walk's own scan of two arrays also serves the report."""
+    return type(comparator).equal not in (Comparator.equal, ArrayComparator.equal)
+
+
+def pair_arrays(
+    left: Reader,
+    a: Array,
+    right: Reader,
+    b: Array,
+    options: Options,
+    backend: Backend | None = None,
+) -> ArrayPair:
     """Set two arrays side by side. This is where NumPy is first imported."""
+    return _pair_class()(left, a, right, b, options, backend)
+
+
+@cache  # An import statement costs as much as queueing a pair.
+def _pair_class() -> type[ArrayPair]:
     from eqreg._arrays.pair import ArrayPair
 
-    return ArrayPair(left, a, right, b, options)
+    return ArrayPair

@@ -8,6 +8,9 @@ from fractions import Fraction
 from eqreg._arrays.allowances import rel_l2, root
 from eqreg._arrays.dtypes import coarser_spacing
 from eqreg._arrays.outcome import Outcome
+from eqreg._arrays.tolerance import Tolerance, special
+from eqreg._model.foreign import Scalar
+from eqreg._model.options import Options
 from eqreg._model.path import Path
 from eqreg._model.tally import Sum, Tally, gap_of
 from eqreg._report.rows import Row
@@ -35,6 +38,34 @@ def row_of(path: Path, outcome: Outcome) -> Row:
         dtypes=dtypes,
         passed=outcome.passed,
     )
+
+
+def outcome_of_numbers(
+    a: Scalar, a_dtype: str, b: Scalar, b_dtype: str, options: Options
+) -> Outcome | None:
+    """Measure a float against a number, as arrays of one value; None if they are identical."""
+    dtypes, classes = (a_dtype, b_dtype), [isinstance(each, float) for each in (a, b)]
+    if not (any(classes) and isinstance(a, (int, float)) and isinstance(b, (int, float))):
+        return None
+    tolerance = Tolerance.between(*dtypes, options)
+    if a == b or "bool" in dtypes:
+        return None
+    tally = Tally(count=1, mismatches=int(not tolerance.matches(a, b)))
+    if special(a) or special(b):
+        if not tally.mismatches:
+            return None
+        tally.nonfinite = 1
+    else:
+        x, y = Fraction(a), Fraction(b)
+        tally.finite, tally.peak = 1, (0, x, y)
+        tally.sum_gap, tally.sum_abs, tally.square_gap = x - y, abs(x - y), (x - y) ** 2
+        tally.square_a, tally.square_b, tally.product = x * x, y * y, x * y
+        tally.max_ulps = math.ceil(tolerance.steps(a, b)) if tolerance.spacing else 0
+        if not 0 < tally.max_ulps <= tolerance.ulps:
+            excess = max(0, abs(x - y) - Fraction(tolerance.rtol) * max(abs(x), abs(y)))
+            near = _float(excess)
+            tally.atol_needed = near if near >= excess else math.nextafter(near, math.inf)
+    return Outcome(tally, (), dtypes, tolerance, {}, lambda _: ())
 
 
 def _cosine(tally: Tally) -> float:

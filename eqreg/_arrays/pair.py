@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from functools import cached_property, partial
 
+import numpy as np
+
 from eqreg._arrays.allowances import allowances_for, passes
 from eqreg._arrays.blocks import Shape, Source
 from eqreg._arrays.dtypes import dtype_name
 from eqreg._arrays.masks import Mask
 from eqreg._arrays.outcome import Outcome
+from eqreg._arrays.places import Grid
 from eqreg._arrays.reader import Reader
 from eqreg._arrays.reference import reference_scan
-from eqreg._arrays.scan import Scan
+from eqreg._arrays.scan import Backend, Scan
 from eqreg._arrays.tolerance import Tolerance
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
@@ -31,9 +34,17 @@ class ArrayPair:
 
     misfit: Difference | None = None
 
-    def __init__(self, left: Reader, a: Array, right: Reader, b: Array, options: Options) -> None:
+    def __init__(
+        self,
+        left: Reader,
+        a: Array,
+        right: Reader,
+        b: Array,
+        options: Options,
+        backend: Backend | None = None,
+    ) -> None:
         self._left, self._right, self.a, self.b, self.options = left, right, a, b, options
-        self.backend = left.backend(a, b) if left is right else None
+        self.backend = backend or (left.backend(a, b) if left is right else None)
         if self.backend and a.dtype == b.dtype and a.shape == b.shape and not options.check_device:
             # Building metadata would cost more than a device needs for a small pair.
             self.shape: Shape = tuple(a.shape)
@@ -53,6 +64,20 @@ class ArrayPair:
         """Both arrays, ready to be read in blocks."""
         return Source(self._left, self.a), Source(self._right, self.b)
 
+    @property
+    def reader(self) -> Reader | None:
+        """The comparator of both, if they have the same."""
+        return self._left if self._left is self._right else None
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether they are NumPy's numbers, and not arrays."""
+        return isinstance(self.a, np.generic)
+
+    def forget_sources(self) -> None:
+        """Let go of whatever was made to read the arrays."""
+        vars(self).pop("sources", None)
+
     def equal(self) -> bool:
         """Give the verdict, reading no more than it takes."""
         return not self.misfit and passes(self.tally(self.scan(locate=False)), self.allowances)
@@ -61,12 +86,12 @@ class ArrayPair:
         """Describe arrays that differ."""
         return self.misfit or self.outcome(self.tally(self.scan(locate=True))).describe()
 
-    def scan(self, *, locate: bool, grid: tuple[int, int, int] | None = None) -> Scan:
-        """Ask for what the verdict needs, and with `locate` for what a report does."""
+    def scan(self, *, locate: bool, measure: bool = False, grid: Grid | None = None) -> Scan:
+        """Ask for these parts of a `Scan`, and for whatever else the verdict needs."""
         if locate and self.backend and self.tolerance.ulps and not grid:
             size = max(1, math.prod(self.shape))
             grid = size, 1, size  # A backend counts steps only along with a map.
-        measure = grid is not None or "rel_l2" in self.allowances
+        measure = measure or grid is not None or "rel_l2" in self.allowances
         locate = locate or measure or bool(self.allowances)
         return Scan(self.a, self.b, self.tolerance, self.options.where, locate, measure, grid)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from eqreg._arrays.blocks import Shape, computable
 from eqreg._arrays.gaps import Gaps
+from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
 from eqreg._arrays.places import Grid, maxima
 from eqreg._model.foreign import Array
@@ -46,11 +47,12 @@ def _split(shape: Shape) -> int:
     )
 
 
-def thumbnails_of(pair: ArrayPair, tally: Tally) -> Thumbnails | None:
+def thumbnails_of(pair: ArrayPair, outcome: Outcome) -> Thumbnails | None:
     """Shrink the worst image of a pair, if it holds images.
 
     Which one is worst is known only after the scan, so that one is read again, in bands.
     """
+    tally = outcome.tally
     axes, worst = _image_axes(pair.shape, pair.dtypes), tally.first_nonfinite or tally.peak
     if not axes or not worst or any(source.entries for source in pair.sources):
         return None
@@ -66,7 +68,11 @@ def thumbnails_of(pair: ArrayPair, tally: Tally) -> Thumbnails | None:
             gaps.append(maxima(_heights(a, b, keep).max((0, 2))[:, None], 0, step, np)[:, 0])
         colours, difference = _colours(np.array([left, right]), pair.dtypes), _greys(np.array(gaps))
     return Thumbnails(
-        len(gaps[0]), len(gaps), *(side.tobytes() for side in colours), difference.tobytes(), frame
+        len(gaps[0]),
+        len(gaps),
+        *(side.tobytes() for side in colours),
+        difference.tobytes(),
+        outcome.index_of(worst[0])[: len(frame)],
     )
 
 

@@ -13,7 +13,7 @@ from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
 from eqreg._arrays.reader import Reader
 from eqreg._model import context
-from eqreg._model.foreign import Array
+from eqreg._model.foreign import Array, Scalar
 from eqreg._model.options import Options
 from eqreg._model.tally import Cell, Tally, unravel
 
@@ -77,11 +77,11 @@ class RowTotal:
         self._rows: list[tuple[int, tuple[int, ...]]] = []
         self._last: Outcome | None = None
 
-    def add(self, row: int, shape: tuple[int, ...], outcome: Outcome) -> None:
+    def add(self, row: Scalar, shape: tuple[int, ...], outcome: Outcome) -> None:
         """Take in the next row."""
         start, tally = self._starts[-1], _unboxed(outcome.tally)
         tally.peaks = None
-        for name in ("first", "largest", "first_nonfinite", "peak"):
+        for name in ("first", "largest", "first_nonfinite", "first_infinite", "peak"):
             cell: Cell | None = getattr(tally, name)
             setattr(tally, name, cell and (start + cell[0], *cell[1:]))
         self._tally.merge(tally)

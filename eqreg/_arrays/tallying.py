@@ -79,11 +79,13 @@ def _rank(tally: Tally, block: Block, bad: Array, gaps: Gaps, scan: Scan) -> Non
         lone = bad & ~gaps.usable
         tally.nonfinite = int(block.xp.count_nonzero(lone))
         tally.first_nonfinite = block.first(lone) if tally.nonfinite else None
+        lone &= ~(block.xp.isnan(block.a) | block.xp.isnan(block.b))
+        tally.first_infinite = block.first(lone) if lone.any() else None
         bad = bad & gaps.usable
     if tally.mismatches > tally.nonfinite:
         tally.largest = block.cell(gaps.widest_among(bad))
-        if scan.tolerance.ulps and not scan.grid:
-            tally.max_ulps = max_ulps(block.a[bad], block.b[bad], scan.tolerance, block.xp)
+        if scan.tolerance.ulps:
+            tally.ulps_needed = max_ulps(block.a[bad], block.b[bad], scan.tolerance, block.xp)
 
 
 def _measure(tally: Tally, block: Block, forgiven: Array | None, gaps: Gaps, scan: Scan) -> None:

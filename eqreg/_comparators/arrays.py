@@ -50,9 +50,7 @@ class NumericScalars(NumericArrays):
     """NumPy's numbers. Their class is their dtype, so `check_types` governs it."""
 
     def equal(self, a: Array, b: Array, options: Options, /) -> bool | None:
-        if type(a) is type(b) and a.dtype.kind in "biufc" and a == b:
-            return True
-        return super().equal(a, b, options)
+        return True if type(a) is type(b) and a.dtype.kind in "biufc" and a == b else None
 
     def meta(self, array: Array, /) -> Mapping[str, object]:
         return {"shape": ()}

@@ -7,7 +7,7 @@ from decimal import Decimal
 from numbers import Complex
 from typing import Any
 
-from eqreg._arrays.comparator import ArrayComparator, pair_arrays
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.tolerance import Tolerance
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.numbers import dtype_of_number, explain_numbers
@@ -15,17 +15,6 @@ from eqreg._model.comparator import Comparator, Kind, Node
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
-
-
-class _TwoLibraries(Comparator):
-    def __init__(self, left: ArrayComparator, right: ArrayComparator) -> None:
-        self._left, self._right = left, right
-
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
-        return pair_arrays(self._left, a, self._right, b, options).equal()
-
-    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
-        return pair_arrays(self._left, a, self._right, b, options).explain()
 
 
 class _TwoDtypes(Comparator):
@@ -43,9 +32,7 @@ def common_ground(
     left: Comparator, a: Any, right: Comparator, b: Any, rules: Rules
 ) -> tuple[Comparator, Any, Any] | None:
     """Find a comparator for both leaves, and the values to give it; None if they do not meet."""
-    if isinstance(left, ArrayComparator) and isinstance(right, ArrayComparator):
-        return _TwoLibraries(left, right), a, b
-    scalars = _scalar(left, a), _scalar(right, b)
+    scalars = scalar_of(left, a), scalar_of(right, b)
     if scalars[0] is None or scalars[1] is None:
         return None
     (x, x_dtype), (y, y_dtype) = scalars[0], scalars[1]
@@ -78,7 +65,7 @@ def as_node(
     return opened
 
 
-def _scalar(comparator: Comparator, value: Any) -> tuple[Any, str] | None:
+def scalar_of(comparator: Comparator, value: Any) -> tuple[Any, str] | None:
     """Give the Python value inside a 0-d array or an enum member, and the dtype it follows."""
     if isinstance(comparator, ArrayComparator):
         from eqreg._arrays.rows import array_item

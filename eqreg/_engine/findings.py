@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from eqreg._model.difference import Difference, as_data
 from eqreg._model.path import Path
@@ -23,6 +22,10 @@ class Findings:
     truncated = False
     _fallback: Sequence[Difference] = ()
     _long_keys = 0
+    is_exhaustive = False
+    """The walk goes on when the report is full, since an observer must hear of everything."""
+    catch_up: Callable[[], None] | None = None
+    """Records the differences of earlier places whose verdicts have been put off."""
 
     def __init__(self, limit: int) -> None:
         self.keys: list[Hashable] = []
@@ -35,22 +38,47 @@ class Findings:
         """What was found, in the order of the walk."""
         return self._found or self._fallback
 
-    def add(self, describe: Callable[..., Difference], *arguments: Any) -> None:
-        """Record a difference at the current place."""
-        self._stop_if(len(self._found) >= self.limit or self._long_keys > _MAX_KEYS_IN_LONG_PATHS)
+    @property
+    def has_room(self) -> bool:
+        """Whether a difference found now might be described."""
+        return len(self._found) < self.limit
+
+    @property
+    def room(self) -> int:
+        """How many more differences fit."""
+        if self.catch_up:
+            self.catch_up()
+        return max(0, self.limit - len(self._found))
+
+    def add(
+        self, describe: Callable[..., Difference], *arguments: object, is_measured: bool = False
+    ) -> None:
+        """Record a difference at the current place.
+
+        An exhaustive walk keeps as many again past the limit, of those that no statistics show.
+        """
+        if self.catch_up and self.limit:
+            self.catch_up()
+        is_too_long = self._long_keys > _MAX_KEYS_IN_LONG_PATHS
+        if is_too_long or not self.has_room:
+            self.cut()
+            if is_too_long or is_measured or len(self._found) >= 2 * self.limit:
+                return
         self._found.append(self._placed(describe(*arguments)))
         if len(self.keys) > _LONG_PATH:  # Or memory would grow with limit times depth.
             self._long_keys += len(self.keys)
 
-    def expect(self, describe: Callable[..., Difference], *arguments: Any) -> None:
+    def expect(self, describe: Callable[..., Difference], *arguments: object) -> None:
         """Note that a container differs as a whole. It is reported if none of its parts is."""
-        self._stop_if(not self.limit)
+        if not self.limit:
+            self.cut()
         if not self.differences:
             self._fallback = [self._placed(describe(*arguments))]
 
-    def _stop_if(self, full: bool) -> None:
-        if full:
-            self.truncated = True
+    def cut(self) -> None:
+        """Note that there are more differences than fit, which ends most walks."""
+        self.truncated = True
+        if not self.is_exhaustive:
             raise Enough
 
     def _placed(self, difference: Difference) -> Difference:

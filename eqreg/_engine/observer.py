@@ -31,4 +31,4 @@ class Observer:
         """Hear that the walk turns to a child of the root."""
 
     def on_leaves(self, keys: Sequence[Hashable], leaves: Leaves) -> None:
-        """Hear of two leaves, equal or not, before they are judged. `keys` will change."""
+        """Hear of two leaves that are not both arrays, equal or not. `keys` will change."""

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from eqreg._engine.findings import Findings
 from eqreg._engine.observer import Observer
+from eqreg._engine.queue import DeviceQueue
 from eqreg._engine.scope import Scope
 from eqreg._registry.rules import Rules
 
@@ -22,7 +23,7 @@ _Item = TypeVar("_Item")
 class WalkState:
     """The rules, the findings and the memo of a walk."""
 
-    __slots__ = ("_kept", "_seen", "findings", "observer", "roots", "rules")
+    __slots__ = ("_kept", "_seen", "findings", "observer", "queue", "roots", "rules")
 
     roots: tuple[object, object]
     """The two whole values, in which masks are looked up."""
@@ -31,6 +32,7 @@ class WalkState:
         self.rules = rules
         self.findings = findings
         self.observer = observer
+        self.queue: DeviceQueue | None = None
         self._seen: dict[int, None] = {}
         self._kept: list[object] = []
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators.attributes import read_extras
 from eqreg._engine import leaves, places
 from eqreg._engine.children import by_key
@@ -81,7 +81,8 @@ def _unpack(
             left, right = walk.rules[type(a)], walk.rules[type(b)]
 
         # 8. A comparator may judge the whole, where nothing below has other options.
-        if answer is UNASKED and left.comparator is right.comparator and scope.is_uniform:
+        is_shared = left.comparator is right.comparator and has_own_equal(left.comparator)
+        if answer is UNASKED and is_shared and scope.is_uniform:
             answer = left.comparator.equal(a, b, scope.options)
         verdict = None if answer is UNASKED else leaves.checked(left.comparator, answer)
         if verdict:
@@ -134,7 +135,14 @@ def _open(
         if difference := meta_difference(*metas, options, alike=alike or is_description):
             walk.findings.add(lambda: difference)
             return None
-        # 14. The children are paired.
+        # 14. The children are paired. The rows of ragged arrays are judged together.
+        if ours.rows and _is_ragged(left, a) and _is_ragged(right, b):
+            from eqreg._engine.ragged import judge_ragged
+
+            whole = Leaves(
+                left.comparator, a, right.comparator, b, options, places.row_numbers(scope, a)
+            )
+            return judge_ragged(walk, whole, ours, theirs, scope)
         if ours.kind is theirs.kind:
             return pair_children(walk, ours, theirs, scope)
     walk.findings.add(unlike_types, a, b)
@@ -161,6 +169,10 @@ def _unpack_both(
     if left is right:
         return left.unpack_pair(a, b, scope.options)
     return left.unpack(a, scope.options), right.unpack(b, scope.options)
+
+
+def _is_ragged(rule: Rule, value: object) -> bool:
+    return isinstance(rule.comparator, ArrayComparator) and rule.comparator.is_ragged(value)
 
 
 def _is_all_meta(rule: Rule, value: object, opened: object) -> bool:

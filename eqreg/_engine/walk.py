@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from eqreg._engine.arrays import queue_if_on_device
 from eqreg._engine.children import by_key, by_position
 from eqreg._engine.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
 from eqreg._engine.findings import Enough, Findings
@@ -28,8 +29,10 @@ class Walk(WalkState):
     def run(self, a: object, b: object, scope: Scope) -> None:
         """Walk until the end, or until `Findings` has had enough."""
         self.roots = a, b
+        if self.observer and self.observer.hears_leaves:
+            self.findings.is_exhaustive = True
         try:
-            self._descend(a, b, scope)
+            self._compare(a, b, scope)
         except Enough:
             pass
         except Exception as error:
@@ -39,10 +42,20 @@ class Walk(WalkState):
         trial = Walk(self.rules, Findings(0))
         trial.roots, trial.findings.keys = self.roots, self.findings.keys.copy()
         try:
-            trial._descend(a, b, scope)
+            trial._compare(a, b, scope)
         except Enough:
             return False
         return True
+
+    def _compare(self, a: object, b: object, root: Scope) -> None:
+        try:
+            self._descend(a, b, root)
+        except Exception:
+            if self.queue:  # A difference in the queue might have ended the walk before this.
+                self.queue.settle()
+            raise
+        if self.queue:
+            self.queue.settle()
 
     def _descend(self, a: object, b: object, root: Scope) -> None:
         self._unremembered = 0 if self.findings.limit else _UNREMEMBERED
@@ -70,8 +83,10 @@ class Walk(WalkState):
                 keys.pop()
 
     def _enter(self, a: object, b: object, scope: Scope, answer: object) -> Level | None:
-        """Do what `visit` does, by a shorter way for plain dicts, lists and tuples."""
+        """Do what `visit` does, by a shorter way for devices' arrays and plain containers."""
         cls = type(a)
+        if answer is None and queue_if_on_device(self, a, b, scope):
+            return None
         if (
             cls not in self.rules.plain_containers
             or cls is not type(b)

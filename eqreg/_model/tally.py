@@ -35,9 +35,12 @@ class Tally:
         first: The first mismatch, as ``(row-major position, left, right)``.
         largest: The first of the finite mismatches with the largest gap.
         first_nonfinite: The first mismatch that has a NaN or an infinity.
+        first_infinite: The first such that has no NaN.
         box: For each axis, the ``(start, stop)`` of the indices of the mismatches.
         rows: With two axes or more, the first 20 indices on the first axis that have a mismatch.
         row_count: How many such indices there are.
+        ulps_needed: Under `ulps`, the least that covers the mismatches. Left at 0, a report
+            gives `max_ulps`.
         finite: How many positions are finite on both sides. All that follows is over these.
         peak: The first position with the largest gap, within the tolerance or not.
         sum_gap: The sum of ``a - b``.
@@ -46,8 +49,7 @@ class Tally:
         square_a: The sum of ``|a| ** 2``.
         square_b: The sum of ``|b| ** 2``.
         product: The sum of ``a * b``.
-        max_ulps: The largest `Tolerance.steps`, rounded up. Without a grid but with `ulps`, the
-            reference gives that of the mismatches.
+        max_ulps: The largest `Tolerance.steps`, rounded up.
         atol_needed: No less than 0, nor than ``|a - b| - rtol * max(|a|, |b|)`` for any values
             that are not within `ulps`.
         peaks: A NumPy array of the largest gap in each cell of `Scan.grid`. A mismatch that is
@@ -62,9 +64,11 @@ class Tally:
     first: Cell | None = None
     largest: Cell | None = None
     first_nonfinite: Cell | None = None
+    first_infinite: Cell | None = None
     box: Box = ()
     rows: tuple[int, ...] = ()
     row_count: int = 0
+    ulps_needed: int = 0
 
     # these for `Scan.measure`,
     finite: int = 0
@@ -84,7 +88,6 @@ class Tally:
     def merge(self, later: Tally, /) -> None:
         """Take in the tally of positions that all come after these, in the same arrays."""
         self.count += later.count
-        self.max_ulps = max(self.max_ulps, later.max_ulps)
         if later.mismatches:
             self._merge_places(later)
         if later.finite:
@@ -94,8 +97,10 @@ class Tally:
     def _merge_places(self, later: Tally) -> None:
         self.mismatches += later.mismatches
         self.nonfinite += later.nonfinite
+        self.ulps_needed = max(self.ulps_needed, later.ulps_needed)
         self.first = self.first or later.first
         self.first_nonfinite = self.first_nonfinite or later.first_nonfinite
+        self.first_infinite = self.first_infinite or later.first_infinite
         self.largest = _join(self.largest, later.largest, _wider)
         # A row that straddles the two parts must count once.
         shared = int(bool(self.rows and later.rows) and self.box[0][1] - 1 == later.rows[0])
@@ -109,6 +114,7 @@ class Tally:
     def _merge_sums(self, later: Tally) -> None:
         self.finite += later.finite
         self.peak = _join(self.peak, later.peak, _wider)
+        self.max_ulps = max(self.max_ulps, later.max_ulps)
         self.atol_needed = max(self.atol_needed, later.atol_needed)
         for name in ("sum_gap", "sum_abs", "square_gap", "square_a", "square_b", "product"):
             setattr(self, name, _add(getattr(self, name), getattr(later, name)))

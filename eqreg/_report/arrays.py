@@ -47,7 +47,7 @@ def describe_arrays(
     excesses: Sequence[Excess],
 ) -> Difference:
     """Count the values that differ, say where, and show the first and the worst."""
-    largest = None if "bool" in dtypes else tally.largest
+    largest = None if "bool" in dtypes else tally.largest or tally.first_infinite
     cells = {"first": tally.first, "largest": largest, "first_nonfinite": tally.first_nonfinite}
     values = {
         name: _value(cell, index_of(cell[0]), dtypes, measure(*cell[1:]) if largest else {})
@@ -70,6 +70,23 @@ def describe_arrays(
         details |= {"rows": tally.rows, "row_count": tally.row_count}
     lines = [_headline(tally, shape), *verdicts, *_table(values)]
     return Difference(message="\n".join(lines), details=details)
+
+
+def describe_worse(
+    plain: Difference, errors: Mapping[str, float], baseline: Mapping[str, float], factor: float
+) -> Difference:
+    """Head a description with the errors that exceed `factor` times those of a baseline."""
+    lines, ratios = [], []
+    for name, error in errors.items():
+        if error > factor * baseline[name]:
+            ratios.append(error / baseline[name] if baseline[name] else math.inf)
+            times = f"{ratios[-1]:,.3g} times" if baseline[name] else "more than"
+            lines.append(f"{name} {error:.3g} is {times} the baseline's {baseline[name]:.3g}")
+    lines[-1] += f"; factor={factor:g} is exceeded"
+    if max(ratios) < math.inf:
+        lines[-1] += f", and factor={rounded_up(math.nextafter(max(ratios), math.inf))} would pass"
+    details = {**plain.details, "errors": errors, "baseline": baseline, "factor": factor}
+    return Difference(message="\n".join([*lines, plain.message]), details=details)
 
 
 def describe_gap(measured: Mapping[str, float]) -> str:
@@ -122,7 +139,7 @@ def _range(bounds: tuple[int, int], length: int | None) -> str:
 
 def _excesses(tally: Tally, excesses: Sequence[Excess]) -> list[str]:
     if excesses and tally.nonfinite:
-        return [f"no {' or '.join(each.name for each in excesses)} forgives a NaN or an infinity"]
+        return ["no tolerance or allowance forgives a NaN or an infinity"]
     return [_excess(*each) for each in excesses if each.needed > each.allowed]
 
 

@@ -52,6 +52,7 @@ class Arrays(Scalars):
     """``ndarray`` and its subclasses."""
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+        """Confirm small arrays with the same bytes, and leave all others to the walk."""
         dtype = a.dtype
         if dtype.hasobject:
             return None  # Its bytes are pointers, and == on StringDType stops at a NUL.
@@ -64,7 +65,7 @@ class Arrays(Scalars):
             and _to_bytes(a) == _to_bytes(b)
         ):
             return True
-        return super().equal(a, b, options)
+        return None
 
     def unpack(self, array: Any, options: Options, /) -> object:
         if array.ndim == 0 and array.dtype.kind in "OT" and not options.check_types:

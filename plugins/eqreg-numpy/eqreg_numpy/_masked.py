@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,9 +31,6 @@ class MaskedArrays(Scalars):
 
     def meta(self, array: Any, /) -> Mapping[str, Any]:
         return {**super().meta(array), "mask": _mask(array), **_about_subclass(array)}
-
-    def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
-        return super().equal(a, b, replace(options, check_types=True))
 
     def unpack(self, array: Any, options: Options, /) -> object:
         opened = self._open(array)

@@ -1,0 +1,106 @@
+"""The functions that tell noise from a bug."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import TYPE_CHECKING
+
+from eqreg._api import OptionKeywords, Patterns, equal
+from eqreg._engine.call import compare
+from eqreg._engine.measurer import Measurer
+from eqreg._engine.no_worse import BaselineErrors, NoWorse
+from eqreg._model.difference import Difference
+from eqreg._model.path import Path
+from eqreg._model.text import preview
+from eqreg._report.diff import Diff, MismatchError
+from eqreg._report.stats import Stats
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def stats(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> Stats:
+    """Measure how far apart each pair of arrays is, in one pass and in bounded memory.
+
+    >>> row = stats({"loss": 0.5}, {"loss": 0.25})[0]
+    >>> str(row.path), row.max_abs, row.rel_l2
+    ('loss', 0.25, 0.5)
+
+    Raises:
+        ComparisonError: If eqreg cannot tell.
+    """
+    measurer = Measurer()
+    found = compare(a, b, options, observer=measurer)
+    return Stats(measurer.rows, found)
+
+
+def assert_no_worse(
+    actual: object,
+    baseline: object,
+    /,
+    *,
+    reference: object,
+    factor: float = 2.0,
+    msg: str = "",
+    **options: Unpack[OptionKeywords],
+) -> None:
+    """Raise `MismatchError` if an array of `actual` is further from `reference` than it may be.
+
+    Its `max_abs` and `rel_l2` may each be `factor` times those of `baseline`. The reference
+    rounded to its dtype passes too, and so does what the tolerance allows. Dtypes may differ.
+    """
+    __tracebackhide__ = True
+    if isinstance(factor, bool) or not isinstance(factor, Real):
+        raise TypeError(f"factor must be a number, not {preview(factor)}")
+    if not 0 <= factor < math.inf:
+        raise ValueError(f"factor must be finite and not negative, not {factor}")
+    keywords = {"check_dtype": False, **options}
+    errors = BaselineErrors()
+    found = compare(baseline, reference, keywords, observer=errors)
+    if misfits := [each for each in found if each.kind != "value"]:
+        raise MismatchError(Diff(misfits), _headed(msg, "the baseline is unlike the reference"))
+    if found := compare(actual, reference, keywords, observer=NoWorse(errors, float(factor))):
+        raise MismatchError(found, _headed(msg, "against the reference"))
+
+
+def assert_changed(
+    before: object,
+    after: object,
+    /,
+    *,
+    changed: Patterns,
+    msg: str = "",
+    **options: Unpack[OptionKeywords],
+) -> None:
+    """Raise `MismatchError` unless something changed under each pattern, and nothing elsewhere.
+
+    >>> assert_changed({"head": 1.0, "body": 2.0}, {"head": 1.5, "body": 2.0}, changed="head")
+
+    Raises:
+        ComparisonError: If a pattern reaches nothing that is compared.
+    """
+    __tracebackhide__ = True
+    patterns = _listed(changed)
+    ignored = [*_listed(options.get("ignore", ())), *patterns]
+    elsewhere = compare(before, after, {**options, "ignore": ignored})
+    unchanged = [
+        Difference(
+            kind="unchanged",
+            message=f"nothing changed under {preview(str(pattern))}",
+            details={"pattern": str(pattern)},
+        )
+        for pattern in patterns
+        if equal(before, after, **{**options, "only": [pattern]})
+    ]
+    if unchanged or elsewhere:
+        found = Diff([*unchanged, *elsewhere], truncated=elsewhere.truncated)
+        raise MismatchError(found, _headed(msg, "not the changes that were expected"))
+
+
+def _listed(patterns: Patterns) -> list[str | Path]:
+    return [patterns] if isinstance(patterns, (str, Path)) else list(patterns)
+
+
+def _headed(msg: object, context: str) -> str:
+    return f"{msg}: {context}" if msg else context
