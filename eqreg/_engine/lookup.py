@@ -10,7 +10,7 @@ from eqreg._engine.resolve import resolve
 from eqreg._engine.scope import Scope
 from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyDict
+from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.pattern import Step, any_depth
 from eqreg._model.text import listing, preview
 from eqreg._registry.rules import Rules
@@ -28,6 +28,8 @@ class Parts(Mapping[Hashable, object]):
         keyed = node.children if node and node.kind is Kind.KEYED else {}
         self._keyed = renamed(keyed, scope)
         self._extras = renamed(resolved.extras, scope)
+        self.is_lazy = isinstance(node and node.children, (LazyDict, LazyList))
+        """Each part is read from a file when it is asked for."""
 
     def __getitem__(self, key: Hashable) -> object:
         if self._items and type(key) is int:

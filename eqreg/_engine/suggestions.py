@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -46,15 +46,12 @@ def _quoted_forms(text: str) -> Iterator[str]:
 
 def _search(value: object, steps: Sequence[Step], rules: Rules, scope: Scope) -> Iterator[bool]:
     """Yield False for each key that is tried, and True where the steps have all matched."""
-    waiting: list[tuple[object, int]] = [(value, 0)]
-    while waiting:
-        value, done = waiting.pop()
-        if steps[done] is any_depth:
-            waiting.append((value, done + 1))
-        parts = Parts(value, rules, scope)
-        key: Hashable
-        for key in parts:
-            hit = steps[done](key)
-            yield hit and done == len(steps) - 1
-            if hit and done < len(steps) - 1 and isinstance(key, (str, int)):
-                waiting.append((parts[key], done + (steps[done] is not any_depth)))
+    parts = Parts(value, rules, scope)
+    if steps[0] is any_depth:
+        yield from _search(value, steps[1:], rules, scope)
+    rest = steps if steps[0] is any_depth else steps[1:]
+    for key in parts:
+        hit = steps[0](key)
+        yield hit and not rest
+        if hit and rest and not (steps[0] is any_depth and parts.is_lazy):
+            yield from _search(parts[key], rest, rules, scope)
