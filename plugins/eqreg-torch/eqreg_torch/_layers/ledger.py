@@ -1,0 +1,115 @@
+"""Collects each pair of values that is to be judged, under the call that answers for it."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+import eqreg
+from eqreg_torch._layers import tensors
+from eqreg_torch._layers.calls import Call, Role
+from eqreg_torch._layers.nests import Keys
+
+ROOT = "<root>"
+
+
+def path_of(call: Call, keys: Keys) -> eqreg.Path:
+    """Give the place of a call's value in reports."""
+    return eqreg.Path((call.name or ROOT, *keys))
+
+
+class Site(NamedTuple):
+    """A leaf among the inputs, the outputs or the updated arguments of a call."""
+
+    call: Call
+    role: Role
+    keys: Keys
+
+
+@dataclass
+class Entry:
+    """A value of the reference and of the candidate."""
+
+    call: Call
+    """The candidate's call that is to blame if they differ."""
+    path: eqreg.Path
+    expected: torch.Tensor
+    actual: torch.Tensor
+    where: torch.Tensor | None = None
+    is_gradient: bool = False
+    scale: float = 0
+    """The size of one value, if its rounding error depends on more than the values show."""
+    also_blames: frozenset[str] = frozenset()
+    """The modules that share the parameter whose gradient this is."""
+
+
+@dataclass
+class Ledger:
+    """What was found in the candidate's run, in the order of execution."""
+
+    where: torch.Tensor | None
+    where_fitted: bool = False
+    partners: dict[Call, Call] = field(default_factory=dict)
+    """The reference's call for each of the candidate's that has one."""
+    entries: list[Entry] = field(default_factory=list)
+    skipped: list[eqreg.Path] = field(default_factory=list)
+    """Tensors that only one side has, or that are of unlike kinds."""
+    _judged: MutableMapping[torch.Tensor, tuple[torch.Tensor | None, bool]] = field(
+        default_factory=WeakIdKeyDictionary
+    )
+    """For a value of the candidate, what it was last held to, and whether it was just that."""
+
+    def measure(
+        self, site: Site, expected: torch.Tensor, actual: torch.Tensor, *, gradient: bool = False
+    ) -> torch.Tensor:
+        """Enter a pair, and give the values to go on with: `actual` itself if it will do.
+
+        A bad output is the fault of the module, and a bad input that of its caller. With
+        gradients it is the other way round.
+        """
+        call, role, keys = site
+        by_caller = (role == "input") != gradient
+        judged, was_unchanged = self._judged.get(actual, (None, False))
+        if judged is expected and was_unchanged and by_caller:
+            return actual
+        where = self._compared(expected, actual)
+        values = tensors.replacement(expected, actual, where)
+        unchanged = eqreg.equal(values, actual)
+        self._judged[actual] = expected, unchanged
+
+        keys = (f"{role}_grad" if gradient else role, *keys)
+        if by_caller:
+            caller = self.paired_caller(call)
+            callee = call.name.removeprefix(f"{caller.module_name}.")
+            call, keys = caller, ("calls", callee, *keys)
+        # Handing on a right value earns no entry, and nor does handing on one that was blamed
+        # already, as a model does whose hooks collect hidden states before they are replaced.
+        if not (by_caller if unchanged else judged is expected):
+            self.entries.append(Entry(call, path_of(call, keys), expected, actual, where, gradient))
+        return actual if unchanged else values
+
+    def unpadded(self, tensor: torch.Tensor) -> torch.Tensor | None:
+        """Give the positions of a tensor that `where` selects; None for all."""
+        mask = None if self.where is None else tensors.unpadded(tensor, self.where)
+        self.where_fitted |= mask is not None
+        return mask
+
+    def paired_caller(self, call: Call) -> Call:
+        """Find the nearest call above that has a partner. The root answers for itself."""
+        while call.caller is not None:
+            call = call.caller
+            if call in self.partners:
+                break
+        return call
+
+    def _compared(self, expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor | None:
+        """Leave out padding, and the fills of both sides, which would drown all else in a norm."""
+        where, ours, theirs = self.unpadded(actual), tensors.fills(actual), tensors.fills(expected)
+        if ours is None or theirs is None:
+            return where
+        unfilled = ~(ours & theirs.to(ours.device))
+        return unfilled if where is None else where & unfilled

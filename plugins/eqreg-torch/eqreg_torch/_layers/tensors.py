@@ -1,0 +1,107 @@
+"""Lines up a tensor of the reference with the candidate's, across dtypes, devices and padding."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+_FILL = -1e9
+
+
+def as_tensor(leaf: object) -> torch.Tensor:
+    """Give a tensor as it is, and a number or an array as a new tensor."""
+    return leaf if isinstance(leaf, torch.Tensor) else torch.from_numpy(np.array(leaf))
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Tell an ordinary tensor from a nested or sparse one."""
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor's values are subject to rounding."""
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def same_kind(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Tell whether two tensors hold the same sort of value, unlike a boolean and a float mask."""
+    left, right = (
+        (each.layout, each.is_nested, each.is_floating_point(), each.is_complex())
+        for each in (a, b)
+    )
+    return left == right and not (a.is_quantized or b.is_quantized)
+
+
+def shape(tensor: torch.Tensor) -> object:
+    """Give a tensor's shape, or those of a nested one's rows."""
+    return [row.shape for row in tensor.unbind()] if tensor.is_nested else tensor.shape
+
+
+def cast(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Convert a tensor. A finite value stays finite, or a mask's lowest float would not."""
+    if tensor.is_floating_point() and is_dense(tensor) and tensor.itemsize > 1:
+        largest = torch.finfo(dtype).max
+        if largest < torch.finfo(tensor.dtype).max:
+            wide = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+            tensor = torch.where(wide.isfinite(), wide.clamp(-largest, largest), wide)
+    return tensor.to(device, dtype)
+
+
+def replacement(
+    expected: torch.Tensor, actual: torch.Tensor, compared: torch.Tensor | None
+) -> torch.Tensor:
+    """Make a tensor like `actual` with the values of `expected` where they were compared.
+
+    Elsewhere it keeps its own, since a difference that was erased unseen could never be blamed.
+    """
+    values = cast(expected, actual.dtype, actual.device)
+    if actual.is_nested:
+        result = actual.clone()
+        for row, source in zip(result.unbind(), values.unbind(), strict=True):
+            row.copy_(source)
+        return result
+    if not is_dense(actual):
+        return values.clone()
+    # The strides stay too: they decide which values dropout drops, and what `view` accepts.
+    return torch.empty_like(actual).copy_(
+        values if compared is None else torch.where(compared, values, actual)
+    )
+
+
+def like_leaf(tensor: torch.Tensor, leaf: Any) -> object:
+    """Turn a tensor back into the sort of leaf that `as_tensor` was given."""
+    if isinstance(leaf, torch.Tensor):
+        return tensor
+    return tensor.numpy() if isinstance(leaf, np.ndarray) else type(leaf)(tensor.item())
+
+
+def fills(tensor: torch.Tensor) -> torch.Tensor | None:
+    """Find the values that stand for minus infinity, as in an additive mask; None if none do."""
+    if not (tensor.is_floating_point() and is_dense(tensor) and tensor.itemsize > 1):
+        return None
+    found = tensor <= 0.99 * max(_FILL, torch.finfo(tensor.dtype).min)
+    return found if found.any() else None
+
+
+def unpadded(tensor: torch.Tensor, where: torch.Tensor) -> torch.Tensor | None:
+    """Spread a mask of batch and sequence over a tensor; None if it has no such axes."""
+    if not is_dense(tensor):
+        return None
+    where = where.to(tensor.device)
+    if tensor.shape == where.shape and any(tensor.bool().equal(m) for m in (where, ~where)):
+        return None  # It is the mask itself, whose padded positions matter most.
+    layouts = [where]
+    if where.ndim == 2:
+        heads = where[:, None].expand(-1, tensor.shape[1] if tensor.ndim > 1 else 1, -1)
+        layouts += [heads, where.T, where.flatten()]
+    fitting = [mask for mask in layouts if tensor.shape[: mask.ndim] == mask.shape]
+    # With as many heads as tokens, either axis may be the sequence.
+    ambiguous = tensor.ndim > 3 and [mask.ndim for mask in fitting[:2]] == [2, 3]
+    spread = [
+        mask.reshape(*mask.shape, *[1] * (tensor.ndim - mask.ndim))
+        for mask in fitting[: 1 + ambiguous]
+    ]
+    return reduce(torch.logical_and, spread).expand(tensor.shape) if spread else None
