@@ -6,8 +6,9 @@ import math
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from eqreg._api import OptionKeywords, Patterns, equal
+from eqreg._api import equal
 from eqreg._engine.call import compare
+from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._engine.measurer import Measurer
 from eqreg._engine.no_worse import BaselineErrors, NoWorse
 from eqreg._model.difference import Difference
@@ -31,8 +32,7 @@ def stats(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> Stats:
         ComparisonError: If eqreg cannot tell.
     """
     measurer = Measurer()
-    found = compare(a, b, options, observer=measurer)
-    return Stats(measurer.rows, found)
+    return measurer.result(compare(a, b, options, observer=measurer))
 
 
 def assert_no_worse(
@@ -91,11 +91,15 @@ def assert_changed(
             details={"pattern": str(pattern)},
         )
         for pattern in patterns
-        if equal(before, after, **{**options, "only": [pattern]})
+        if equal(before, after, **_only(pattern, options))
     ]
     if unchanged or elsewhere:
         found = Diff([*unchanged, *elsewhere], truncated=elsewhere.truncated)
         raise MismatchError(found, _headed(msg, "not the changes that were expected"))
+
+
+def _only(pattern: str | Path, options: OptionKeywords) -> OptionKeywords:
+    return {**options, "only": [pattern]}
 
 
 def _listed(patterns: Patterns) -> list[str | Path]:

@@ -139,6 +139,12 @@ def test_rows_outlast_the_limit_of_the_diff():
     assert found.sorted_by("max_abs")[0].max_abs == 1010
 
 
+def test_a_series_leaves_room_for_other_pictures():
+    a = {"steps": [np.ones(2)] * 40, "frame": np.ones(2)}
+    b = {"steps": [np.full(2, step + 2.0) for step in range(40)], "frame": np.ones(2) + 1e-9}
+    assert [row.path[-1] for row in eqreg.stats(a, b) if row.map] == [*range(29, 40), "frame"]
+
+
 def test_sorting_and_json():
     a = {name: np.array([1.0, 2.0]) for name in ("same", "low", "turned", "nan")}
     b = dict(zip(a, np.array([[1, 2], [9, 18], [2, -1], [1, np.nan]]), strict=True))

@@ -62,7 +62,7 @@ def outcome_of_numbers(
         tally.square_a, tally.square_b, tally.product = x * x, y * y, x * y
         tally.max_ulps = math.ceil(tolerance.steps(a, b)) if tolerance.spacing else 0
         if not 0 < tally.max_ulps <= tolerance.ulps:
-            excess = max(0, abs(x - y) - Fraction(tolerance.rtol) * max(abs(x), abs(y)))
+            excess = max(Fraction(0), abs(x - y) - Fraction(tolerance.rtol) * max(abs(x), abs(y)))
             near = _float(excess)
             tally.atol_needed = near if near >= excess else math.nextafter(near, math.inf)
     return Outcome(tally, (), dtypes, tolerance, {}, lambda _: ())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from eqreg._arrays.gaps import Gaps
 from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
 from eqreg._arrays.places import Grid, maxima
+from eqreg._arrays.reader import BLOCK
 from eqreg._model.foreign import Array
 from eqreg._model.tally import Tally, unravel
 from eqreg._report.rows import Map, Thumbnails
@@ -59,20 +61,23 @@ def thumbnails_of(pair: ArrayPair, outcome: Outcome) -> Thumbnails | None:
     frame = unravel(worst[0], pair.shape)[: -len(axes)]
     height, width = (pair.shape[axes.index(axis) - len(axes)] for axis in "HW")
     step = -(-max(height, width) // _THUMBNAIL_SIDE)
-    left, right, gaps = [], [], []
+    lines = step * max(1, BLOCK // (step * width))
+    samples, gaps = [], []
     with np.errstate(all="ignore"):
-        for top in range(0, height, step):
-            a, b, keep = _band(pair, frame, axes, slice(top, min(top + step, height)))
-            left.append(a[0, ::step].astype(float))
-            right.append(b[0, ::step].astype(float))
-            gaps.append(maxima(_heights(a, b, keep).max((0, 2))[:, None], 0, step, np)[:, 0])
-        colours, difference = _colours(np.array([left, right]), pair.dtypes), _greys(np.array(gaps))
+        for top in range(0, height, lines):
+            a, b, keep = _band(pair, frame, axes, slice(top, min(top + lines, height)))
+            samples.append(np.array([a[::step, ::step], b[::step, ::step]], float))
+            heights = reduce(np.maximum, _heights(a, b, keep).T)  # Of any channel, by column.
+            gaps.append(maxima(maxima(heights, 0, step, np).T, 0, step, np))
+        left, right = _colours(np.concatenate(samples, axis=1), pair.dtypes)
+        difference = _greys(np.concatenate(gaps))
     return Thumbnails(
-        len(gaps[0]),
-        len(gaps),
-        *(side.tobytes() for side in colours),
-        difference.tobytes(),
-        outcome.index_of(worst[0])[: len(frame)],
+        width=difference.shape[1],
+        height=difference.shape[0],
+        left=left.tobytes(),
+        right=right.tobytes(),
+        difference=difference.tobytes(),
+        index=outcome.index_of(worst[0])[: len(frame)],
     )
 
 

@@ -53,8 +53,9 @@ def pack(reader: Reader, a: Array, b: Array, options: Options) -> Packed | None:
     sides = [reader.packed(a), reader.packed(b)]
     if (mask := options.where) is not None:
         mask_reader = context.current().comparator_of(mask)
-        ragged = isinstance(mask_reader, Reader) and mask_reader.is_ragged(mask)
-        sides.append(mask_reader.packed(mask) if ragged else None)
+        if not (isinstance(mask_reader, Reader) and mask_reader.is_ragged(mask)):
+            return None
+        sides.append(mask_reader.packed(mask))
     packed = [side for side in sides if side]
     if len(packed) < len(sides):
         return None

@@ -26,9 +26,9 @@ def judge_arrays(
 
     Their rows had these `numbers`. If their comparator has `judged` them, they are only measured.
     """
-    if misfit := pair.misfit:
+    if pair.misfit:
         if not judged:
-            walk.findings.add(lambda: misfit)
+            walk.findings.add(pair.explain)
         return
     measurer = measurer_of(walk)
     scan = scan_for(walk, pair)

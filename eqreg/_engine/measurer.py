@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import count
@@ -14,7 +13,11 @@ from eqreg._engine.cross_type import scalar_of
 from eqreg._engine.observer import Leaves, Observer
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
-from eqreg._report.rows import Row, badness
+from eqreg._report.diff import Diff
+from eqreg._report.groups import without_numbers
+from eqreg._report.overview import urgency
+from eqreg._report.rows import Row
+from eqreg._report.stats import Stats
 
 if TYPE_CHECKING:
     from eqreg._arrays.outcome import Outcome
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from eqreg._arrays.scan import Scan
 
 _PICTURED = 12
+_PICTURED_OF_A_SERIES = 3
 
 Objection = Callable[[], Difference]
 """Describes why two arrays do not pass."""
@@ -38,12 +42,11 @@ class Measurer(Observer):
     def __init__(self) -> None:
         self._slots = count()
         self._rows: dict[int, Row] = {}
-        self._pictured: list[tuple[tuple[bool, float], int]] = []
+        self._pictured: dict[Hashable, list[int]] = {}
 
-    @property
-    def rows(self) -> list[Row]:
-        """The rows, in the order of the walk."""
-        return [self._rows[slot] for slot in sorted(self._rows)]
+    def result(self, diff: Diff) -> Stats:
+        """Set the rows of all walks so far, in their order, beside the verdict."""
+        return Stats((self._rows[slot] for slot in sorted(self._rows)), diff)
 
     def reserve(self) -> int:
         """Keep a place among the rows, since a pair on a device is heard of late."""
@@ -79,14 +82,25 @@ class Measurer(Observer):
         from eqreg._arrays.pictures import map_of, thumbnails_of
 
         row = self._rows[slot]
-        rank = badness(row), -slot  # Of two that are as bad, the earlier one is kept.
-        heapq.heappush(self._pictured, rank)
-        if len(self._pictured) > _PICTURED:
-            dropped = -heapq.heappop(self._pictured)[1]
-            self._rows[dropped] = replace(self._rows[dropped], map=None, thumbnails=None)
-            if dropped == slot:
-                return
+        self._pictured.setdefault(without_numbers(row.path), []).append(slot)
+        if sum(map(len, self._pictured.values())) > _PICTURED and self._drop_a_picture() == slot:
+            return
         thumbnails = thumbnails_of(pair, outcome) if pair.shape == row.shape else None
         self._rows[slot] = replace(
             row, map=map_of(pair.shape, outcome.tally), thumbnails=thumbnails
         )
+
+    def _drop_a_picture(self) -> int:
+        """Give up the least telling picture. A rollout's steps must not crowd out all others."""
+        groups = self._pictured
+        crowded = [name for name, slots in groups.items() if len(slots) > _PICTURED_OF_A_SERIES]
+        # Of two that are as bad, the earlier one is kept.
+        slot, name = min(
+            ((slot, name) for name in crowded or groups for slot in groups[name]),
+            key=lambda each: (urgency(self._rows[each[0]]), -each[0]),
+        )
+        groups[name].remove(slot)
+        if not groups[name]:
+            del groups[name]
+        self._rows[slot] = replace(self._rows[slot], map=None, thumbnails=None)
+        return slot

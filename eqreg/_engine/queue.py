@@ -49,7 +49,7 @@ class DeviceQueue:
         batches: dict[Backend | None, list[_Entry]] = {}
         for entry in entries:
             batches.setdefault(entry.pair.backend, []).append(entry)
-        answers = {}
+        answers: dict[int, Tally | None] = {}
         for backend, batch in batches.items():
             findings.keys[:] = batch[0].keys  # An error is placed by these keys.
             scans = [entry.scan for entry in batch]

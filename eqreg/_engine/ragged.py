@@ -90,8 +90,8 @@ def _judge_rows(
         if not (wanted or needs_total) and own_verdict(walk, row):
             continue
         pair = ArrayPair(row.left, a, row.right, b, row.options)  # type: ignore[arg-type]
-        if misfit := pair.misfit:
-            failures.add(key, lambda found=misfit: found, (False, 0))
+        if pair.misfit:
+            failures.add(key, pair.explain, (False, 0))
             continue
         outcome = pair.outcome(pair.tally(scan_for(walk, pair)))
         if not (outcome.passed or _only_as_a_whole(walk, outcome)):

@@ -142,9 +142,10 @@ def _add(ours: Sum, theirs: Sum) -> Sum:
     """Add as floats, unless that would overflow or lose most of the digits of one term."""
     if not (ours and theirs):
         return ours or theirs
-    floats = isinstance(ours, float) and isinstance(theirs, float)
-    if floats and 1e-6 < abs(ours / theirs) < 1e6 and abs(ours + theirs) < math.inf:
-        return ours + theirs
+    if isinstance(ours, float) and isinstance(theirs, float):
+        total = ours + theirs
+        if math.isfinite(total) and 1e-6 < abs(ours / theirs) < 1e6:
+            return total
     return Fraction(ours) + Fraction(theirs)
 
 

@@ -34,7 +34,7 @@ class _Value(NamedTuple):
     """One position in words."""
 
     details: dict[str, object]
-    index: str
+    place: str
     contrast: str
 
 
@@ -164,7 +164,7 @@ def _table(values: Mapping[str, _Value]) -> list[str]:
     labels = {"first": "first", "largest": "largest", "first_nonfinite": "NaN/inf"}
     named: dict[str, tuple[str, str]] = {}
     for name, value in values.items():
-        named.setdefault(value.index, (labels[name], value.contrast))
+        named.setdefault(value.place, (labels[name], value.contrast))
     width = max(map(len, named))
     return [f"{label:<9}{index:<{width}}   {text}" for index, (label, text) in named.items()]
 
