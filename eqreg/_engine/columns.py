@@ -16,7 +16,7 @@ from eqreg._model.comparator import Kind, Node
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
 
-_THEIR_OWN_KEY = (str, int, bool, bytes, NoneType)
+_THEIR_OWN_KEY = frozenset({str, int, bool, bytes, NoneType})
 
 
 def cells_of(column: Resolved) -> Sequence[object] | None:
@@ -68,15 +68,21 @@ def resolve_both(a: object, b: object, rules: Rules, options: Options) -> tuple[
     return left, right
 
 
-def as_key(cell: object, rules: Rules) -> Hashable:
-    """Give a cell a hashable form, which is one for the same value in any library."""
+def as_keys(cells: Sequence[object], rules: Rules) -> Sequence[Hashable]:
+    """Give each cell a hashable form, which is one for the same value in any library."""
+    if set(map(type, cells)) <= _THEIR_OWN_KEY:
+        return cells
+    return [_as_key(cell, rules) for cell in cells]
+
+
+def _as_key(cell: object, rules: Rules) -> Hashable:
     if type(cell) in _THEIR_OWN_KEY:
         return cell
     if type(cell) is float:
         return cell if cell == cell else ("nan",)  # noqa: PLR0124
     if type(cell) in (list, tuple):
-        return tuple(as_key(item, rules) for item in cell)  # type: ignore[attr-defined]
+        return tuple(as_keys(cell, rules))  # type: ignore[arg-type]
     comparator = rules[type(cell)].comparator
     if isinstance(comparator, ArrayComparator):
-        return as_key(comparator.to_numpy(cell).tolist(), rules)
+        return _as_key(comparator.to_numpy(cell).tolist(), rules)
     return str.__str__(cell) if isinstance(cell, str) else ("digest", digest(cell, rules))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._engine.lookup import select
 from eqreg._engine.rows import Alignment
 from eqreg._engine.scope import PatternScope, Scope
@@ -58,7 +59,7 @@ def _look_up(walk: WalkState, path: Pattern, place: object, scope: Scope) -> obj
             sides, steps, alignment = (place.a, place.b), steps[depth:], place.alignment
     try:
         a, b = (select(side, steps, walk.rules, scope) for side in sides)
-        a, b = (check_mask("where", _as_array(side)) for side in (a, b))
+        a, b = (_checked(side) for side in (a, b))
     except (LookupError, TypeError, ValueError) as error:
         raise ComparisonError(f"{path.text} is not a mask on both sides: {error}") from None
     if alignment:
@@ -73,10 +74,18 @@ def _look_up(walk: WalkState, path: Pattern, place: object, scope: Scope) -> obj
     return a
 
 
-def _as_array(value: object) -> object:
+def _checked(value: object) -> object:
     if value is None or isinstance(value, str):
         raise TypeError(f"it is a {type(value).__name__}")
-    return value
+    reader = context.current().comparator_of(value)
+    if isinstance(reader, ArrayComparator) and not hasattr(value, "__array__"):
+        # A table's column has no operators, so its values are checked as NumPy's.
+        if packed := reader.packed(value):
+            check_mask("where", reader.to_numpy(packed[0]))
+            return value
+        if reader.unpack(value, _ANY_LIBRARY) is value:
+            value = reader.to_numpy(value)
+    return check_mask("where", value)
 
 
 class RowScope(Scope):

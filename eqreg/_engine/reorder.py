@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
-from eqreg._engine.columns import as_key, cells_of, columns_of, resolve_both, table_length
+from eqreg._engine.columns import as_keys, cells_of, columns_of, resolve_both, table_length
 from eqreg._engine.fingerprint import SKIPPED, Hasher
 from eqreg._engine.lookup import select
 from eqreg._engine.masks import AlignedPlace
@@ -104,7 +105,7 @@ def _by_key(
         named = zip(patterns, columns, strict=True)
         return "the row with " + ", ".join(f"{p.text} {preview(cells[row])}" for p, cells in named)
 
-    keys = [[as_key(cell, rules) for cell in cells] for cells in columns]
+    keys = [as_keys(cells, rules) for cells in columns]
     return _Rows(keys[0] if len(keys) == 1 else list(zip(*keys, strict=True)), len(keys[0]), show)
 
 
@@ -183,9 +184,9 @@ def _complete(
 def _report_unpaired(
     walk: WalkState, left: _Rows, right: _Rows, partners: Partners, scope: PatternScope
 ) -> None:
-    if left.items is not None and not scope.child(0):
+    all_ignored = left.items is not None and not scope.child(0)
+    if all_ignored or len(partners) == left.length == right.length:
         return
     for side, rows, paired in (("left", left, partners), ("right", right, set(partners.values()))):
-        for row in range(rows.length):
-            if row not in paired:
-                walk.findings.add(lambda: one_sided_row(side, row, rows.show(row)))  # noqa: B023
+        for row in filterfalse(paired.__contains__, range(rows.length)):
+            walk.findings.add(lambda: one_sided_row(side, row, rows.show(row)))  # noqa: B023

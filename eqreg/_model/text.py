@@ -99,7 +99,8 @@ def _sketch(value: Any, depth: int) -> str:
             return _sketch_items(value, brackets, depth)
     if isinstance(value, (type, range)):
         return safe_repr(value)
-    if isinstance(value, (Mapping, Sequence)) or _is_bag_of_fields(value):
+    is_array = hasattr(type(value), "ndim") and hasattr(value, "dtype")
+    if isinstance(value, (Mapping, Sequence)) or (_is_bag_of_fields(value) and not is_array):
         return f"{type(value).__name__}(...)"
     if hasattr(value, "dtype") and getattr(value, "ndim", None):
         return f"{type(value).__name__}({value.dtype}, shape {tuple(value.shape)})"

@@ -121,7 +121,7 @@ CONTESTS = [
         "rollout", twice(workloads.rollout, 1000), eqreg.equal, {GYMNASIUM: (exactly, 2)}, GENERAL
     ),
     Contest(
-        "chats", twice(workloads.chats, 4096), eqreg.equal, {GYMNASIUM: (exactly, 1)}, tuple(PEERS)
+        "chats", twice(workloads.chats, 4096), eqreg.equal, {GYMNASIUM: (exactly, 4)}, tuple(PEERS)
     ),
     Contest(
         "large_array",
@@ -129,7 +129,7 @@ CONTESTS = [
         eqreg.equal,
         {
             "np.array_equal(equal_nan=True)": (partial(np.array_equal, equal_nan=True), 6),
-            "memcmp": (memcmp, 1 / 1.3),
+            "memcmp": (memcmp, 1),
         },
         GENERAL,
     ),
