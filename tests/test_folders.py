@@ -136,7 +136,7 @@ def test_selecting_a_file_names_the_others(cli):
     Path("b/notes.txt").unlink()
     found = eqreg.diff_files("a", "b/config.json", select_a="['config.json']")
     assert (len(found), len(found.skipped)) == (0, len(FILES) - 1)
-    assert "a/notes.txt" in found.skipped
+    assert "notes.txt" in found.skipped
 
 
 @pytest.mark.parametrize("command", ["diff a b/config.json", "diff a b --skip-other-files"])

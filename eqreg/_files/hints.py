@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from functools import cached_property
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._engine.engine import Engine
@@ -13,47 +14,46 @@ from eqreg._engine.lookup import Parts
 from eqreg._engine.scope import Scope
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
-from eqreg._model.lazy import LazyList
+from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.options import Options
 from eqreg._model.path import Path
 
 _Keys = tuple[Hashable, ...]
 _SAME_VALUES = Options(check_types=False, check_dtype=False)
+_ONE_SIDED = ("extra", "missing")
 _MAX_TRIES = 4
-_MAX_DEPTH = 20
-_MAX_SIBLINGS = 10_000
 
 
 def add_hints(
-    differences: Sequence[Difference],
-    values: tuple[object, object],
-    engine: Engine,
-    scope: Scope,
-    depth: int,
+    differences: Sequence[Difference], values: Sequence[object], engine: Engine, scope: Scope
 ) -> list[Difference]:
-    """Add what can be proved to each difference. `values` lie `depth` keys down their paths."""
-    left, right = (_Side(value, engine, scope) for value in values)
-    places = [(each.kind, each.path[depth:]) for each in differences]
-    left.lone = [keys for kind, keys in places if kind == "extra"]
-    right.lone = [keys for kind, keys in places if kind == "missing"]
+    """Add what can be proved to each difference between two values."""
+    left, right = (
+        _Side(value, differences, kind, engine, scope)
+        for value, kind in zip(values, _ONE_SIDED, strict=True)
+    )
+    hinted = list(differences)
+    for index, found in enumerate(differences):
+        with suppress(Exception):  # A hint is not worth an error.
+            hinted[index] = _hint(found, left, right, engine)
+    return hinted
 
-    def hinted(found: Difference) -> Difference:
-        keys = found.path[depth:]
-        if found.kind in ("extra", "missing"):
-            own, other, name = (
-                (left, right, "right") if found.kind == "extra" else (right, left, "left")
-            )
-            if twin := other.find_twin(own.array(keys), own.lone):
-                path, transposed = Path(found.path[:depth] + twin[0]), twin[1]
-                text = f"same values as {path} on the {name}" + ", transposed" * transposed
-                return _noting(found, text, same_as=str(path), transposed=transposed)
-        elif _may_be_transposed(found) and _is_transposed(
-            left.array(keys), right.array(keys), engine
-        ):
-            return _noting(found, "same values, transposed", transposed=True)
-        return found
 
-    return list(map(hinted, differences))
+def _hint(found: Difference, left: _Side, right: _Side, engine: Engine) -> Difference:
+    if found.kind in _ONE_SIDED:
+        own, other, side = (left, right, "right") if found.kind == "extra" else (right, left, "left")
+        array = own.array(found.path)
+        for keys in other.candidates(array):
+            twin = other.array(keys)
+            same = not engine.first_difference(array, twin, _SAME_VALUES)
+            if same or _is_transposed(array, twin, engine):
+                text = f"same values as {Path(keys)} on the {side}" + ", transposed" * (not same)
+                return _noting(found, text, same_as=str(Path(keys)), transposed=not same)
+    elif _may_be_transposed(found) and _is_transposed(
+        left.array(found.path), right.array(found.path), engine
+    ):
+        return _noting(found, "same values, transposed", transposed=True)
+    return found
 
 
 def _may_be_transposed(found: Difference) -> bool:
@@ -62,10 +62,20 @@ def _may_be_transposed(found: Difference) -> bool:
     return found.kind == "shape" or bool(count and total and 2 * count >= total)
 
 
-def _is_transposed(a: Array | None, b: Array | None, engine: Engine) -> bool:
-    if a is None or b is None or _signature(a) != _signature(b) or not _signature(a):
-        return False
-    return len(a.shape) == 2 and not engine.first_difference(a, b.T, _SAME_VALUES)
+def _is_transposed(a: Array, b: Array, engine: Engine) -> bool:
+    signature = _signature(a)
+    alike = bool(signature) and signature == _signature(b) and len(a.shape) == 2
+    return alike and not engine.first_difference(a, b.T, _SAME_VALUES)
+
+
+def _signature(array: Array) -> tuple[object, ...]:
+    """Give the sorted shape and three values on the diagonal, which transposing keeps."""
+    try:
+        shape = tuple(array.shape)
+        diagonal = [(0,) * len(shape), tuple(n // 2 for n in shape), (-1,) * len(shape)]
+        return (*sorted(shape), *(repr(array[index].item() + 0.0) for index in diagonal))
+    except Exception:  # It is no array, or is empty or ragged, or holds no numbers.
+        return ()
 
 
 def _noting(found: Difference, text: str, **details: object) -> Difference:
@@ -77,63 +87,53 @@ def _noting(found: Difference, text: str, **details: object) -> Difference:
 class _Side:
     """The arrays of one value. They are fetched by their keys each time, and never kept."""
 
-    def __init__(self, value: object, engine: Engine, scope: Scope) -> None:
-        self.lone: list[_Keys] = []
-        """The places that only this side has."""
-        self._engine = engine
-        self._scope = scope
-        self._root = value
-        self._parts: dict[_Keys, Parts | dict[Hashable, object]] = {}
-        self._candidates: dict[object, deque[_Keys]] | None = None
+    def __init__(
+        self,
+        value: object,
+        differences: Sequence[Difference],
+        kind: str,
+        engine: Engine,
+        scope: Scope,
+    ) -> None:
+        one_sided = [each for each in differences if each.kind in _ONE_SIDED]
+        self._lone = [each.path for each in one_sided if each.kind == kind]
+        self._lacking = [each.path for each in one_sided if each.kind != kind]
+        self._root, self._engine, self._scope = value, engine, scope
+        self._parts: dict[_Keys, Mapping[Hashable, object]] = {}
 
-    def array(self, keys: _Keys) -> Array | None:
-        """Give the array at a place, if there is one."""
-        value = self._at(keys) if len(keys) <= _MAX_DEPTH else None
+    def array(self, keys: _Keys) -> Array:
+        """Give the array at a place, or None."""
+        value = self._value(keys)
         return value if isinstance(self._engine.comparator_of(value), ArrayComparator) else None
 
-    def find_twin(self, array: Array | None, wanted: list[_Keys]) -> tuple[_Keys, bool] | None:
-        """Find an array with these values, and tell whether it is transposed.
+    def candidates(self, array: Array) -> Iterator[_Keys]:
+        """Give a few places that may hold an array's values."""
+        if signature := _signature(array):
+            alike = self._by_signature[signature]
+            for _ in range(min(len(alike), _MAX_TRIES)):
+                # Taking turns pairs the many arrays that are the same, such as zeros, in order.
+                alike.rotate(-1)
+                yield alike[-1]
 
-        It looks among this side's lone arrays, and then beside the places that are `wanted`.
-        """
-        if array is None or not (signature := _signature(array)):
-            return None
-        if self._candidates is None:
-            self._candidates = defaultdict(deque)
-            for keys in dict.fromkeys([*self.lone, *islice(self._beside(wanted), _MAX_SIBLINGS)]):
-                self._candidates[_signature(self.array(keys))].append(keys)
-        alike = self._candidates[signature]
-        for _ in range(min(len(alike), _MAX_TRIES)):
-            # Taking turns pairs the many arrays that are alike, such as zero biases, in order.
-            alike.rotate(-1)
-            other = self.array(alike[-1])
-            if not self._engine.first_difference(array, other, _SAME_VALUES):
-                return alike[-1], False
-            if _is_transposed(array, other, self._engine):
-                return alike[-1], True
-        return None
+    @cached_property
+    def _by_signature(self) -> dict[object, deque[_Keys]]:
+        """Index the arrays that only this side has, and those beside the places that it lacks."""
+        places: list[_Keys] = list(self._lone)
+        for parent in dict.fromkeys(keys[:-1] for keys in self._lacking):
+            if not isinstance(self._value(parent), LazyDict):  # That would read all of it again.
+                places += [(*parent, key) for key in self._children(parent)]
+        index: dict[object, deque[_Keys]] = defaultdict(deque)
+        for keys in dict.fromkeys(places):
+            index[_signature(self.array(keys))].append(keys)
+        return index
 
-    def _beside(self, places: list[_Keys]) -> Iterator[_Keys]:
-        for parent in dict.fromkeys(keys[:-1] for keys in places if len(keys) <= _MAX_DEPTH):
-            yield from ((*parent, key) for key in self._children(parent))
-
-    def _at(self, keys: _Keys) -> object:
+    def _value(self, keys: _Keys) -> object:
         return self._children(keys[:-1]).get(keys[-1]) if keys else self._root
 
-    def _children(self, keys: _Keys) -> Parts | dict[Hashable, object]:
+    def _children(self, keys: _Keys) -> Mapping[Hashable, object]:
         if keys not in self._parts:
-            value = self._at(keys)
+            value = self._value(keys)
             # Looking up a row of a streamed file would read all the rows before it.
             slow = isinstance(value, LazyList)
             self._parts[keys] = {} if slow else Parts(value, self._engine.rules, self._scope)
         return self._parts[keys]
-
-
-def _signature(array: Array | None) -> tuple[object, ...]:
-    """Give the sorted shape and three values on the diagonal, which transposing keeps."""
-    try:
-        shape = tuple(array.shape)
-        diagonal = [(0,) * len(shape), tuple(n // 2 for n in shape), (-1,) * len(shape)]
-        return (*sorted(shape), *(repr(array[index].item() + 0.0) for index in diagonal))
-    except Exception:  # It is empty, ragged, or holds no numbers.
-        return ()

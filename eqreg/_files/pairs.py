@@ -98,7 +98,8 @@ class PairComparer:
         self.truncated |= findings.truncated
         if self._rearranges:  # Then a path no longer leads to what was compared.
             return findings.differences
-        return add_hints(findings.differences, (x, y), self._call.engine, scope, len(under))
+        values = [{under[0]: each} if under else each for each in (x, y)]
+        return add_hints(findings.differences, values, self._call.engine, scope)
 
     def _read(self, subtree: Subtree) -> object:
         value = subtree.read(self._reader, self._call.engine.rules)

@@ -48,7 +48,7 @@ def find_subtree(reader: Reader, opened: Source | Path, path: str | None) -> Sub
     else:
         source = reader.formats.main_source(opened)
     others = [name for name, each in entries.items() if each.file != source.file]
-    reader.skipped |= dict.fromkeys(str(opened / name) for name in others)
+    reader.skipped |= dict.fromkeys(others)
     return Subtree(source, steps, pattern.text)
 
 

@@ -54,12 +54,12 @@ def test_what_is_left_out_is_named(cli):
         eqreg.diff_files("a", "b", skip_other_files=True),
         eqreg.diff_files("b/model.safetensors.index.json", "a"),
     ):
-        assert (len(found), found.skipped) == (0, ("a/config.json",))
-        assert "a/config.json" in str(found)
+        assert (len(found), found.skipped) == (0, ("config.json",))
+        assert "config.json" in str(found)
     assert json.loads(cli("diff", "a", "b", "--skip-other-files", "--json")[1])["skipped"]
     assert cli("fingerprint", "a") == (
         0,
-        f"{eqreg.fingerprint(WEIGHTS)}\neqreg: left out: a/config.json\n",
+        f"{eqreg.fingerprint(WEIGHTS)}\neqreg: left out: config.json\n",
     )
     eqreg.assert_equal(eqreg.load("a"), WEIGHTS)
 
