@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import eqreg
+from eqreg._cli.main import main
 
 FILES = {
     "config.json": '{"eps": 1e-06, "time": 1}',
@@ -75,8 +76,6 @@ def test_identical_bytes_settle_nothing_where_nan_differs_from_itself(options):
 
 
 def test_an_unreadable_file_is_trouble_and_hides_nothing(capsys):
-    from eqreg._cli.main import main
-
     Path("b/args.pkl").write_text("another")
     Path("b/config.json").write_text("{")
     Path("b/notes.txt").unlink()

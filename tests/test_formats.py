@@ -76,6 +76,7 @@ def test_merges_of_merges_do_not_multiply(tmp_path):
         ("a.yaml", "a: 1\na: 2", "line 2: the key 'a' appears twice"),
         ("a.yaml", "a: [1", "line 1"),
         ("a.yaml", "!!python/object/apply:os.mkdir [ran]", "python/object/apply"),
+        ("a.json", "1\n2\n", "the format is jsonl"),
         ("a.toml", "a = 1\na = 2\n", "line 2"),
         *((name, LFS_POINTER, "Git LFS") for name in ("a.json", "a.yaml", "a.pkl")),
     ],

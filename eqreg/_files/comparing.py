@@ -13,7 +13,6 @@ from eqreg._files.folders import Folder, pair_entries
 from eqreg._files.loading import Reader, StrPath
 from eqreg._files.pairs import PairComparer, anywhere
 from eqreg._files.reshape import find_subtree, with_stripping
-from eqreg._model.difference import Difference
 from eqreg._report.diff import Diff
 
 if TYPE_CHECKING:
@@ -68,16 +67,8 @@ def diff_files(
         whole = not (skip_other_files or select_a or select_b)
         if whole and isinstance(left, Path) and isinstance(right, Path):
             folders = Folder(left, reader.formats), Folder(right, reader.formats)
-            by_file = comparer.compare_entries(list(pair_entries(*folders)))
+            found = comparer.compare_entries(list(pair_entries(*folders)))
         else:
-            ours, theirs = map(find_subtree, (reader, reader), (left, right), (select_a, select_b))
-            by_file = [comparer.compare(ours, theirs, call.root)]
-        kept = _fair_shares(by_file, limit)
-        truncated = comparer.truncated or len(kept) < sum(map(len, by_file))
-        return call.report(kept, truncated=truncated, skipped=reader.skipped)
-
-
-def _fair_shares(by_file: list[Sequence[Difference]], limit: int) -> list[Difference]:
-    """Keep each file's first difference, then each one's second, so that no file hides another."""
-    turns = sorted((turn, file) for file, found in enumerate(by_file) for turn in range(len(found)))
-    return [by_file[file][turn] for turn, file in sorted(turns[:limit], key=lambda each: each[1])]
+            ours, theirs = find_subtree(reader, left, select_a), find_subtree(reader, right, select_b)
+            found = comparer.compare(ours, theirs, call.root)
+        return call.report(found, truncated=comparer.truncated, skipped=reader.skipped)

@@ -52,7 +52,8 @@ class Folder:
         name = self._relative(source.file)
         if source.loader and source.loader.stands_for:
             whole = Path(pkgutil.resolve_name(source.loader.stands_for)(source.file))
-            if not (whole.is_file() or self._relative(whole) in (_TOP, *self.entries)):
+            is_another_file = whole.is_file() and whole not in source.parts
+            if not (is_another_file or whole == self.path or self._relative(whole) in self.entries):
                 name = self._relative(whole)
         self.entries[name] = source
         return name

@@ -42,7 +42,15 @@ _decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=exact
 def load_json(path: Path) -> object:
     """Read one JSON document."""
     with _open(path) as file:
-        return json.loads(file.read(), object_pairs_hook=_without_repeats, parse_float=exact_number)
+        data = file.read()
+    try:
+        return json.loads(data, object_pairs_hook=_without_repeats, parse_float=exact_number)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise
+        raise ValueError(
+            f"line {error.lineno}: more follows the first value. For JSON Lines, the format is jsonl"
+        ) from error
 
 
 def load_json_lines(path: Path) -> list[object] | LazyList:
@@ -59,8 +67,10 @@ def _rows(path: Path, decode: Callable[[str], object]) -> Iterator[object]:
     for number, line in _lines(path):
         try:
             yield decode(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number} is not one JSON value ({error.msg})") from error
         except ValueError as error:
-            raise ValueError(f"line {number}: {getattr(error, 'msg', error)}") from error
+            raise ValueError(f"line {number}: {error}") from error
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -46,7 +46,7 @@ class PairComparer:
     """Runs one walk for each pair of files.
 
     Attributes:
-        truncated: A walk has stopped at the limit.
+        truncated: There are more differences than were given.
     """
 
     def __init__(
@@ -65,17 +65,21 @@ class PairComparer:
         self._rearranges = anywhere(options, *_REARRANGING)
         self._observer = observer
 
-    def compare_entries(self, pairs: Sequence[Pair]) -> list[Sequence[Difference]]:
-        """Give the differences of each pair of two folders, the weights' last, as they are many."""
-        root = self._call.root
+    def compare_entries(self, pairs: Sequence[Pair]) -> Sequence[Difference]:
+        """Compare the pairs of two folders. The weights' differences, being many, are put last."""
+        root, limit = self._call.root, self._limit
+        # All names come first, so that an `only` that names a file has reached it.
         scopes = [root if pair.at_root else root and root.child(pair.name) for pair in pairs]
-        found = [
-            (pair.at_root, self._compare_entry(pair, scope))
-            for pair, scope in zip(pairs, scopes, strict=True)
-            if scope
-        ]
+        by_file: dict[Pair, Sequence[Difference]] = {}
+        for pair, scope in zip(pairs, scopes, strict=True):
+            if scope and (found := self._compare_entry(pair, scope)):
+                by_file[pair] = found
+                if self.truncated:  # A later file can have no more than its share.
+                    self._limit = max(1, limit // len(by_file))
         self._call.suggest_keys_of(dict.fromkeys(pair.name for pair in pairs))
-        return [differences for _, differences in sorted(found, key=lambda each: each[0])]
+        self.truncated |= sum(map(len, by_file.values())) > limit
+        in_order = sorted(by_file, key=lambda pair: pair.at_root)
+        return _fair_shares([by_file[pair] for pair in in_order], limit)
 
     def compare(
         self, a: Subtree, b: Subtree, scope: Scope | None, under: tuple[Hashable, ...] = ()
@@ -124,6 +128,12 @@ class PairComparer:
         return []
 
 
+def _fair_shares(by_file: list[Sequence[Difference]], limit: int) -> list[Difference]:
+    """Keep each file's first difference, then each one's second, so that no file hides another."""
+    turns = sorted((turn, file) for file, found in enumerate(by_file) for turn in range(len(found)))
+    return [by_file[file][turn] for turn, file in sorted(turns[:limit], key=lambda each: each[1])]
+
+
 def _one_sided(pair: Pair, scope: Scope) -> list[Difference]:
     [source] = filter(None, (pair.left, pair.right))
     if source.obstacle and not source.file.is_file():
@@ -142,7 +152,8 @@ def _identical(a: Source, b: Source) -> bool:
         return False
     if not (a.is_known and a.file.is_file() and b.file.is_file()):
         return False
-    # The same bytes name the same parts, so these line up once the files themselves match.
+    if [part.name for part in a.parts] != [part.name for part in b.parts]:
+        return False
     return all(map(same_bytes, (a.file, *a.parts), (b.file, *b.parts)))
 
 

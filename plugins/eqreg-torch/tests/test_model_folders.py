@@ -88,6 +88,21 @@ def test_a_shard_that_the_index_does_not_name_is_a_file_like_any_other(cli):
     assert paths() == ["['part-stale.safetensors']"]
 
 
+def test_an_index_of_one_shard_with_the_usual_name(cli):
+    for side in "ab":
+        write(side, name="m.safetensors")
+    homes = dict.fromkeys(WEIGHTS, "m.safetensors")
+    Path("b/m.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+    assert paths() == []
+
+
+def test_each_file_has_its_own_mask(cli):
+    for side, last in (("a", 1.0), ("b", 2.0)):
+        for name, mask in (("1.safetensors", [True, False]), ("2.safetensors", [False, True])):
+            write(side, {"x": torch.tensor([0, last]), "mask": torch.tensor(mask)}, name)
+    assert paths(at={"*.x": {"where": "mask"}}) == ["['2.safetensors'].x"]
+
+
 def test_a_shard_that_was_never_fetched_is_named(cli):
     for side in "ab":
         write_shards(side)
