@@ -140,6 +140,18 @@ def test_a_format_whose_plugin_is_off_names_it(tmp_path):
     assert (done.returncode, "eqreg-numpy" in done.stderr) == (2, True)
 
 
+def test_statistics_and_their_page(cli):
+    a, b = {"x": 1.0, "y": [2.0]}, {"x": 1.5, "y": [8.0]}
+    write(a_json=a, b_json=b)
+    stats = eqreg.stats(a, b)
+    assert cli("diff", "a.json", "b.json", "--stats") == (1, f"{stats}\n")
+    assert cli("diff", "a.json", "b.json", "--stats", "--json") == (1, f"{stats.to_json()}\n")
+    assert cli("diff", "a.json", "b.json", "--stats", "--atol", "9")[0] == 0
+    assert cli("diff", "a.json", "b.json", "--html", "page.html") == (1, f"{stats.diff}\n")
+    assert Path("page.html").read_text(encoding="utf-8") == stats.to_html()
+    assert "would overwrite" in cli("diff", "a.json", "b.json", "--html", "./b.json")[1]
+
+
 def test_checksums_and_fingerprints_see_the_reshaped_value(cli):
     write(a_json={"m": {"x.w": [1.0], "x.t": 5}})
     flags = ["--select", "m", "--strip-prefix", "x.", "--ignore", "t"]

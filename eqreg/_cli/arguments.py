@@ -36,6 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("a", metavar="A")
     diff.add_argument("b", metavar="B")
     diff.add_argument("--json", action="store_true", help="print the report as JSON")
+    diff.add_argument("--stats", action="store_true", help="print statistics, the worst first")
+    diff.add_argument("--html", metavar="FILE", help="also write a page with maps of the errors")
     diff.add_argument(
         "--limit", type=int, default=DEFAULT_LIMIT, metavar="N", help="stop after N differences"
     )

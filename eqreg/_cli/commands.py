@@ -7,10 +7,12 @@ import json
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from eqreg._checksums import Checksums
 from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
+from eqreg._cli.progress import Bar, MeasuringBar
 from eqreg._engine.call import Call
 from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._files.comparing import diff_files
@@ -22,6 +24,8 @@ from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry
 from eqreg._report.as_text import Line
+from eqreg._report.diff import Diff
+from eqreg._report.stats import Stats
 
 TROUBLE = 2
 _WIDTH = 88
@@ -30,7 +34,12 @@ _NAMES_SHOWN = 20
 
 def run_diff(arguments: argparse.Namespace) -> int:
     """Compare two files or folders."""
-    with terminal.progress() as observer:
+    if arguments.html and Path(arguments.html).resolve() in {
+        Path(name).resolve() for name in (arguments.a, arguments.b)
+    }:
+        raise ValueError(f"--html would overwrite {arguments.html}, which is being compared")
+    observer = MeasuringBar() if arguments.stats or arguments.html else Bar()
+    with observer.showing():
         found = diff_files(
             arguments.a,
             arguments.b,
@@ -44,11 +53,17 @@ def run_diff(arguments: argparse.Namespace) -> int:
             _observer=observer,
             **comparison_options(arguments),
         )
+    report: Diff | Stats = found
+    if isinstance(observer, MeasuringBar):
+        stats = Stats(observer.rows, found)
+        report = stats if arguments.stats else found
+        if arguments.html:
+            Path(arguments.html).write_text(stats.to_html(), encoding="utf-8")
     troubles = [each.message for each in found if each.kind == UNREADABLE]
     if arguments.json:
-        terminal.show([Line(text=found.to_json())])
-    elif not troubles or len(troubles) < len(found):
-        terminal.show(found._lines())
+        terminal.show([Line(text=report.to_json())])
+    elif arguments.stats or not troubles or len(troubles) < len(found):
+        terminal.show(report._lines())
     for message in troubles:
         terminal.complain(message)
     return TROUBLE if troubles else int(bool(found))

@@ -1,14 +1,13 @@
-"""Colour and progress on a terminal, and plain text anywhere else."""
+"""Colour on a terminal, and plain text anywhere else."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 
-from eqreg._files.pairs import FileObserver
-from eqreg._model.text import printable, shorten
+from eqreg._model.text import printable
 from eqreg._report.as_text import Line
 
 
@@ -39,27 +38,3 @@ def drop_unwritable_output() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-@contextmanager
-def progress() -> Iterator[FileObserver | None]:
-    """Give an observer that shows a bar over each file's top-level keys, if there is a terminal."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    class Bar(FileObserver):
-        def on_file(self, name: str, branches: int) -> None:
-            title = f"comparing {shorten(printable(name))}"
-            bar.update(task.id, description=title, total=branches, completed=0)
-
-        def on_branch(self, key: Hashable) -> None:
-            task.completed += 1  # `advance` costs as much as comparing a row of JSON Lines.
-
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        bar.add_task("comparing", total=None)
-        [task] = bar.tasks
-        yield Bar()

@@ -69,6 +69,9 @@ def diff_files(
             folders = Folder(left, reader.formats), Folder(right, reader.formats)
             found = comparer.compare_entries(list(pair_entries(*folders)))
         else:
-            ours, theirs = find_subtree(reader, left, select_a), find_subtree(reader, right, select_b)
+            ours, theirs = (
+                find_subtree(reader, left, select_a),
+                find_subtree(reader, right, select_b),
+            )
             found = comparer.compare(ours, theirs, call.root)
         return call.report(found, truncated=comparer.truncated, skipped=reader.skipped)

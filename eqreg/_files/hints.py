@@ -41,7 +41,9 @@ def add_hints(
 
 def _hint(found: Difference, left: _Side, right: _Side, engine: Engine) -> Difference:
     if found.kind in _ONE_SIDED:
-        own, other, side = (left, right, "right") if found.kind == "extra" else (right, left, "left")
+        own, other, side = (
+            (left, right, "right") if found.kind == "extra" else (right, left, "left")
+        )
         array = own.array(found.path)
         for keys in other.candidates(array):
             twin = other.array(keys)

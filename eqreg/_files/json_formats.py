@@ -49,7 +49,7 @@ def load_json(path: Path) -> object:
         if error.msg != "Extra data":
             raise
         raise ValueError(
-            f"line {error.lineno}: more follows the first value. For JSON Lines, the format is jsonl"
+            f"line {error.lineno}: a second value follows. For JSON Lines, the format is jsonl"
         ) from error
 
 

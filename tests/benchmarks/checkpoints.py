@@ -1,10 +1,11 @@
-"""Measures the anonymous memory that `eqreg diff` needs for two large checkpoints, on Linux.
+"""Measures the anonymous memory that `eqreg diff` needs for two large files, on Linux.
 
 Run it as `python -m tests.benchmarks.checkpoints`.
 """
 
 import contextlib
 import io
+import json
 import re
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
 
 from eqreg._cli.main import main
@@ -48,9 +50,34 @@ def measure(folder, suffix, mebibytes):
         SAVERS[suffix](
             {f"w{n}": torch.full((mebibytes << 6, 1024), x) for n, x in enumerate(values)}, path
         )
+    return growth_of_diff(paths, f"w3    {mebibytes << 16:,} of {mebibytes << 16:,} values differ")
+
+
+def measure_distributed(folder, mebibytes):
+    """Compare two distributed checkpoints of 64 tensors."""
+    paths = [str(Path(folder, name)) for name in "ab"]
+    for path in paths:
+        tensor = torch.ones(mebibytes << 2, 1024)
+        dcp.save({f"w{n}": tensor for n in range(64)}, checkpoint_id=path, no_dist=True)
+    return growth_of_diff(paths, "no differences")
+
+
+def measure_json_lines(folder, mebibytes):
+    """Compare two logs of chats, about 1 KiB each, which differ in their last row."""
+    paths = [str(Path(folder, f"{name}.jsonl")) for name in "ab"]
+    turns = [{"role": role, "content": "word " * 92} for role in ("user", "assistant")]
+    for path, last in zip(paths, "12", strict=True):
+        with Path(path).open("w") as file:
+            for index in range(mebibytes << 10):
+                print(json.dumps({"id": index, "reward": 0.5, "chat": turns}), file=file)
+            print(last, file=file)
+    return growth_of_diff(paths, "1 != 2")
+
+
+def growth_of_diff(paths, expected):
     with contextlib.redirect_stdout(io.StringIO()) as report:
         growth = peak_growth(lambda: main(["diff", *paths]))
-    assert f"w3    {mebibytes << 16:,} of {mebibytes << 16:,} values differ" in report.getvalue()
+    assert expected in report.getvalue()
     return growth
 
 
@@ -58,3 +85,9 @@ if __name__ == "__main__":
     for suffix in SAVERS:
         with tempfile.TemporaryDirectory() as folder:
             print(f"two 2 GiB {suffix} files: {measure(folder, suffix, 2048) / 2**20:.0f} MiB")
+    for title, function, size in (
+        ("2 GiB distributed checkpoints", measure_distributed, 2048),
+        ("1 GiB JSON Lines files", measure_json_lines, 1024),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"two {title}: {function(folder, size) / 2**20:.0f} MiB")

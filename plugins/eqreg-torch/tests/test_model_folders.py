@@ -96,6 +96,16 @@ def test_an_index_of_one_shard_with_the_usual_name(cli):
     assert paths() == []
 
 
+def test_statistics_cover_identical_files_that_can_be_read(cli):
+    for side in "ab":
+        write(side)
+        write(side, {"m": torch.tensor([1.0, ord(side)])}, "moments.safetensors")
+        Path(side, "args.pkl").write_text("a pickle")
+    status, text = cli("diff", "a", "b", "--stats", "--json")
+    rows = {row["path"]: row["max_abs"] for row in json.loads(text)["rows"]}
+    assert (status, rows) == (1, {"a": 0, "b": 0, "['moments.safetensors'].m": 1})
+
+
 def test_each_file_has_its_own_mask(cli):
     for side, last in (("a", 1.0), ("b", 2.0)):
         for name, mask in (("1.safetensors", [True, False]), ("2.safetensors", [False, True])):
