@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from eqreg._api import Patterns
 from eqreg._engine.call import Call
 from eqreg._engine.checksums import Checksums
+from eqreg._engine.keywords import Patterns
 from eqreg._model.errors import located
 from eqreg._model.path import Path
 from eqreg._registry.registry import Registry

@@ -230,3 +230,21 @@ def test_a_backend_gets_all_arrays_at_once_and_may_leave_some():
 def test_memory_is_bounded():
     array = np.broadcast_to(np.float32(1), 8 * MIB)
     assert peak_bytes(lambda: eqreg.checksums(array)) < 4 * MIB
+
+
+def test_only_temporaries_end_a_batch_early():
+    batches = []
+
+    def backend(arrays):
+        batches.append(len(arrays))
+        return dict.fromkeys(arrays, (0, 0))
+
+    class Accelerated(InBlocks):
+        def checksum_backend(self, array):
+            return backend
+
+    registry = registry_with(Accelerated(9))
+    registry.register(Point, eqreg.compare_as(lambda point: np.empty(point.x, "u1")))
+    eqreg.checksums([np.empty(9 * MIB, "u1") for _ in range(6)], registry=registry)
+    eqreg.checksums([Point(9 * MIB) for _ in range(6)], registry=registry)
+    assert batches == [6, 2, 2, 2]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from eqreg._arrays.holdings import Holdings
 from eqreg._arrays.reader import ChecksumBackend
 
 if TYPE_CHECKING:
     from eqreg._arrays.blocks import Source
-
-_MAX_QUEUED_BYTES = 1 << 30  # The queue keeps its arrays alive, and they may be temporaries.
 
 
 class ArrayChecksums:
@@ -18,7 +17,7 @@ class ArrayChecksums:
     def __init__(self, digests: dict[str, bytes]) -> None:
         self._digests = digests
         self._queues: dict[ChecksumBackend, dict[str, Source]] = {}
-        self._queued_bytes = 0
+        self._holdings = _no_holdings()
 
     def add(self, path: str, header: bytes, source: Source) -> None:
         """Make the entry of an array, which starts out as the digest of its header."""
@@ -27,14 +26,14 @@ class ArrayChecksums:
         if backend is None:
             self._finish(path, source, None)
             return
-        self._queues.setdefault(backend, {})[path] = source
-        self._queued_bytes += getattr(source.array, "nbytes", 0)
-        if self._queued_bytes > _MAX_QUEUED_BYTES:
+        if self._holdings.is_heavy():
             self.settle()
+        self._queues.setdefault(backend, {})[path] = source
+        self._holdings.add(source.array)
 
     def settle(self) -> None:
         """Sum the arrays that are waiting."""
-        queues, self._queues, self._queued_bytes = self._queues, {}, 0
+        queues, self._queues, self._holdings = self._queues, {}, _no_holdings()
         for backend, sources in queues.items():
             sums = backend({path: source.array for path, source in sources.items()})
             for path, source in sources.items():
@@ -48,3 +47,7 @@ class ArrayChecksums:
         header = divmod(int.from_bytes(self._digests[path], "big"), 1 << 64)
         lanes = ((start + added) % (1 << 64) for start, added in zip(header, sums, strict=True))
         self._digests[path] = b"".join(lane.to_bytes(8, "big") for lane in lanes)
+
+
+def _no_holdings() -> Holdings:
+    return Holdings(references=2)  # A source has its array also as `indexable`.

@@ -60,6 +60,11 @@ def concat_nested(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
     return _jagged(Packed(values, torch.cat([each.lengths for each in packs]), packs[0].axis))
 
 
+def take_jagged(tensor: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
+    """Gather the rows of a jagged tensor that an index on the host lists."""
+    return _jagged(pack(tensor, chosen))
+
+
 def _check_nested(tensor: object, name: str) -> None:
     if not (is_jagged(tensor) or (isinstance(tensor, torch.Tensor) and tensor.is_nested)):
         raise TypeError(f"{name} is a {type(tensor).__name__} that is not nested")

@@ -18,7 +18,7 @@ _DEVICE_BLOCK = 1 << 24  # On a device, torch.equal allocates a flag for each el
 
 def identical(a: torch.Tensor, b: torch.Tensor, equal_nan: bool) -> bool:
     """Tell whether two tensors surely match under any tolerance. False proves nothing."""
-    if not (_is_plain(a) and _is_plain(b)):
+    if not (is_plain(a) and is_plain(b)):
         return False
     if a.dtype != b.dtype or a.shape != b.shape or a.device != b.device:
         return False
@@ -37,7 +37,8 @@ def is_dense(value: Any) -> bool:
     return plain and value.layout is torch.strided and not (value.is_nested or value.is_meta)
 
 
-def _is_plain(tensor: torch.Tensor) -> bool:
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor's values are just the numbers in its storage."""
     if not is_dense(tensor) or tensor.dtype not in NUMERIC:
         return False
     return is_stored(tensor) and not (tensor.is_conj() or tensor.is_neg())

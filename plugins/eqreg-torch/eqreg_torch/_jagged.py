@@ -42,30 +42,19 @@ def row_shape(tensor: Any) -> tuple[int | None, ...]:
     return tuple(None if axis == ragged else size for axis, size in enumerate(tensor._values.shape))
 
 
-def pack(tensor: Any) -> Packed:
-    """Leave out holes and unused ends. Only holes cost a copy."""
+def pack(tensor: Any, chosen: torch.Tensor | None = None) -> Packed:
+    """Give all rows or those `chosen`, without holes and unused ends. Only a gather copies."""
     starts, lengths = _extents(tensor)
+    if chosen is not None:
+        starts, lengths = starts[chosen], lengths[chosen]
     values, axis, total = _buffer(tensor), ragged_axis(tensor), int(lengths.sum())
-    if tensor.lengths() is None:
+    if chosen is None and tensor.lengths() is None:
         if total != values.shape[axis]:
             values = values.narrow(axis, int(starts[0]) if total else 0, total)
         return Packed(values, lengths, axis)
     shifts = starts - (lengths.cumsum(0) - lengths)
     cells = torch.arange(total, device="cpu") + shifts.repeat_interleave(lengths)
     return Packed(values.index_select(axis, cells.to(values.device)), lengths, axis)
-
-
-def aligned_values(*tensors: Any) -> list[torch.Tensor] | None:
-    """Give the buffers of jagged tensors without holes whose rows line up; None for any others."""
-    if not all(
-        is_jagged(each) and each.lengths() is None and len(each.offsets()) > 1 for each in tensors
-    ):
-        return None
-    first, *others = map(pack, tensors)
-    for other in others:
-        if other.axis != first.axis or not torch.equal(other.lengths, first.lengths):
-            return None
-    return [first.values, *(other.values for other in others)]
 
 
 def rows(tensor: torch.Tensor) -> Sequence[torch.Tensor]:

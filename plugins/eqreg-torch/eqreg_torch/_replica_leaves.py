@@ -6,12 +6,17 @@ import io
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor
 
 import eqreg
+from eqreg_torch._dtypes import NUMERIC
+from eqreg_torch._identical import is_dense
+from eqreg_torch._shards import layout_of, local_tensor, shard_index
+from eqreg_torch._storage import check_stored
 
 _MAX_INLINE = 256
 
@@ -22,7 +27,8 @@ class Handle:
 
     slot: int
     path: str
-    fingerprint: str
+    digest: str
+    """The checksum of a dense tensor, or the fingerprint of any other leaf."""
     matches_itself: bool
     """False if it holds a NaN that, under the options, matches nothing."""
     sharding: str
@@ -39,7 +45,7 @@ class Store:
     """The leaves of this rank, and their handles."""
 
     def __init__(self, registry: eqreg.Registry | None, *, strict_nan: bool) -> None:
-        self.handles: list[Handle] = []
+        self._handles: list[Handle] = []
         self._leaves: list[object] = []
         self._registry, self.strict_nan = registry, strict_nan
 
@@ -51,20 +57,42 @@ class Store:
             return leaf
         sharding, shard = "", None
         if isinstance(leaf, DTensor):
-            sharding, shard, leaf = *_place(leaf), leaf.to_local()
-        try:
-            digest = eqreg.fingerprint(leaf, registry=self._registry)
-        except eqreg.ComparisonError as error:
-            if error.__cause__:
-                raise eqreg.ComparisonError(*error.args) from error.__cause__
+            sharding, shard, leaf = layout_of(leaf), shard_index(leaf), local_tensor(leaf)
+            if is_dense(leaf):
+                check_stored(leaf)
+        is_summed = is_dense(leaf) and leaf.dtype in NUMERIC and self._can_sum_tensors
+        digest = "" if is_summed else self._fingerprint(leaf)
+        if digest is None:
             pickle.dumps(leaf)  # If it is to fail, it should here, where the path is known.
             return leaf
         sound = not self.strict_nan or eqreg.equal(
             leaf, leaf, equal_nan=False, registry=self._registry
         )
-        self.handles.append(Handle(len(self._leaves), str(path), digest, sound, sharding, shard))
+        self._handles.append(Handle(len(self._leaves), str(path), digest, sound, sharding, shard))
         self._leaves.append(leaf)
-        return self.handles[-1]
+        return self._handles[-1]
+
+    def finished_handles(self) -> list[Handle]:
+        """Give the handles, having summed all their tensors at once and where they live."""
+        waiting = {f"leaf{handle.slot}": handle for handle in self._handles if not handle.digest}
+        tensors = {name: self._leaves[handle.slot] for name, handle in waiting.items()}
+        checksums = eqreg.checksums(tensors, registry=self._registry)
+        for name, handle in waiting.items():
+            handle.digest = checksums[name]
+        return self._handles
+
+    @cached_property
+    def _can_sum_tensors(self) -> bool:
+        """False under a comparator of the user's that can only judge tensors, and not read them."""
+        return self._fingerprint(torch.empty(0, device="cpu")) is not None
+
+    def _fingerprint(self, leaf: object) -> str | None:
+        try:
+            return eqreg.fingerprint(leaf, registry=self._registry)
+        except eqreg.ComparisonError as error:
+            if error.__cause__:
+                raise eqreg.ComparisonError(*error.args) from error.__cause__
+            return None
 
     def encode(self, slot: int) -> bytes:
         """Serialize one leaf, without the rest of a buffer that it is a view of."""
@@ -81,19 +109,8 @@ def decode(payload: bytes) -> object:
     return torch.load(io.BytesIO(payload), "cpu", weights_only=False)
 
 
-def _place(tensor: DTensor) -> tuple[str, tuple[int, ...] | None]:
-    mesh, placements = tensor.device_mesh, tensor.placements
-    sharding = f"{tuple(tensor.shape)} as {placements} on a mesh of {tuple(mesh.shape)}"
-    coordinate = mesh.get_coordinate()
-    if coordinate is None:
-        return sharding, None
-    return sharding, tuple(
-        at for at, how in zip(coordinate, placements, strict=True) if not how.is_replicate()
-    )
-
-
 class Handles(eqreg.Comparator):
-    """Fetches two leaves only if their fingerprints leave the verdict open."""
+    """Fetches two leaves only if their digests leave the verdict open."""
 
     def __init__(self, everyone: Sequence[Handle], fetch: Callable[[Handle], object]) -> None:
         self._fetch = fetch
@@ -111,6 +128,6 @@ class Handles(eqreg.Comparator):
             )
         if a.shard != b.shard:
             a = self._first_holder[b.path, b.sharding, b.shard]
-        if a.fingerprint == b.fingerprint and (options.equal_nan or a.matches_itself):
+        if a.digest == b.digest and (options.equal_nan or a.matches_itself):
             return None, None
         return self._fetch(a), self._fetch(b)

@@ -12,18 +12,18 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch.distributed as dist
 
 import eqreg
+from eqreg_torch._collectives import attempt, check_member, from_all, unless_failed
 from eqreg_torch._replica_leaves import Handle, Handles, Store, decode
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_Result = TypeVar("_Result")
+_NEED_VALUES = ("convert", "align_by", "unordered")
 
 
 class _Request(NamedTuple):
@@ -47,8 +47,7 @@ def diff_replicas(
     Raises:
         ComparisonError: On every rank, if any of them cannot tell.
     """
-    if not dist.is_initialized() or dist.get_rank(group) < 0:
-        raise ValueError("diff_replicas needs an initialized process group that this rank is in")
+    check_member(group, "diff_replicas")
     return _Check(group, dict(options)).run(value)
 
 
@@ -77,10 +76,9 @@ class _Check:
         self._store = Store(None, strict_nan=False)
 
     def run(self, value: object) -> dict[int, eqreg.Diff]:
-        drawn = self._attempt(self._draw, value)
-        digests: list[Any] = [None] * len(self._ranks)
-        dist.all_gather_object(digests, self._digest(drawn), self._group)
-        if len(set(map(_unless_failed, digests))) == 1 and digests[0] is not None:
+        drawn = attempt(self._draw, value)
+        digests = from_all(self._digest(drawn), self._group)
+        if len(set(digests)) == 1 and digests[0] is not None:
             return {}
 
         outlines: list[Any] = [None] * len(self._ranks)
@@ -88,34 +86,40 @@ class _Check:
             drawn, outlines if self._own == self._first else None, self._first, self._group
         )
         if self._own == self._first:
-            message = self._broadcast(self._attempt(self._compare, outlines))
+            message = self._broadcast(attempt(self._compare, outlines))
         else:
             while isinstance(message := self._broadcast(None), _Request):
                 if message.owner == self._own:
-                    leaf = self._attempt(self._store.encode, message.slot)
+                    leaf = attempt(self._store.encode, message.slot)
                     dist.send_object_list([leaf], self._first, self._group)
-        result: dict[int, eqreg.Diff] = _unless_failed(message)
+        result: dict[int, eqreg.Diff] = unless_failed(message)
         return result
 
     def _draw(self, value: object) -> bytes:
         options = self._options
-        eqreg.equal(None, None, **options)
+        eqreg.check_options(**options)
         scopes = [options, *options.get("at", {}).values()]
-        if any(scope.get("check_device") for scope in scopes):
-            raise ValueError("check_device does not apply, since each rank has its own device")
+        _refuse_unfit(scopes)
         strict_nan = any(scope.get("equal_nan") is False for scope in scopes)
         registry = options.get("registry")
         self._store = Store(registry, strict_nan=strict_nan)
         tree = eqreg.outline(
-            value, self._store.replace, ignore=options.get("ignore", ()), registry=registry
+            value,
+            self._store.replace,
+            ignore=options.get("ignore", ()),
+            check_private=any(scope.get("check_private") for scope in scopes),
+            registry=registry,
         )
-        return pickle.dumps((tree, self._store.handles))
+        return pickle.dumps((tree, self._store.finished_handles()))
 
     def _digest(self, drawn: bytes | eqreg.ComparisonError) -> object:
         if isinstance(drawn, eqreg.ComparisonError):
             return drawn
-        # Where NaN matches nothing, even identical outlines may differ.
-        return None if self._store.strict_nan else hashlib.blake2b(drawn, digest_size=16).digest()
+        # Where NaN matches nothing, even identical outlines may differ. And only a walk can tell
+        # whether a pattern of `only` reaches anything.
+        if self._store.strict_nan or self._options.get("only") is not None:
+            return None
+        return hashlib.blake2b(drawn, digest_size=16).digest()
 
     def _compare(self, payloads: list[bytes]) -> dict[int, eqreg.Diff]:
         trees, everyone = {}, []
@@ -140,29 +144,25 @@ class _Check:
         self._broadcast(_Request(handle.owner, handle.slot))
         received: list[Any] = [None]
         dist.recv_object_list(received, handle.owner, self._group)
-        return decode(_unless_failed(received[0]))
+        return decode(unless_failed(received[0]))
 
     def _broadcast(self, message: object) -> Any:
         box = [message]
         dist.broadcast_object_list(box, self._first, self._group)
         return box[0]
 
-    def _attempt(
-        self, work: Callable[[Any], _Result], argument: object
-    ) -> _Result | eqreg.ComparisonError:
-        """Return an error in place of raising it: the other ranks are waiting to hear of it."""
-        try:
-            return work(argument)
-        except eqreg.ComparisonError as error:
-            return eqreg.ComparisonError(f"on rank {self._own}, {error.args[0]}", error.path)
-        except Exception as error:
-            return eqreg.ComparisonError(
-                f"rank {self._own} raised {type(error).__name__}: {error}. "
-                "Skip what cannot be read or pickled with ignore="
+
+def _refuse_unfit(scopes: list[dict[str, Any]]) -> None:
+    for scope in scopes:
+        if scope.get("check_device"):
+            raise eqreg.ComparisonError(
+                "check_device does not apply, since each rank has its own device"
             )
-
-
-def _unless_failed(outcome: Any) -> Any:
-    if isinstance(outcome, eqreg.ComparisonError):
-        raise outcome
-    return outcome
+        unfit = [name for name in _NEED_VALUES if scope.get(name) not in (None, False)]
+        if isinstance(scope.get("where"), (str, eqreg.Path)):
+            unfit.append("where as a path")
+        if unfit:
+            raise eqreg.ComparisonError(
+                f"{unfit[0]} needs the values of all ranks in one place, which a replica check "
+                "avoids. Apply it before the check, or gather the values and use eqreg.diff"
+            )

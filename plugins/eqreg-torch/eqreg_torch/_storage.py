@@ -24,6 +24,11 @@ def is_stored(tensor: torch.Tensor) -> bool:
     return end <= tensor.untyped_storage().nbytes() * _VALUES_PER_ITEM.get(tensor.dtype, 1)
 
 
+def has_address(tensor: torch.Tensor) -> bool:
+    """Tell whether a kernel can reach a stored tensor. Autograd's zeros point nowhere."""
+    return bool(torch._C._has_storage(tensor) and tensor.data_ptr())
+
+
 def check_stored(*tensors: torch.Tensor) -> None:
     """Raise `ComparisonError` unless each strided or sparse tensor holds its values."""
     for tensor in tensors:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch.nested._internal.nested_tensor import NestedTensor
 from torch.nn.parameter import is_lazy
 
-from eqreg import ArrayComparator, ComparisonError, Node, Options
-from eqreg_torch import _jagged
-from eqreg_torch._dtypes import NUMERIC, widen
-from eqreg_torch._identical import identical
+from eqreg import ArrayComparator, ComparisonError, Node, Options, Scan, Tally
+from eqreg_torch import _devices, _jagged
+from eqreg_torch._batching import take_jagged
+from eqreg_torch._dtypes import NUMERIC, as_numpy, bare, signed_view, widen
+from eqreg_torch._identical import identical, is_plain
 from eqreg_torch._sparse import SPARSE_LAYOUTS, coalesced_entries
 from eqreg_torch._storage import check_stored
+from eqreg_torch._word_sums import Sums
+
+_HOST_BLOCK = 1 << 18  # A smaller one would not repay the cost of slicing a tensor.
+_JAGGED_STORAGE = (
+    "_values", "_offsets", "_lengths", "_ragged_idx", "_size", "_strides", "_metadata_cache",
+    "_dynamo_propagated_dynamic_indices",
+)  # fmt: skip
 
 
 class Tensors(ArrayComparator):
@@ -25,7 +33,13 @@ class Tensors(ArrayComparator):
     sliceable = True
 
     def to_numpy(self, array: torch.Tensor, /) -> NDArray[Any]:
-        return widen(array).cpu().numpy()
+        return as_numpy(array if array.is_cpu else _devices.to_host(array))
+
+    def block_size(self, array: torch.Tensor, /) -> int:
+        return _devices.BLOCK if self._is_on_gpu(array) else _HOST_BLOCK
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return _JAGGED_STORAGE if registered is NestedTensor else ()
 
     def meta(self, array: torch.Tensor, /) -> Mapping[str, Any]:
         layout = _name(array.layout)
@@ -42,18 +56,47 @@ class Tensors(ArrayComparator):
         return coalesced_entries(array) if array.layout in SPARSE_LAYOUTS else None
 
     def device_namespace(self, a: torch.Tensor, b: torch.Tensor, /) -> ModuleType | None:
-        together = a.is_cuda and a.device == b.device and a.layout == b.layout == torch.strided
-        return torch if together else None
+        together = self._is_on_gpu(a) and a.device == b.device
+        return torch if together and a.layout == b.layout == torch.strided else None
+
+    def backend(
+        self, a: torch.Tensor, b: torch.Tensor, /
+    ) -> Callable[[Sequence[Scan]], Sequence[Tally | None]] | None:
+        together = self._is_on_gpu(a) and is_plain(a) and is_plain(b) and a.device == b.device
+        return _devices.scan_pairs if together else None
+
+    def checksum_backend(
+        self, array: torch.Tensor, /
+    ) -> Callable[[Mapping[str, torch.Tensor]], Mapping[str, Sums]] | None:
+        return _devices.sum_tensors if self._is_on_gpu(array) and is_plain(array) else None
+
+    def is_ragged(self, array: torch.Tensor, /) -> bool:
+        return array.is_nested and array.dtype in NUMERIC and not array.is_meta
+
+    def packed(self, array: Any, /) -> tuple[torch.Tensor, Any, int] | None:
+        if not _jagged.is_jagged(array) or array.lengths() is not None:
+            return None
+        values, lengths, axis = _jagged.pack(array)
+        return (values, lengths.numpy(), axis) if is_plain(values) else None
+
+    def take(self, array: torch.Tensor, rows: NDArray[Any], /) -> torch.Tensor | None:
+        index = torch.tensor(rows, dtype=torch.int64, device="cpu")
+        if _jagged.is_jagged(array):
+            return take_jagged(array, index)
+        if array.is_nested or self.unpack(array, Options()) is not array:
+            return None
+        if array.layout is torch.strided:
+            return signed_view(bare(array))[index].view(array.dtype)
+        return array.index_select(0, index.to(array.device)) if array.is_sparse else None
 
     def widen(self, block: torch.Tensor, /) -> torch.Tensor:
         return widen(block)
 
     def equal(self, a: torch.Tensor, b: torch.Tensor, options: Options, /) -> bool | None:
-        if options.where is None and identical(a, b, options.equal_nan):
+        # On a GPU this would wait for each pair, which the walk's queue is there to avoid.
+        if options.where is None and not self._is_on_gpu(a) and identical(a, b, options.equal_nan):
             return True
-        if _jagged.is_jagged(a) or _jagged.is_jagged(b):
-            return self._equal_packed(a, b, options)
-        return super().equal(a, b, options)
+        return None
 
     def unpack(self, tensor: torch.Tensor, options: Options, /) -> object:
         if is_lazy(tensor):
@@ -74,17 +117,8 @@ class Tensors(ArrayComparator):
             )
         return tensor
 
-    def _equal_packed(self, a: torch.Tensor, b: torch.Tensor, options: Options) -> bool | None:
-        """Compare jagged tensors at once if their rows line up, or else leave it to the walk."""
-        mask = options.where
-        buffers = (
-            _jagged.aligned_values(a, b) if mask is None else _jagged.aligned_values(a, b, mask)
-        )
-        if buffers is None:
-            return None
-        if mask is not None:
-            options = replace(options, where=buffers[2])
-        return self.equal(buffers[0], buffers[1], options)
+    def _is_on_gpu(self, tensor: torch.Tensor) -> bool:
+        return tensor.is_cuda
 
     def _unpack_nested(self, tensor: torch.Tensor) -> Node:
         rows, meta = _jagged.rows(tensor), dict(self.meta(tensor))

@@ -13,6 +13,9 @@ from eqreg_torch._storage import check_stored
 class MaskedTensors(Comparator):
     """The mask is data, and what it hides is not."""
 
+    def reads(self, registered: type, /) -> tuple[str, ...]:
+        return "_masked_data", "_masked_mask"
+
     def unpack(self, tensor: Any, options: Options, /) -> Node:
         data, mask = tensor.get_data().detach(), tensor.get_mask()
         check_stored(data, mask)
@@ -22,6 +25,9 @@ class MaskedTensors(Comparator):
 
 class DTensors(Comparator):
     """Reads only what this rank holds: a collective would hang unless every rank joined it."""
+
+    def reads(self, registered: type, /) -> tuple[str, ...]:
+        return "_local_tensor", "_spec"
 
     def unpack(self, tensor: Any, options: Options, /) -> object:
         return tensor.to_local() if is_whole(tensor) else tensor

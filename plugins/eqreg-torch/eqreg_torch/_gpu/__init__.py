@@ -1,0 +1,1 @@
+"""Triton kernels and their launchers. Only `failure` can be imported without Triton."""

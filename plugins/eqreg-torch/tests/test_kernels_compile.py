@@ -1,0 +1,56 @@
+"""The kernels compile for an H100, which needs no GPU, and to the instructions they rely on."""
+
+import re
+
+import pytest
+import torch
+
+triton = pytest.importorskip("triton")
+
+from triton.backends.compiler import GPUTarget  # noqa: E402
+from triton.compiler import ASTSource  # noqa: E402
+
+from eqreg_torch._gpu import scan_kernel, scans, sum_kernel, sums  # noqa: E402
+from eqreg_torch._gpu.jobs import Form  # noqa: E402
+from eqreg_torch._gpu.launch import OPTIONS  # noqa: E402
+
+VERDICT = Form(torch.float32, torch.float32, None, False, 1, 1024, True, False, False, False, False)
+TABLE = VERDICT._replace(rank=2, breadth=128)
+STATS = TABLE._replace(locate=True, measure=True, grid=True)
+BF16 = {"left": torch.bfloat16, "right": torch.bfloat16}
+
+SCANS = {
+    "verdict": VERDICT,
+    "masked logits": TABLE._replace(**BF16, keep=torch.bool, keep_rows=True),
+    "unlike dtypes": VERDICT._replace(left=torch.float16, right=torch.float64, ulps=True),
+    "float8": VERDICT._replace(left=torch.float8_e4m3fn, right=torch.bool),
+    "strided report": TABLE._replace(
+        left=torch.int64, right=torch.int64, keep=torch.int32, rank=3, aligned=False, locate=True
+    ),
+    "statistics": STATS._replace(**BF16),
+    "statistics of float64": STATS._replace(left=torch.float64, right=torch.float64, breadth=8),
+}
+SUMS = {
+    "weights": sums.Form(torch.bfloat16, 1, True),
+    "shard": sums.Form(torch.float32, 2, True),
+    "strided float64": sums.Form(torch.float64, 3, False),
+    "strided float8": sums.Form(torch.float8_e5m2, 2, False),
+}
+
+
+def assert_compiles(kernel, constants, *, wide):
+    signature = {"table": "*i64", "output": "*i64", **dict.fromkeys(constants, "constexpr")}
+    source = ASTSource(kernel, signature, constants)
+    ptx = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=OPTIONS).asm["ptx"]
+    assert not re.search(r"\.ftz|fma\.|\.approx", ptx)  # Each would change a rounding.
+    assert not wide or re.search(r"ld\.global\S*\.(v4\.b32|v2\.b64)", ptx)
+
+
+@pytest.mark.parametrize("form", SCANS.values(), ids=SCANS)
+def test_the_scan(form):
+    assert_compiles(scan_kernel.scan, scans.constants(form), wide=form.aligned)
+
+
+@pytest.mark.parametrize("form", SUMS.values(), ids=SUMS)
+def test_the_sums(form):
+    assert_compiles(sum_kernel.add_words, sums.constants(form), wide=form.aligned)
