@@ -255,6 +255,28 @@ def test_the_fill_of_an_additive_mask_neither_differs_nor_drowns_a_bug(x, dtype)
     assert diff_layers(model(1), model(2).to(dtype), x).culprits == [""]
 
 
+def test_large_values_are_not_taken_for_fills(x):
+    a, b = (Code(lambda m, x, n=n: n * x.exp()) for n in (-1e12, -2e12))
+    assert diff_layers(a, b, x).culprits == [""]
+    a, b = (Code(lambda m, x, n=n: torch.full_like(x, n)) for n in (-1e9, -torch.inf))
+    assert not diff_layers(a, b, x)
+
+
+def test_booleans_are_compared_outside_the_padding(x):
+    a, b = (Code(lambda m, x, n=n: torch.arange(5).expand(3, 5) == n) for n in (3, 4))
+    assert not diff_layers(a, b, x, where=(torch.arange(5) < 3).expand(3, 5))
+    assert diff_layers(a, b, x, where=(torch.arange(5) < 4).expand(3, 5)).culprits == [""]
+
+
+def test_a_child_and_an_outsider_of_one_name_are_both_measured(x):
+    def model(factor):
+        act = nn.Tanh()
+        inner = Code(lambda m, x: m.act(x * factor) + act(x * factor**1e-7), act=nn.Tanh())
+        return Code(lambda m, x: m.inner(x), act=act, inner=inner)
+
+    assert diff_layers(model(1), model(9), x).culprits == ["inner"]
+
+
 def test_dropout_drops_the_same_values_even_after_an_extra_draw(x):
     a = nn.Sequential(linear(), nn.Dropout(), linear(), nn.Dropout())
     b = copy.deepcopy(a).bfloat16()

@@ -11,7 +11,7 @@ import torch
 import eqreg
 from eqreg_torch._layers.calls import Call
 from eqreg_torch._layers.gradients import Gradient
-from eqreg_torch._layers.ledger import Entry, Ledger, path_of
+from eqreg_torch._layers.ledger import Entry, Ledger, path_of, relative_name
 from eqreg_torch._layers.nests import Keys
 from eqreg_torch._layers.recording import Record, Recording
 from eqreg_torch._layers.replay import Replay
@@ -33,8 +33,7 @@ def compare_gradients(recording: Recording, replay: Replay) -> None:
     for _, _, parameter, call in ours:
         holders[parameter].add(call.module_name)
     for module, name, parameter, call in ours:
-        relative = _join(module, name).removeprefix(f"{call.module_name}.")
-        path = path_of(call, ("parameter_grad", relative))
+        path = path_of(call, ("parameter_grad", relative_name(_join(module, name), call)))
         partner = theirs.get(_join(module and replay.rename(module), name))
         if partner is None or not _same_weights(partner, parameter):
             ledger.skipped.append(path)

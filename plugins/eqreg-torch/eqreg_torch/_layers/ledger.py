@@ -22,6 +22,12 @@ def path_of(call: Call, keys: Keys) -> eqreg.Path:
     return eqreg.Path((call.name or ROOT, *keys))
 
 
+def relative_name(name: str, call: Call) -> str:
+    """Name a module or a parameter as the module of a call would."""
+    prefix = call.module_name and f"{call.module_name}."
+    return name.removeprefix(prefix) if name.startswith(prefix) else f"{ROOT}.{name}"
+
+
 class Site(NamedTuple):
     """A leaf among the inputs, the outputs or the updated arguments of a call."""
 
@@ -84,8 +90,7 @@ class Ledger:
         keys = (f"{role}_grad" if gradient else role, *keys)
         if by_caller:
             caller = self.paired_caller(call)
-            callee = call.name.removeprefix(f"{caller.module_name}.")
-            call, keys = caller, ("calls", callee, *keys)
+            call, keys = caller, ("calls", relative_name(call.name, caller), *keys)
         # Handing on a right value earns no entry, and nor does handing on one that was blamed
         # already, as a model does whose hooks collect hidden states before they are replaced.
         if not (by_caller if unchanged else judged is expected):

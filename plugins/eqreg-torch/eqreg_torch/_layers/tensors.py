@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-_FILL = -1e9
+_USUAL_FILL = -1e9
+_BEYOND_DATA = -1e18
 
 
 def as_tensor(leaf: object) -> torch.Tensor:
@@ -82,7 +83,8 @@ def fills(tensor: torch.Tensor) -> torch.Tensor | None:
     """Find the values that stand for minus infinity, as in an additive mask; None if none do."""
     if not (tensor.is_floating_point() and is_dense(tensor) and tensor.itemsize > 1):
         return None
-    found = tensor <= 0.99 * max(_FILL, torch.finfo(tensor.dtype).min)
+    found = tensor <= 0.99 * max(_BEYOND_DATA, torch.finfo(tensor.dtype).min)
+    found |= (tensor / _USUAL_FILL - 1).abs() < 0.01
     return found if found.any() else None
 
 
