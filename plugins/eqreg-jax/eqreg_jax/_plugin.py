@@ -1,14 +1,17 @@
 """The entry point. It names things, and imports none of them."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections import UserDict, UserList, deque
 from functools import partial
+from types import NoneType, SimpleNamespace
 
 import eqreg
 
 _RECORD_MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields_set__")
-_OWN_COMPARATORS = {
-    "flax.nnx": ("Pytree", "Variable"),
+_STANDARD = (NoneType, dict, list, tuple, deque, UserDict, UserList, SimpleNamespace, partial)
+_READ_IN_FULL = {
+    "flax.core": ("FrozenDict",),
+    "flax.nnx": ("Pytree", "Variable", "State", "FlatState"),
     "jax.experimental.sparse": ("JAXSparse",),
 }
 
@@ -42,18 +45,14 @@ def _is_jitted(cls: type) -> bool:
 
 
 def _is_custom_pytree(cls: type) -> bool:
-    """Accept a registered class unless a more exact rule reads it, as for records and mappings."""
+    """Accept a registered class, unless another rule reads all of it, as for records."""
     tree_util = sys.modules.get("jax.tree_util")
     if tree_util is None or not tree_util.is_tree_node(cls):
         return False
     known = [
-        getattr(sys.modules[module], name)
-        for module, names in _OWN_COMPARATORS.items()
-        if module in sys.modules
+        getattr(sys.modules.get(module), name, NoneType)
+        for module, names in _READ_IN_FULL.items()
         for name in names
     ]
-    return not (
-        cls.__module__.partition(".")[0] in sys.stdlib_module_names
-        or issubclass(cls, (Mapping, Sequence, partial, *known))
-        or any(hasattr(cls, mark) for mark in _RECORD_MARKS)
-    )
+    is_record = any(hasattr(cls, mark) for mark in _RECORD_MARKS)
+    return not (is_record or issubclass(cls, (*_STANDARD, *known)))

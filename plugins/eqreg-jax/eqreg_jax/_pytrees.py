@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
@@ -15,48 +15,62 @@ from eqreg import Comparator, Node, Options
 class Pytrees(Comparator):
     """A pytree is the children and the static data that its registration gives.
 
-    Where those are just its attributes, it unpacks as any plain object does. Paths then name
-    the attributes, and the fingerprint does not depend on whether this plugin is installed.
+    Where those are just its items or its attributes, it unpacks as the general rules would have
+    it. Paths then name them, and the fingerprint is the same with or without this plugin.
     """
 
     def unpack(self, tree: Any, options: Options, /) -> Node:
-        return _Opened(tree, options).node(by_attributes=True, with_static=False)
+        opened = _Opened(tree, options)
+        return opened.as_items() or opened.as_attributes() or opened.as_registered()
 
     def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
         left, right = _Opened(a, options), _Opened(b, options)
-        by_attributes = left.is_attributes and right.is_attributes
-        return left.node(by_attributes, with_static=True), right.node(
-            by_attributes, with_static=True
-        )
+        if (x := left.as_items()) and (y := right.as_items()):
+            return x, y
+        if (x := left.as_attributes()) and (y := right.as_attributes()):
+            # As attributes alone, static data would be within a tolerance's reach.
+            x.meta, y.meta = left.meta, right.meta
+            return x, y
+        return left.as_registered(), right.as_registered()
 
 
 class _Opened:
-    """One level of a pytree, beside the attributes of the object."""
+    """One level of a pytree, in each of the forms that can hold all of it."""
 
     def __init__(self, tree: object, options: Options) -> None:
-        keyed, self._static = tree_util.flatten_one_level_with_keys(tree)
-        pairs = list(keyed)
-        self._children = {_plain_key(key): child for key, child in pairs}
-        if len(self._children) < len(pairs):
-            self._children = dict(enumerate(child for _, child in pairs))
-        self._attributes = _attributes(tree)
-        self._name = type(tree).__qualname__
-        self.is_attributes = bool(self._attributes) and (options.check_private or self._is_whole())
+        keyed, static = tree_util.flatten_one_level_with_keys(tree)
+        self._tree = tree
+        self._pairs = list(keyed)
+        self._check_private = options.check_private
+        self._children = _identities([child for _, child in self._pairs])
+        self._static = set() if static is None else _identities(static)
+        self.meta = {"type": type(tree).__qualname__, "static": static}
 
-    def node(self, by_attributes: bool, *, with_static: bool) -> Node:
-        meta = {"type": self._name, "static": self._static}
-        if not (by_attributes and self.is_attributes):
-            return Node(self._children, meta=meta, attrs=True)
-        return Node(
-            self._attributes, meta=meta if with_static else {"type": self._name}, attrs=True
+    def as_registered(self) -> Node:
+        children = {_plain_key(key): child for key, child in self._pairs}
+        if len(children) < len(self._pairs):
+            children = dict(enumerate(child for _, child in self._pairs))
+        return Node(children, meta=self.meta, attrs=True)
+
+    def as_items(self) -> Node | None:
+        """Give a container whose children are its items, and whose static data are its keys."""
+        tree = self._tree
+        if self._check_private or not isinstance(tree, (Mapping, Sequence)):
+            return None
+        items = dict(tree) if isinstance(tree, Mapping) else list(tree)
+        keys = _identities(list(items)) if isinstance(items, dict) else set()
+        return (
+            Node(items) if self._children == _identities(items) and self._static <= keys else None
         )
 
-    def _is_whole(self) -> bool:
-        """Tell whether the children are all in the attributes, and no attribute is left out."""
-        held = set(_identities(self._attributes))
-        children = set(_identities(self._children)) if self._children else set()
-        static = set() if self._static is None else set(_identities(self._static))
-        return children <= held <= children | static
+    def as_attributes(self) -> Node | None:
+        """Give an object whose attributes hold its children, and nothing that is left out."""
+        attributes = _attributes(self._tree)
+        held = _identities(attributes)
+        is_whole = self._children <= held <= self._children | self._static
+        if not attributes or not (is_whole or self._check_private):
+            return None
+        return Node(attributes, meta={"type": self.meta["type"]}, attrs=True)
 
 
 def _plain_key(key: Any) -> Hashable:
@@ -75,10 +89,10 @@ def _attributes(value: object) -> dict[str, object]:
     return found
 
 
-def _identities(value: Any) -> Iterator[int]:
+def _identities(value: Any) -> set[int]:
     """Identify what a value holds, since a registration may repack a list as a tuple."""
-    if type(value) not in (list, tuple, dict) or not value:
-        yield id(value)
-        return
-    for item in value.values() if type(value) is dict else value:
-        yield from _identities(item)
+    if type(value) not in (list, tuple, dict):
+        return {id(value)}
+    items = value.values() if type(value) is dict else value
+    # An empty container counts itself, since it may be a cache that is yet to be filled.
+    return set().union(*(_identities(item) or {id(item)} for item in items))

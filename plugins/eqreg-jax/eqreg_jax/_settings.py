@@ -5,7 +5,6 @@ from __future__ import annotations
 import pkgutil
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -18,11 +17,11 @@ _LIBRARIES = ("jax", "flax", "optax")
 _DERIVATIVE_RULES = ("jvp", "fwd", "bwd")
 
 
-@dataclass(frozen=True, repr=False)
 class Setting:
     """A number, or a function or class that is known by its name."""
 
-    value: Any
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
     def __repr__(self) -> str:
         return repr(self.value)

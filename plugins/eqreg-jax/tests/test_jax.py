@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 import numpy as np
 import pytest
 
@@ -166,9 +168,42 @@ def test_what_a_registration_leaves_out_is_storage():
     assert not verdict(Caching([1.0]), Caching([1.0]).total(), check_private=True)
 
 
+@jax.tree_util.register_pytree_node_class
+class Tagged(Mapping):
+    def __init__(self, tag=None, **items):
+        self._tag, self._items = tag, items
+
+    def __getitem__(self, name):
+        return self._items[name]
+
+    def __iter__(self):
+        return iter(self._items)
+
+    def __len__(self):
+        return len(self._items)
+
+    def tree_flatten(self):
+        names = tuple(sorted(self))
+        return [self[name] for name in names], (names, self._tag) if self._tag else names
+
+    @classmethod
+    def tree_unflatten(cls, static, children):
+        raise AssertionError("comparing builds nothing")
+
+
+def test_the_static_data_of_a_mapping_are_compared():
+    check_laws([Tagged(x=1.0), Tagged(y=1.0), Tagged("train", x=1.0), Tagged("test", x=1.0)])
+    assert findings(Tagged(x=1.0), Tagged(x=2.0)) == [("x", "value")]
+
+
 def test_the_plugin_keeps_the_fingerprints_of_the_core():
     core = eqreg.Registry(plugins=False)
-    for value in (jnp.ones(2), Scaled([1.0]), {"x": [jnp.zeros((), jnp.bfloat16), None]}):
+    for value in (
+        jnp.ones(2),
+        Scaled([1.0]),
+        Tagged(x=1.0),
+        {"x": [jnp.zeros((), jnp.bfloat16), None]},
+    ):
         assert eqreg.fingerprint(value) == eqreg.fingerprint(value, registry=core)
 
 

@@ -66,7 +66,7 @@ class _Members(Mapping[str, object]):
         return len(self._group)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._group)
+        yield from self._group
 
     def __contains__(self, name: object) -> bool:
         return name in self._group

@@ -27,9 +27,15 @@ class Values:
         return tuple(self.source.shape)
 
     @property
+    def ndim(self) -> int:
+        """The rank of the source."""
+        return len(self.shape)
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """The dtype of the source."""
-        return np.dtype(self.source.dtype)
+        dtype: np.dtype[Any] = self.source.dtype
+        return dtype
 
     def __getitem__(self, index: Any) -> Any:
         return self.source[index]

@@ -49,7 +49,8 @@ class ArrowColumn(Column):
         return np.asarray(self.data.is_null()) if self.data.null_count else None
 
     def to_numpy(self) -> NDArray[Any]:
-        array, dtype = _joined(self.data), _numpy_dtype(self.data.type)
+        array = _joined(self.data)
+        dtype = np.dtype(_numpy_dtype(array.type))
         if types.is_boolean(array.type):
             return np.asarray(array.fill_null(False) if array.null_count else array)
         # Read as integers, since Arrow lacks some kernels for float16, and rounds some times.

@@ -88,7 +88,7 @@ def _labelled(table: Any) -> Any:
             is_default = index["name"] is None and labels == range(len(labels))
             if len(labels) == len(table) and not is_default:
                 name = "__index_level_0__" if index["name"] is None else str(index["name"])
-                column = pa.array(np.arange(labels.start, labels.stop, labels.step, np.int64))
+                column = pa.array(np.arange(labels.start, labels.stop, labels.step, dtype=np.int64))
                 metadata = {**table.schema.metadata, b"pandas": b"{}"}
                 return table.append_column(name, column).replace_schema_metadata(metadata)
     return table

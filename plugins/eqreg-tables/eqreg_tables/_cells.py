@@ -42,10 +42,9 @@ class Cells(Sequence[object]):
     def _read(self, column: Column) -> list[object]:
         column = column.decoded()
         nulls = column.nulls()
-        cells = self._read_present(column.without(nulls))
         if nulls is None:
-            return cells
-        present = iter(cells)
+            return self._read_present(column)
+        present = iter(self._read(column.without(nulls)))
         return [None if null else next(present) for null in nulls.tolist()]
 
     def _read_present(self, column: Column) -> list[object]:

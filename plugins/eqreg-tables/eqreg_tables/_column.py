@@ -95,9 +95,9 @@ class Column(ABC):
         """Gather rows."""
         return replace(self, data=self.data.take(rows))
 
-    def without(self, nulls: NDArray[np.bool_] | None, /) -> Column:
+    def without(self, nulls: NDArray[np.bool_], /) -> Column:
         """Drop the rows that `nulls` marks."""
-        return self if nulls is None else self.take(np.flatnonzero(~nulls))
+        return self.take(np.flatnonzero(~nulls))
 
     def with_meta(self, **meta: object) -> Column:
         """Add to what is compared before the values."""

@@ -76,7 +76,9 @@ class Columns(ArrayComparator):
         if a.is_flat and b.is_flat:
             x, y = (replace(each, meta={}, exact=False, filled=True) for each in (a, b))
             return bool(super().equal(x, y, options))
-        left, right = a.without(nulls).parts(), b.without(nulls).parts()
+        if nulls is not None:
+            return self._surely_equal(a.without(nulls), b.without(nulls), options)
+        left, right = a.parts(), b.parts()
         if isinstance(left, Lists) and isinstance(right, Lists):
             return _same(left.lengths, right.lengths) and self._surely_equal(
                 left.items, right.items, options

@@ -100,12 +100,10 @@ class PandasColumn(Column):
 
     def decoded(self) -> Column:
         array = self.data
-        if not isinstance(array, pd.Categorical):
+        # The dtype of the categories may have no null, so nulls are dropped before decoding.
+        if not isinstance(array, pd.Categorical) or self.nulls() is not None:
             return self
-        nulls = array.codes < 0
-        if not nulls.any():
-            return _values(array.categories).take(array.codes).decoded()
-        return self
+        return _values(array.categories).take(array.codes.astype(np.int64)).decoded()
 
     def same_text(self, other: Column, /) -> bool:
         if not (isinstance(other, PandasColumn) and self._is_text() and other._is_text()):

@@ -200,6 +200,31 @@ def test_a_batch_is_a_table_and_columns_are_keys():
     assert findings(table, table[:1]) == [("<root>", "meta")]
 
 
+@pytest.mark.parametrize("flag", [int, bool])
+def test_a_column_is_a_mask_for_another(flag):
+    def table(x):
+        return pa.table(
+            {
+                "done": [flag(1), flag(0)],
+                "reward": [1.0, x],
+                "mask": [[flag(1), flag(0)], [flag(1)]],
+                "log_probs": [[-0.5, x], [-1.5]],
+            }
+        )
+
+    at = {"reward": {"where": "done"}, "log_probs": {"where": "mask"}}
+    assert verdict(table(1.0), table(2.0), at=at)
+    assert verdict(table(1.0), table(2.0).take([1, 0]), at=at, align_by="done")
+    assert not verdict(table(1.0), table(2.0), at={**at, "log_probs": {"where": "done"}})
+
+
+def test_a_column_of_lists_is_one_array_for_an_allowance():
+    a, b = (pa.array([[0.0] * 9, [], [last]]) for last in (1.0, 2.0))
+    assert verdict(a, b, max_mismatch=0.2)
+    assert not verdict(a, b, max_mismatch=0.05)
+    assert [(row.count, row.mismatches) for row in eqreg.stats(a, b)] == [(10, 1)]
+
+
 def test_an_allowance_covers_a_whole_column():
     values = np.zeros(100_000)
     changed = values.copy()

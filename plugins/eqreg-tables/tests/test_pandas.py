@@ -28,6 +28,7 @@ TYPED = [
     ("Sparse[float64]", [0.0, 1.0, NAN]),
     (pd.CategoricalDtype(["a", "b"]), ["a", "b", None]),
     (pd.CategoricalDtype([0, 1]), [0, 1, None]),
+    (pd.CategoricalDtype(pd.interval_range(0, 2)), [pd.Interval(0, 1), pd.Interval(1, 2), None]),
     ("float64[pyarrow]", [0.0, 1.0, None]),
 ]
 
@@ -106,6 +107,11 @@ def test_names_dtypes_and_labels_are_data():
 )
 def test_storage_leaves_no_trace(a, b):
     assert verdict(a, b)
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
+
+
+def test_binned_values_have_a_fingerprint():
+    a, b = (pd.cut(pd.Series([0.5, x, None]), [0, 1, 2]) for x in (1.25, 1.5))
     assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
 
 
