@@ -32,6 +32,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("flax.nnx.Dict", "eqreg_jax._flax:Containers")
     registry.register("flax.nnx.Variable", "eqreg_jax._flax:Variables")
     registry.register("optax.GradientTransformation", "eqreg_jax._settings:Transformations")
+    for name in ("custom_jvp", "custom_vjp"):
+        registry.register(f"jax.{name}", "eqreg_jax._settings:CustomDerivatives")
     registry.register(_is_jitted, "eqreg_jax._settings:Jitted")
     registry.register("eqreg_jax._settings.Setting", "eqreg_jax._settings:Settings")
 

@@ -57,6 +57,17 @@ class Jitted(Comparator):
         return (Setting(a), Setting(b)) if self.equal(a, b, options) is None else (a, b)
 
 
+class CustomDerivatives(Comparator):
+    """A function with its own derivative is its name too, or else its function and its rules."""
+
+    covers_subclasses = True
+
+    def unpack(self, function: Any, options: Options, /) -> object:
+        if _importable_name(function):
+            return Setting(function)
+        return Node(vars(function), meta={"type": type(function).__qualname__}, attrs=True)
+
+
 class Transformations(Comparator):
     """An Optax optimizer is its functions, with the hyperparameters that they captured."""
 

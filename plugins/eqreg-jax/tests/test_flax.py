@@ -17,6 +17,12 @@ def network(seed=0, rate=0.5, activation=nnx.relu):
     return nnx.Sequential(nnx.Linear(2, 3, rngs=rngs), activation, nnx.Dropout(rate, rngs=rngs))
 
 
+def copied(value):
+    """A deep copy of a variable alone is a copy of its array."""
+    is_module = isinstance(value, nnx.Pytree)
+    return copy.deepcopy(value) if is_module else jax.tree.map(copy.deepcopy, value)
+
+
 def test_modules_variables_and_states_keep_the_laws():
     evaluating, used = network(), network()
     evaluating.eval()
@@ -40,6 +46,7 @@ def test_modules_variables_and_states_keep_the_laws():
             nnx.List([nnx.Param(1.0)]),
         ],
         plugin="jax",
+        copy=copied,
     )
 
 

@@ -22,7 +22,9 @@ class Columns(ArrayComparator):
     def to_numpy(self, array: Any, /) -> NDArray[Any]:
         return array.to_numpy() if isinstance(array, Column) else np.asarray(array)
 
-    def meta(self, column: Column, /) -> Mapping[str, Any]:
+    def meta(self, column: Column | NDArray[Any], /) -> Mapping[str, Any]:
+        if not isinstance(column, Column):  # A row of a ragged column.
+            return super().meta(column)
         zone = {"aware": True} if column.is_aware else {}
         return {"shape": column.shape, "dtype": column.dtype, **zone, **column.meta}
 
