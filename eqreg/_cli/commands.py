@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from eqreg._checksums import Checksums
 from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
 from eqreg._cli.progress import Bar, MeasuringBar
 from eqreg._engine.call import Call
+from eqreg._engine.checksums import Checksums
 from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._files.comparing import diff_files
 from eqreg._files.formats import CORE_FORMATS
@@ -55,7 +55,7 @@ def run_diff(arguments: argparse.Namespace) -> int:
         )
     report: Diff | Stats = found
     if isinstance(observer, MeasuringBar):
-        stats = Stats(observer.rows, found)
+        stats = observer.result(found)
         report = stats if arguments.stats else found
         if arguments.html:
             Path(arguments.html).write_text(stats.to_html(), encoding="utf-8")

@@ -62,15 +62,16 @@ class Reader(ExitStack):
 
         `format` is for the files whose names tell nothing or, if there are none, for all files.
         """
+        names = [os.fspath(path) for path in paths]
         # A pipe that is named twice can still be read only once.
-        found = {name: self._open(name) for name in dict.fromkeys(map(os.fspath, paths))}
+        found = {name: self._open(name) for name in dict.fromkeys(names)}
         if format is not None:
             files = [each for each in found.values() if isinstance(each, Source)]
             if not files:
                 raise ValueError("a format is for files; the files in a folder go by their names")
             for source in [each for each in files if not each.is_known] or files:
                 found[source.name] = self.formats.named(format, source.file, source.name)
-        return [found[os.fspath(path)] for path in paths]
+        return [found[name] for name in names]
 
     def _open(self, name: str) -> Source | Path:
         path = Path(name)
@@ -96,7 +97,7 @@ class Reader(ExitStack):
         offered = {
             "allow_pickle": self._allow_pickle,
             "check_device": self._check_device,
-            "skip": lambda what: self.skipped.setdefault(f"{source.name}: {what}"),
+            "note_skipped": lambda what: self.skipped.setdefault(f"{source.name}: {what}"),
         }
         guard = partial(explaining, source.file, source.name, allow_pickle=self._allow_pickle)
         with guard():

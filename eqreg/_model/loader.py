@@ -11,7 +11,7 @@ class Loader:
 
     Args:
         read: Gives the file's value. If it has these keywords, it is also given `allow_pickle`,
-            `check_device`, and `skip`, a function to call with the name of what it leaves out.
+            `check_device`, and `note_skipped`, a function to tell of what it leaves out.
         parts: Lists the other files that `read` opens, which are storage. It gives None if the
             file only has the name of this format.
         stands_for: Gives the path under which a folder shows the file together with its parts.

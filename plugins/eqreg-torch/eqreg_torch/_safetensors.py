@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 
 
-def load_safetensors(path: Path, *, skip: Callable[[str], None]) -> dict[str, torch.Tensor]:
+def load_safetensors(path: Path, *, note_skipped: Callable[[str], None]) -> dict[str, torch.Tensor]:
     """Map every tensor, under each name that ``safetensors.torch.save_model`` recorded for it."""
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -21,5 +21,5 @@ def load_safetensors(path: Path, *, skip: Callable[[str], None]) -> dict[str, to
         if kept in tensors and name not in tensors
     }
     for name in sorted(notes.keys() - ties.keys()):
-        skip(f"the header's note {name!r}")
+        note_skipped(f"the header's note {name!r}")
     return tensors | dict(sorted(ties.items()))

@@ -12,6 +12,7 @@ from eqreg import Comparator, Node, Options
 class SavedShard(DTensor):
     """A DTensor from a file. A live one is refused, since a part says nothing of the whole."""
 
+    __eqreg_name__ = "eqreg_torch.SavedShard"
     __slots__ = ()
 
 
