@@ -25,9 +25,8 @@ class Arrays(ArrayComparator):
     def equal(self, a: jax.Array, b: jax.Array, options: Options, /) -> bool | None:
         _require_values(a)
         _require_values(b)
-        if options.equal_nan and options.where is None and _identical_on_device(a, b):
-            return True
-        return super().equal(a, b, options)
+        is_plain = options.equal_nan and options.where is None
+        return (is_plain and _identical_on_device(a, b)) or None
 
     def unpack(self, array: jax.Array, options: Options, /) -> jax.Array:
         _require_values(array)

@@ -15,7 +15,10 @@ from eqreg_tables._column import Column, Lists, Rows
 
 
 class Columns(ArrayComparator):
-    """A column of numbers or times without nulls is an array. Any other is its cells."""
+    """A column of numbers or times without nulls is an array. Any other is its cells.
+
+    It is also asked to read the rows of a ragged column, which are NumPy arrays.
+    """
 
     sliceable = True
 
@@ -23,15 +26,14 @@ class Columns(ArrayComparator):
         return array.to_numpy() if isinstance(array, Column) else np.asarray(array)
 
     def meta(self, column: Column | NDArray[Any], /) -> Mapping[str, Any]:
-        if not isinstance(column, Column):  # A row of a ragged column.
+        if not isinstance(column, Column):
             return super().meta(column)
         zone = {"aware": True} if column.is_aware else {}
         return {"shape": column.shape, "dtype": column.dtype, **zone, **column.meta}
 
     def equal(self, a: Column, b: Column, options: Options, /) -> bool | None:
-        if _is_array(a) and _is_array(b):
-            return super().equal(a, b, options)
-        if options.where is not None or a.exact != b.exact:
+        """Confirm two columns of cells in blocks. Arrays, and any doubt, are left to the walk."""
+        if (_is_array(a) and _is_array(b)) or options.where is not None or a.exact != b.exact:
             return None
         if not _Metadata().equal(self.meta(a), self.meta(b), options):
             return None
@@ -100,7 +102,9 @@ class _Metadata(ArrayComparator):
         return {"shape": (0,), "column": meta}
 
 
-def _is_array(column: Column) -> bool:
+def _is_array(column: Column | NDArray[Any]) -> bool:
+    if not isinstance(column, Column):
+        return True
     return column.is_flat and not column.exact and (column.filled or column.nulls() is None)
 
 
