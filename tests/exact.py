@@ -142,11 +142,11 @@ def _floats(rng, size, left, right):
     return a, b
 
 
-def assert_row_is_exact(given, flat, options):
+def assert_row_is_exact(given, flat, options, registry=None):
     """Check the verdicts and the row of two values and a mask, which hold these flat arrays."""
     (a, b, mask), (x, y, keep) = given, flat
     expected, exact = figures(x, y, slice(None) if keep is None else keep, **options)
-    options = {**options, "check_dtype": False, "at": {"": {"where": mask}}}
+    options = {**options, "registry": registry, "check_dtype": False, "at": {"": {"where": mask}}}
     assert verdict(a, b, **options) is expected
     found = eqreg.stats(a, b, **options)
     (row,) = found

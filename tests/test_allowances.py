@@ -26,6 +26,10 @@ VERDICTS = {
     "the share is of the kept": (
         ONES, moved(1), {"max_mismatch": 0.3, "at": {"": {"where": np.arange(10) < 3}}}, False,
     ),
+    "and not of the hidden": (
+        *(np.ma.array(x, mask=np.arange(10) > 1) for x in (ONES, moved(1))),
+        {"max_mismatch": 0.3}, False,
+    ),
     "a NaN is never forgiven": (ONES, moved(1, np.nan), {"max_mismatch": 0.9}, False),
     "nor is an infinity": (ONES, moved(1, np.inf), {"rel_l2": 0.9}, False),
     "every allowance must hold": (ONES, moved(1), {"max_mismatch": 0.5, "rel_l2": 0.01}, False),
@@ -60,10 +64,10 @@ def test_verdicts(a, b, options, expected):
     [
         (
             {"max_mismatch": 0.1},
-            "max_mismatch=0.1 is exceeded 3.0 times; max_mismatch=0.3 would pass",
+            "max_mismatch=0.1 is exceeded 3 times; max_mismatch=0.3 would pass",
         ),
         ({"rel_l2": 0.39}, "rel_l2=0.39 is exceeded by 0.0074; rel_l2=0.398 would pass"),
-        ({"ulps": 2**22}, "ulps=4194304 is exceeded 2.0 times; ulps=8388608 would pass"),
+        ({"ulps": 2**22}, "ulps=4194304 is exceeded 2 times; ulps=8388608 would pass"),
     ],
 )
 def test_a_failure_says_what_would_pass(options, line):

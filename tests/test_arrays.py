@@ -51,7 +51,7 @@ def test_jax_bfloat16_and_keys():
     assert not verdict(a, b, registry=CORE)
     eqreg.assert_close(a, b, registry=CORE)
     with pytest.raises(eqreg.ComparisonError):
-        eqreg.equal(jax.random.key(0), jax.random.key(1))
+        eqreg.equal(jax.random.key(0), jax.random.key(1), registry=CORE)
     registry = CORE.copy()
     registry.register(type(jax.random.key(0)), eqreg.compare_as(jax.random.key_data))
     same = [verdict(jax.random.key(0), jax.random.key(n), registry=registry) for n in (0, 1)]
@@ -111,7 +111,8 @@ def mapped(folder, value):
     ],
     ids=["contiguous", "transposed", "broadcast", "masked", "mapped"],
 )
-def test_memory_is_bounded(make, tmp_path):
+def test_memory_is_bounded(make, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # Each thread has blocks of its own.
     a, b = make(tmp_path, 1), make(tmp_path, 2)
     assert peak_bytes(lambda: eqreg.equal(a, b, atol=5)) < 8 * MIB
     assert peak_bytes(lambda: eqreg.diff(a, b)) < 8 * MIB

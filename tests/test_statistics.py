@@ -103,6 +103,8 @@ def test_sums_neither_overflow_nor_lose_small_terms():
     assert only_row(np.float32([1e30, 3, -1e30]), np.zeros(3, "f4")).bias == 1
     many = only_row(np.ones(3_000_000, "f2"), np.zeros(3_000_000, "f2"))
     assert (many.mean_abs, many.bias) == (1, 1)
+    mixed = only_row(np.array([2**53 + 1]), np.array([2.0**53]), check_dtype=False)
+    assert mixed.max_abs == 1
     wide = only_row(np.array([2**63 - 1, 2**62]), np.array([-(2**63), 2**62 + 1]))
     assert (wide.max_abs, wide.mismatches, wide.max_ulps) == (2.0**64, 2, None)
 
@@ -171,7 +173,8 @@ def test_the_worst_image_of_a_batch_gets_thumbnails(axes):
     assert only_row(a[0, :, :, 0] * 1.0, a[0, :, :, 0] * 2.0).thumbnails is None
 
 
-def test_statistics_keep_no_input_and_take_bounded_memory():
+def test_statistics_keep_no_input_and_take_bounded_memory(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     a = np.broadcast_to(np.float32(1), (2048, 2048))
     b = np.full((2048, 2048), 2, "f4").T
     assert peak_bytes(lambda b=b: eqreg.stats(a, b, rtol=0.1, ulps=1)) < 32 * MIB

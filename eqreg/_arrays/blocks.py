@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -65,16 +65,12 @@ def _computable_dtype(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 
 class Source:
-    """One array, with the comparator that can read it. It reads nothing until it is asked to."""
+    """One array, with the comparator that can read it."""
 
     def __init__(self, comparator: Reader, array: Array) -> None:
         self.comparator = comparator
         self.array = array
-
-    @cached_property
-    def meta(self) -> Mapping[str, object]:
-        """What is compared before the values."""
-        return self.comparator.meta(self.array)
+        self.meta = comparator.meta(array)
 
     @cached_property
     def entries(self) -> tuple[Array, Array] | None:

@@ -35,6 +35,8 @@ class Gaps:
         self.count = int(xp.count_nonzero(self.usable))
         if self.count < len(a):
             a, b = (xp.where(self.usable, side, xp.zeros_like(side[:1])) for side in (a, b))
+        if xp is np and not are_integers(a, b):
+            a, b = _without_rounding(a), _without_rounding(b)
         self.a, self.b = a, b
         self._unit = 1
         x, y = widest(a, b, xp)
@@ -127,6 +129,12 @@ class Gaps:
         x, y = widest(self.a[ties], self.b[ties], self._xp)
         step = x - y
         return bool(((x - step == y) & (y + step == x)).all())
+
+
+def _without_rounding(block: Array) -> Array:
+    """Give integers that a double cannot hold the longest float, before they meet floats."""
+    is_huge = kind(block) in "iu" and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS
+    return block.astype(np.longdouble) if is_huge else block
 
 
 def _within_range(values: Array, largest: Scalar, xp: Namespace) -> tuple[Array, Fraction | int]:

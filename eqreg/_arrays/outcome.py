@@ -60,7 +60,7 @@ class Outcome(NamedTuple):
             Excess(name, most, needed(name, tally)) for name, most in self.allowances.items()
         ]
         if tolerance.ulps and tally.largest:
-            excesses.append(Excess("ulps", tolerance.ulps, tally.ulps_needed or tally.max_ulps))
+            excesses.append(Excess("ulps", tolerance.ulps, tally.ulps_needed))
         return describe_arrays(
             tally, self.shape, self.dtypes, self.index_of, tolerance.measure, excesses
         )

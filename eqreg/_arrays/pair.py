@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from functools import cached_property, partial
 
 import numpy as np
 
 from eqreg._arrays.allowances import allowances_for, passes
-from eqreg._arrays.blocks import Shape, Source
+from eqreg._arrays.blocks import Shape, Source, spans
 from eqreg._arrays.dtypes import dtype_name
 from eqreg._arrays.masks import Mask
 from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.places import Grid
-from eqreg._arrays.reader import Reader
+from eqreg._arrays.reader import BLOCK, Reader
 from eqreg._arrays.reference import reference_scan
 from eqreg._arrays.scan import Backend, Scan
 from eqreg._arrays.tolerance import Tolerance
@@ -88,9 +87,6 @@ class ArrayPair:
 
     def scan(self, *, locate: bool, measure: bool = False, grid: Grid | None = None) -> Scan:
         """Ask for these parts of a `Scan`, and for whatever else the verdict needs."""
-        if locate and self.backend and self.tolerance.ulps and not grid:
-            size = max(1, math.prod(self.shape))
-            grid = size, 1, size  # A backend counts steps only along with a map.
         measure = measure or grid is not None or "rel_l2" in self.allowances
         locate = locate or measure or bool(self.allowances)
         return Scan(self.a, self.b, self.tolerance, self.options.where, locate, measure, grid)
@@ -101,12 +97,28 @@ class ArrayPair:
 
     def tally_in_blocks(self, scan: Scan) -> Tally:
         """Make a scan by the reference."""
-        return reference_scan(scan, *self.sources, self.mask)
+        tally = reference_scan(scan, *self.sources, self.mask)
+        if scan.measure or self.allowances:
+            missing = self._count_missing()
+            tally.count -= missing
+            tally.finite -= missing * scan.measure
+        return tally
 
     def outcome(self, tally: Tally) -> Outcome:
         """Set a tally of these arrays beside their rules."""
         index_of = partial(unravel, shape=self.shape)
         return Outcome(tally, self.shape, self.dtypes, self.tolerance, self.allowances, index_of)
+
+    def _count_missing(self) -> int:
+        flags, mask = self._left.missing(self.a), self.mask
+        if flags is None:
+            flags = self._right.missing(self.b)
+        if flags is None:
+            return 0
+        return sum(
+            int(np.count_nonzero(flags[index] & (mask.part(start, index) if mask else True)))
+            for start, index in spans(self.shape, BLOCK)
+        )
 
     def _meta_difference(self) -> Difference | None:
         (a, b), options = self.sources, self.options

@@ -47,6 +47,14 @@ class Reader:
         """For sparse storage, return ascending row-major positions and the value at each."""
         return None
 
+    def missing(self, array: Array, /) -> Array | None:
+        """Flag, in a NumPy array of its shape, the positions that hold no value.
+
+        `meta` must compare the flags, and `to_numpy` give zeros there. They then count for
+        nothing in allowances and statistics.
+        """
+        return None
+
     def device_namespace(self, a: Array, b: Array, /) -> ModuleType | None:
         """For a sliceable pair on one accelerator, return the module that computes there."""
         return None

@@ -21,11 +21,13 @@ def thread_count() -> int:
     return min(cores or 1, limit or _MAX_THREADS, _MAX_THREADS)
 
 
-def in_order(tasks: Iterable[Callable[[], _Result]]) -> Generator[_Result, None, None]:
+def in_order(
+    tasks: Iterable[Callable[[], _Result]], spare: int = 1
+) -> Generator[_Result, None, None]:
     """Run tasks on threads, and give their results in order. Close it to stop early.
 
-    `tasks` is advanced by the caller's thread, and only a few ahead. The threads end with the
-    call, since a pool that outlived it would be dead in a forked child.
+    `tasks` is advanced by the caller's thread, `spare` ahead of those that run. The threads end
+    with the call, since a pool that outlived it would be dead in a forked child.
     """
     threads = thread_count()
     if threads == 1:
@@ -40,7 +42,7 @@ def in_order(tasks: Iterable[Callable[[], _Result]]) -> Generator[_Result, None,
                 pending.append(task)
             else:
                 pending.append(future.result)
-            if len(pending) > threads:
+            if len(pending) >= threads + spare:
                 yield pending.popleft()()
         while pending:
             yield pending.popleft()()

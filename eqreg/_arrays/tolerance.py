@@ -88,7 +88,9 @@ class Tolerance(NamedTuple):
             return {}
         if isinstance(a, int) and isinstance(b, int):
             return {"gap": abs(a - b), "allowed": self.atol}
-        x, xi, y, yi = map(as_fraction, parts)
+        # Two floats subtract with one rounding, which is all that fractions could do for them.
+        are_floats = type(a) is type(b) is float and math.isfinite(a - b)
+        x, xi, y, yi = parts if are_floats else map(as_fraction, parts)
         try:
             size = max(math.hypot(x, xi), math.hypot(y, yi))
             found = {"gap": math.hypot(x - y, xi - yi), "allowed": self.atol + self.rtol * size}

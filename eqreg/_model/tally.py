@@ -39,8 +39,7 @@ class Tally:
         box: For each axis, the ``(start, stop)`` of the indices of the mismatches.
         rows: With two axes or more, the first 20 indices on the first axis that have a mismatch.
         row_count: How many such indices there are.
-        ulps_needed: Under `ulps`, the least that covers the mismatches. Left at 0, a report
-            gives `max_ulps`.
+        ulps_needed: Under `ulps`, the least that covers the finite mismatches.
         finite: How many positions are finite on both sides. All that follows is over these.
         peak: The first position with the largest gap, within the tolerance or not.
         sum_gap: The sum of ``a - b``.
@@ -82,7 +81,7 @@ class Tally:
 
     # and these for `Scan.grid`.
     max_ulps: int = 0
-    atol_needed: float = 0
+    atol_needed: float = 0.0
     peaks: Array | None = None
 
     def merge(self, later: Tally, /) -> None:
@@ -132,6 +131,8 @@ def unravel(position: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
 def gap_of(cell: Cell) -> Scalar:
     """Give the gap between two finite values. Beyond the range of floats, it is a fraction."""
     _, a, b = cell
+    if {type(a), type(b)} == {int, float}:  # Python would round the integer first.
+        return abs(Fraction(a) - Fraction(b))
     gap = a - b
     if abs(gap.real) + abs(gap.imag) < math.inf:
         return abs(gap)

@@ -148,12 +148,10 @@ def _excess(name: str, allowed: float, needed: float) -> str:
     if name != "ulps" and needed < 1 <= float(enough):
         enough = repr(needed)
     words = f"{name}={allowed} is exceeded"
-    if allowed:
-        words += (
-            f" {needed / allowed:,.1f} times"
-            if needed > 1.1 * allowed
-            else f" by {needed - allowed:.2g}"
-        )
+    if allowed and needed > 1.1 * allowed:
+        words += f" {needed / allowed:.3g} times"
+    elif allowed:
+        words += f" by {needed - allowed:.2g}"
     if name != "ulps" and needed >= 1:
         return f"{words}: it is {enough}, which no allowance passes"
     return f"{words}; {name}={enough} would pass"
@@ -189,7 +187,7 @@ def _show(value: Scalar, dtype: str) -> str:
 
     if dtype.startswith(_SINGLE) and isinstance(value, (float, complex)):
         return str(np.float32(value) if isinstance(value, float) else np.complex64(value))
-    return str(value) if isinstance(value, np.generic) else preview(value)
+    return str(value) if isinstance(value, (float, np.generic)) else preview(value)
 
 
 def _share(fraction: float) -> str:

@@ -32,6 +32,9 @@ class MaskedArrays(Scalars):
     def meta(self, array: Any, /) -> Mapping[str, Any]:
         return {**super().meta(array), "mask": _mask(array), **_about_subclass(array)}
 
+    def missing(self, array: Any, /) -> NDArray[np.bool_]:
+        return _mask(array)
+
     def unpack(self, array: Any, options: Options, /) -> object:
         opened = self._open(array)
         if options.check_types or opened is not array:
