@@ -22,6 +22,11 @@ _SAVING_HOOKS = (
     "_load_state_dict_pre_hooks",
     "_load_state_dict_post_hooks",
 )
+_HOOK_FLAGS = (
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
 _BOOKKEEPING = {
     *vars(torch.nn.Module()),
     "_compiled_call_impl",
@@ -53,8 +58,8 @@ class Modules(Comparator):
         children |= _hooks(state, options)
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
-        if options.check_private and state["_non_persistent_buffers_set"]:
-            children["_non_persistent_buffers_set"] = state["_non_persistent_buffers_set"]
+        if options.check_private:
+            children |= _switches(state)
         meta: dict[str, object] = {"type": type(module).__qualname__}
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
@@ -139,6 +144,18 @@ def _hooks(state: dict[str, Any], options: Options) -> dict[str, object]:
         if state.get(name)
     }
     return {name: listed for name, listed in hooks.items() if listed}
+
+
+def _switches(state: dict[str, Any]) -> dict[str, object]:
+    """Give the bookkeeping that changes how hooks are called or what is saved, where it is set."""
+    places = {serial: n for name in _HOOKS for n, serial in enumerate(state.get(name, ()))}
+    switches: dict[str, object] = {
+        name: {places.get(serial, serial): flag for serial, flag in state[name].items()}
+        for name in _HOOK_FLAGS
+        if state.get(name)
+    }
+    plain = ("_non_persistent_buffers_set", "_is_full_backward_hook")
+    return switches | {name: state[name] for name in plain if state.get(name) not in (None, set())}
 
 
 def _is_sharding(hook: object) -> bool:

@@ -202,6 +202,14 @@ def test_check_private_adds_what_matters_only_later():
     ]
 
 
+def test_check_private_sees_how_a_hook_is_called():
+    a, twin, b = nn.ReLU(), nn.ReLU(), nn.ReLU()
+    for module in (a, twin, b):
+        module.register_forward_hook(print, always_call=module is not b)
+    assert verdict(a, twin, check_private=True)
+    assert findings(a, b, check_private=True) == [("_forward_hooks_always_called", "extra")]
+
+
 def test_check_private_sees_the_attention_implementation():
     transformers = pytest.importorskip("transformers")
 
