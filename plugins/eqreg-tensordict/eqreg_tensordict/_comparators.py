@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_tensorclass
@@ -48,11 +49,26 @@ class Columns(Comparator):
     def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
         left, right = Column.of(a), Column.of(b)
         x, y = left.cells, right.cells
-        if x.shape != y.shape:
-            return Node((), meta={"shape": x.shape}), Node((), meta={"shape": y.shape})
+        if x.shape != y.shape:  # Their rows are read only if align_by or unordered pairs them.
+            return _on_demand(x), _on_demand(y)
         if left.shared and right.shared and x.size and options.where is None:
             return left.payload, right.payload  # Once, and not once for each of a million rows.
         return self.unpack(left, options), self.unpack(right, options)
+
+
+def _on_demand(cells: Any) -> Node:
+    return Node(_Rows(cells) if cells.ndim else (), meta={"shape": cells.shape}, rows=True)
+
+
+class _Rows(Sequence[Any]):
+    def __init__(self, cells: Any) -> None:
+        self._cells = cells
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._cells[index] if self._cells.ndim == 1 else Column(self._cells[index])
 
 
 class Stacks(Comparator):

@@ -223,3 +223,9 @@ def test_a_typed_tensordict_keeps_its_class(lazy):
 
 def test_dir_lists_the_functions():
     assert {"chunk", "concat", "union"} <= {*dir(eqreg_tensordict)}
+
+
+def test_non_tensor_entries_are_compared_when_unlike_numbers_of_rows_are_aligned():
+    a = TensorDict(uid=stack(1, 2, 3), text=stack("a", "b", "c"), batch_size=[3])
+    b = TensorDict(uid=stack(2, 1), text=stack("B", "a"), batch_size=[2])
+    assert findings(a, b, align_by="uid") == [("[2]", "extra"), ("text[1]", "value")]
