@@ -20,6 +20,7 @@ from eqreg._checksums import checksums
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.comparing import diff_files
 from eqreg._files.loading import load
+from eqreg._like import like
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
@@ -32,6 +33,7 @@ from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
+from eqreg._snapshots.writer import save
 
 __all__ = [
     "ArrayComparator",
@@ -63,9 +65,11 @@ __all__ = [
     "fingerprint",
     "flatten_with_path",
     "hookimpl",
+    "like",
     "load",
     "outline",
     "register",
+    "save",
     "stats",
     "union",
 ]

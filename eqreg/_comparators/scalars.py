@@ -98,6 +98,8 @@ def _explain_parting(a: Any, b: Any) -> Difference:
 
 def _spell_time(value: dt.date | dt.time | dt.timedelta) -> str:
     """Spell an aware time by its instant: ``==`` confuses the two halves of a repeated hour."""
+    if spelling := getattr(value, "_saved_spelling", None):  # It stands for one of pandas.
+        return str(spelling)
     if value != value:  # noqa: PLR0124
         return _NOT_A_TIME
     if isinstance(value, dt.timedelta):

@@ -35,8 +35,10 @@ def table_length(resolved: Resolved) -> int | None:
         if can_take(link.rule.comparator):
             return row_count(link.value)
     meta = resolved.node and resolved.node.meta
-    sizes = meta.get("batch_size") if isinstance(meta, Mapping) else None
-    return sizes[0] if sizes else None
+    if not isinstance(meta, Mapping):
+        return None
+    sizes, rows = meta.get("batch_size"), meta.get("rows")  # A saved table has only the latter.
+    return sizes[0] if sizes else rows if type(rows) is int else None
 
 
 class Column(NamedTuple):

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from eqreg._comparators.attributes import State
 from eqreg._comparators.objects import as_verdict
+from eqreg._comparators.saved_pairs import as_live
 from eqreg._model import context
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
@@ -17,6 +18,7 @@ _STRICT = Options(equal_nan=False)
 
 def sees_more(a: object, x: object, b: object, y: object, attributes: tuple[State, State]) -> bool:
     """Tell whether ``a != b`` though their nodes `x` and `y` and their attributes agree."""
+    a, b = as_live(a, b), as_live(b, a)  # A side may be a snapshot.
     if type(a) is not type(b) or not (isinstance(x, Node) and isinstance(y, Node)):
         return False
     if len(x.children) != len(y.children) or not _denies(a, b):

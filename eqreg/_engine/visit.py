@@ -9,6 +9,8 @@ from itertools import chain
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators.attributes import read_extras
+from eqreg._comparators.saved import SavedValue
+from eqreg._comparators.saved_pairs import unpack_saved_pair
 from eqreg._engine import leaves, places
 from eqreg._engine.children import by_key
 from eqreg._engine.cross_type import as_node
@@ -98,7 +100,7 @@ def _unpack(
         next_a, next_b = a if isinstance(x, Node) else x, b if isinstance(y, Node) else y
         if next_a is a and next_b is b:
             # 10. A container's own __eq__ may see a difference that its parts do not show.
-            consulted = left.consults_eq and scope.is_selected
+            consulted = (left.consults_eq or right.consults_eq) and scope.is_selected
             if consulted and sees_more(a, x, b, y, attributes):
                 walk.findings.add(unlike_by_own_eq, a, b)
             return _open(walk, left, a, x, right, b, y, scope)
@@ -166,6 +168,8 @@ def _judge(
 def _unpack_both(
     left: Comparator, a: object, right: Comparator, b: object, scope: Scope
 ) -> tuple[object, object]:
+    if isinstance(a, SavedValue) or isinstance(b, SavedValue):
+        return unpack_saved_pair(left, a, right, b, scope.options)
     if left is right:
         return left.unpack_pair(a, b, scope.options)
     return left.unpack(a, scope.options), right.unpack(b, scope.options)

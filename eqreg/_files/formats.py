@@ -22,6 +22,7 @@ CORE_FORMATS = {
         "eqreg._files.yaml_format:load_yaml": ".yaml .yml",
         "eqreg._files.toml_format:load_toml": ".toml",
         "eqreg._files.pickle_format:load_pickle": ".pkl .pickle",
+        "eqreg._snapshots.reader:read_snapshot": ".eqreg",
     }.items()
     for suffix in suffixes.split()
 }

@@ -19,6 +19,7 @@ from eqreg._comparators.arrays import NumericArrays, NumericScalars, has_array_n
 from eqreg._comparators.numbers import NUMBERS
 from eqreg._comparators.outlines import Shell, Shells
 from eqreg._comparators.refusal import Refusal, needs_plugin
+from eqreg._comparators.saved import Unsaved, refuse_unsaved
 from eqreg._model.comparator import Comparator, compare_as
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._registry.official import OFFICIAL_PLUGINS
@@ -71,6 +72,7 @@ CORE_REGISTRATIONS = (
     *_each(compare_as(weakref.ref.__call__), weakref.ref),
     *_each(compare_as(objects.unpack_exception), BaseException),
     *_each(Shells(), Shell),
+    *_each(compare_as(refuse_unsaved), Unsaved),
     *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),
     *_each(_ARRAYS, has_array_namespace),
     *_each(_SCALARS, "numpy.generic"),

@@ -99,7 +99,10 @@ class Rules(dict[type, Rule]):
             self.clear()
             # A walk in another thread may be reading the old ones.
             self.equal_by_type, self.array_comparators = {}, {}
-        rule = self._resolve(cls)._replace(by_label=vars(cls).get("_meets_by_label", False))
+        rule = self._resolve(cls)
+        if vars(cls).get("_meets_by_label"):
+            comparator = getattr(cls, "_comparator", None) or rule.comparator
+            rule = Rule(comparator, cls, class_name(cls), vars(cls)["_extras"], by_label=True)
         rule = self.setdefault(cls, rule)
         if not rule.extras and type(rule.comparator).equal not in _LEFT_TO_THE_WALK:
             self.equal_by_type[cls] = rule.comparator.equal

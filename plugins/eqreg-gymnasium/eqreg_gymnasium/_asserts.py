@@ -52,7 +52,7 @@ def assert_deterministic(
     eqreg.check_options(**options)
     run = partial(record, seed=seed, steps=steps, policy=policy, options=reset_options)
     run_fresh = partial(_run_fresh, make_env, run)
-    job = pickled(run_fresh, make_env, policy) if fresh_process else None  # Before any state moves.
+    job = pickled(run_fresh, make_env, policy) if fresh_process else b""  # Before any state moves.
     with closing(make_env()) as env:
         clocks = _clocks(env)
         first = run(env)

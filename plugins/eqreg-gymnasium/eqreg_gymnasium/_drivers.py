@@ -64,7 +64,7 @@ class _ParallelDriver(Driver):
         return not self.env.agents
 
 
-def _mask(seen: Reset, agent: object) -> list[Any]:
+def _mask(seen: Reset, agent: Any) -> list[Any]:
     """Give an agent's mask of legal actions, if its observation or its info has one."""
     places = (by_agent.get(agent) for by_agent in seen)
     return [p["action_mask"] for p in places if isinstance(p, Mapping) and "action_mask" in p][:1]

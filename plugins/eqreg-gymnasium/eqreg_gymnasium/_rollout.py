@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -123,6 +124,30 @@ class Rollout:
             "infos": [self.start.info, *(step.info for step in self.steps)],
             "resets": {number: step.reset for number, step in enumerate(self.steps) if step.reset},
         }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot, with the seed and the reset options. See `eqreg.save`."""
+        # A snapshot passes over what is not data if it cannot be saved, but a replay needs these.
+        eqreg.fingerprint({"options": self.options})
+        eqreg.save(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Rollout:
+        """Read the snapshot of a rollout.
+
+        Raises:
+            ValueError: If the file is damaged, or holds something else.
+        """
+        saved: Any = eqreg.load(path)
+        try:
+            steps = [
+                Step(*step)._replace(reset=step.reset and Reset(*step.reset))
+                for step in saved.steps
+            ]
+            observation, info = saved.start
+            return cls(observation, steps, info=info, seed=saved.seed, options=saved.options)
+        except (AttributeError, TypeError):
+            raise ValueError(f"{path} does not hold a whole rollout") from None
 
     def __len__(self) -> int:
         return len(self.steps)

@@ -1,5 +1,6 @@
 import copy
 import itertools
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -144,9 +145,7 @@ def test_reuse_catches_state_that_survives_reset():
 
 
 def test_a_fresh_process_catches_the_hash_seed():
-    assert_deterministic(
-        lambda: counted(), seed=0, steps=30, policy=lambda _: 1, fresh_process=True
-    )
+    assert_deterministic(counted, seed=0, steps=30, policy=lambda _: 1, fresh_process=True)
     with pytest.raises(eqreg.MismatchError, match="PYTHONHASHSEED") as caught:
         assert_deterministic(Leaky, seed=0, steps=3, fresh_process=True)
     assert paths(caught) == ["steps[0].info.doors"]
@@ -240,3 +239,44 @@ plugin.assert_replays(env, plugin.record(env, seed=0, steps=30))
 print({"torch", "tensordict", "pettingzoo"} & {*sys.modules})
 """
     assert python(code) == "set()"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        counted,
+        lambda: gym.make("Blackjack-v1"),
+        lambda: gym.make("Pendulum-v1"),
+        lambda: SyncVectorEnv([counted] * 2, autoreset_mode=AutoresetMode.SAME_STEP),
+    ],
+)
+def test_a_saved_rollout_replays(make, tmp_path):
+    path = tmp_path / "run.eqreg"
+    rollout = record(make(), seed=2, steps=40, options=NARROW)
+    rollout.save(path)
+    back = Rollout.load(path)
+    assert (type(back), back.seed, back.options) == (Rollout, 2, NARROW)
+    assert verdict(back, rollout)
+    assert verdict(eqreg.load(path), rollout)
+    assert eqreg.fingerprint(back) == eqreg.fingerprint(rollout)
+    assert_replays(make(), back)
+
+
+def test_what_cannot_be_saved_or_loaded_as_a_rollout(tmp_path):
+    path = tmp_path / "run.eqreg"
+    with pytest.raises(eqreg.ComparisonError, match=r"options\.task"):
+        Rollout(0, seed=0, options={"task": len}).save(path)
+    eqreg.save({"steps": []}, path)
+    with pytest.raises(ValueError, match="does not hold a whole rollout"):
+        Rollout.load(path)
+
+
+def test_a_mujoco_rollout_that_gymnasium_1_2_2_saved():
+    rollout = Rollout.load(Path(__file__).with_name("hopper-gymnasium-1.2.2.eqreg"))
+    assert eqreg.fingerprint(rollout) == "v1:691dc6d70b6a1c0522bb23daf97b4189"
+    assert (len(rollout), rollout.seed, rollout[0].observation.shape) == (5, 0, (11,))
+    pytest.importorskip("gymnasium.envs.mujoco", exc_type=(ImportError, gym.error.Error))
+    # The last digits of the physics depend on the processor and on MuJoCo's release.
+    assert_replays(gym.make("Hopper-v5"), rollout, atol=1e-6)
+    with pytest.raises(eqreg.MismatchError, match="reward"):
+        assert_replays(gym.make("Hopper-v5", ctrl_cost_weight=0.1), rollout, atol=1e-6)

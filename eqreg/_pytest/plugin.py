@@ -1,0 +1,127 @@
+"""The hooks. pytest loads them in every session, so they do next to nothing until they are used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Protocol
+
+import pytest
+
+from eqreg._like import Like
+from eqreg._pytest.ledger import Ledger
+from eqreg._report.in_pytest import add_reports
+
+if TYPE_CHECKING:
+    from eqreg._pytest.golden import Golden
+
+_LEDGER = pytest.StashKey[Ledger]()
+_LIKE_REPORT = pytest.StashKey[str]()
+_PASSED = pytest.StashKey[bool]()
+
+
+class _Worker(Protocol):
+    config: pytest.Config
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the flags."""
+    group = parser.getgroup("eqreg")
+    group.addoption(
+        "--eqreg-update",
+        action="store_true",
+        help="write the snapshots of eqreg_golden that are missing or do not pass",
+    )
+    group.addoption(
+        "--eqreg-failures",
+        metavar="FOLDER",
+        help="where a failed check leaves its value and its page (default: ROOTDIR/eqreg-failures)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Open the session's ledger."""
+    config.stash[_LEDGER] = Ledger()
+
+
+@pytest.fixture
+def eqreg_golden(request: pytest.FixtureRequest) -> Golden:
+    """Compare values with snapshots beside the test: ``eqreg_golden.check(value, **options)``."""
+    from eqreg._pytest.golden import Golden
+
+    return Golden(request.node, request.config.stash[_LEDGER])
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    """Show the ledger all tests, before any is deselected."""
+    narrowed = any("::" in each for each in config.args) or config.getoption("lf", False)
+    config.stash[_LEDGER].collected(items, whole_modules=not (narrowed or session.testsfailed))
+    return (yield)
+
+
+def pytest_assertrepr_compare(
+    config: pytest.Config, op: str, left: object, right: object
+) -> list[str] | None:
+    """Explain a failed ``==`` with `like`."""
+    actual, expected = (right, left) if isinstance(left, Like) else (left, right)
+    if op != "==" or not isinstance(expected, Like):
+        return None
+    report = config.stash[_LIKE_REPORT] = str(expected._diff(actual))
+    return [f"actual == {expected!r}", *report.splitlines()]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Complete the reports that pytest cuts short, and tell the ledger of a test that passed."""
+    stash = item.config.stash
+    if call.excinfo:
+        add_reports(call.excinfo)
+        _restore_report(call.excinfo.value, stash.get(_LIKE_REPORT, ""))
+    stash[_LIKE_REPORT] = ""
+    report = yield
+    # A fixture may check a value as it is torn down, so only then is the test's use known.
+    if call.when == "call":
+        item.stash[_PASSED] = report.passed
+    elif call.when == "teardown" and report.passed and item.stash.get(_PASSED, False):
+        stash[_LEDGER].passed(item)
+    return report
+
+
+def _restore_report(error: BaseException, report: str) -> None:
+    """Put the whole report in place of one that pytest cut to eight lines."""
+    if report and isinstance(error, AssertionError) and "output truncated" in str(error):
+        statement = str(error).rpartition(report.partition("\n")[0])[0] or str(error)
+        error.args = (f"{statement.rstrip()}\n\n{report}",)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """In a worker of xdist, send the ledger home."""
+    ledger = session.config.stash[_LEDGER]
+    if (output := getattr(session.config, "workeroutput", None)) is not None:
+        output["eqreg"] = sorted(ledger.written), sorted(ledger.unused)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: _Worker) -> None:
+    """Take in the ledger of a worker of xdist, unless it crashed."""
+    ledger = node.config.stash[_LEDGER]
+    written, unused = getattr(node, "workeroutput", {}).get("eqreg", ((), ()))
+    ledger.written.update(written)
+    ledger.unused.update(unused)
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    """List the snapshots that were written, and those that are unused."""
+    ledger = config.stash[_LEDGER]
+    for title, paths in (("written", ledger.written), ("unused", ledger.unused)):
+        if paths:
+            terminalreporter.section(f"eqreg snapshots {title}: {len(paths)}")
+            for path in sorted(paths):
+                terminalreporter.line(os.path.relpath(path, config.invocation_params.dir))

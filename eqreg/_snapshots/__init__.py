@@ -1,0 +1,1 @@
+"""Saves values to ``.eqreg`` files, and reads them back. docs/snapshots.md has the format."""

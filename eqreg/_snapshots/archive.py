@@ -1,0 +1,137 @@
+"""The file itself: an uncompressed zip of one JSON document and any number of npy files."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import mmap
+import os
+import secrets
+import shutil
+import struct
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from eqreg._model.foreign import Array
+
+DOCUMENT = "snapshot.json"
+
+_ALIGNMENT = 64  # That of npy, so that a mapped array is as fast as any other.
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of a name and of extra fields.
+_ZIP64_FIELD = 20
+_PADDING_FIELD = struct.Struct("<HH")
+_PADDING_ID = 0xD935  # The one that Android's zipalign uses.
+_UNIX = 3
+_READ_SIZE = 1 << 20
+
+
+class ArchiveWriter:
+    """Adds members whose bytes depend on nothing but their content."""
+
+    def __init__(self, file: IO[bytes], archive: zipfile.ZipFile) -> None:
+        self._file, self._archive = file, archive
+        self._failure: OSError | None = None
+
+    def add_array(self, dtype: str, shape: tuple[int, ...], blocks: Iterable[bytes]) -> str:
+        """Write an array from its blocks in row-major order, and give its member's name."""
+        name = f"arrays/{len(self._archive.filelist)}.npy"
+        self._add(name, chain([_spell_header(dtype, shape)], blocks))
+        return name
+
+    def add_document(self, chunks: Iterable[str]) -> None:
+        """Write the JSON document."""
+        self._add(DOCUMENT, map(str.encode, chunks))
+
+    def raise_failure(self) -> None:
+        """Raise the error of the system that stopped a member, if one did."""
+        if self._failure:
+            raise self._failure from None
+
+    def _add(self, name: str, chunks: Iterable[bytes]) -> None:
+        info = zipfile.ZipInfo(name)  # Its date is 1980.
+        info.create_system, info.external_attr = _UNIX, 0o644 << 16
+        header = _LOCAL_HEADER.size + len(name) + _PADDING_FIELD.size + _ZIP64_FIELD
+        padding = -(self._file.tell() + header) % _ALIGNMENT
+        info.extra = _PADDING_FIELD.pack(_PADDING_ID, padding) + bytes(padding)
+        try:
+            with self._archive.open(info, "w", force_zip64=True) as member:
+                member.writelines(chunks)
+        except OSError as error:
+            self._failure = error
+            raise
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[ArchiveWriter]:
+    """Write an archive, which takes the place of the file at `path` only once it is whole."""
+    target = path.resolve()  # Through a link, not over it.
+    target.parent.stat()  # An error should name the missing folder, and not the draft.
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                yield ArchiveWriter(file, archive)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class ArchiveReader:
+    """Checks every member against its CRC, and maps the arrays."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file) as archive:
+            self._members = {info.filename: info for info in archive.infolist()}
+            for info in self._members.values():
+                if info.compress_type != zipfile.ZIP_STORED:
+                    raise ValueError(f"{info.filename} is compressed, so it cannot be mapped")
+                with archive.open(info) as member:
+                    while member.read(_READ_SIZE):
+                        pass
+            self.document: object = json.loads(archive.read(DOCUMENT))
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def array(self, name: str) -> Array:
+        """Give a read-only view of an npy member."""
+        import numpy as np
+
+        info = self._members[name]
+        start = info.header_offset + _LOCAL_HEADER.size
+        start += sum(_LOCAL_HEADER.unpack_from(self._map, info.header_offset))
+        data = start + 10 + int.from_bytes(self._map[start + 8 : start + 10], "little")
+        shape, dtype = _parse_header(self._map[start:data])
+        if data + math.prod(shape) * dtype.itemsize != start + info.file_size:
+            raise ValueError(f"{name} does not have the size that its header states")
+        return np.ndarray(shape, dtype, self._map, data)
+
+
+@lru_cache(maxsize=256)  # A rollout has the same few headers thousands of times.
+def _spell_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    import numpy as np
+
+    stream = io.BytesIO()
+    fields = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(stream, fields)
+    return stream.getvalue()
+
+
+@lru_cache(maxsize=256)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], Array]:
+    import numpy as np
+
+    stream = io.BytesIO(header)
+    version = np.lib.format.read_magic(stream)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if version != (1, 0) or is_fortran or dtype.hasobject:
+        raise ValueError("an array is not plain row-major data in version 1.0 of npy")
+    return shape, dtype

@@ -1,0 +1,109 @@
+"""The text in which a snapshot spells the standard library's leaves that JSON lacks."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import pathlib
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from types import EllipsisType
+from typing import Generic, TypeVar, cast
+from uuid import UUID
+
+from eqreg._comparators.builtin import Builtin
+from eqreg._comparators.scalars import Times
+from eqreg._snapshots.entry import Entry
+
+_T = TypeVar("_T")
+_MAX_JSON_INT = 2**53  # Other readers of JSON round a larger one.
+
+
+class Literal(Generic[_T]):
+    """How to spell the instances of a class, and how to make one of a given subclass again."""
+
+    def __init__(
+        self, cls: type[_T], spell: Callable[[_T], str], parse: Callable[[type[_T], str], _T]
+    ) -> None:
+        self.cls = cls
+        self.spell = cast("Callable[[object], str]", spell)
+        self.parse = cast("Callable[[type, str], object]", parse)
+
+
+def is_json(value: object) -> bool:
+    """Tell whether JSON gives a value back exactly."""
+    if type(value) is str:  # It would merge two lone surrogates into one character.
+        return value.isascii() or value.encode(errors="ignore").decode() == value
+    if type(value) is int:
+        return abs(value) <= _MAX_JSON_INT
+    return value is None or type(value) is bool or (type(value) is float and math.isfinite(value))
+
+
+def _spell_integers(*numbers: int) -> str:
+    # Python refuses to write a very long integer in decimal.
+    return " ".join(f"{n:d}" if abs(n) < 10**100 else f"{n:#x}" for n in numbers)
+
+
+def _integers(text: str) -> list[int]:
+    return [int(word, 0) for word in text.split()]
+
+
+def _spell_bytes(value: bytes | bytearray) -> str:
+    return b64encode(value).decode()
+
+
+def _spell_span(span: dt.timedelta) -> str:
+    return _spell_integers(span.days, span.seconds, span.microseconds)
+
+
+def _parse_fraction(cls: type[Fraction], text: str) -> Fraction:
+    numerator, denominator = _integers(text)
+    return cls(numerator, denominator)
+
+
+# The spellings go through the base class, since a subclass may write itself as it likes.
+LITERALS = {
+    literal.cls.__name__: cast("Literal[object]", literal)
+    for literal in (
+        Literal(int, lambda n: _spell_integers(int.__int__(n)), lambda cls, text: cls(text, 0)),
+        Literal(float, float.__repr__, lambda cls, text: cls(text)),
+        Literal(complex, complex.__repr__, lambda cls, text: cls(text)),
+        Literal(Decimal, Decimal.__str__, lambda cls, text: cls(text)),
+        Literal(Fraction, lambda q: _spell_integers(*q.as_integer_ratio()), _parse_fraction),
+        Literal(
+            str,
+            lambda text: str.encode(text, "unicode_escape").decode(),
+            lambda cls, text: cls(text.encode(), "unicode_escape"),
+        ),
+        Literal(bytes, _spell_bytes, lambda cls, text: cls(b64decode(text))),
+        Literal(bytearray, _spell_bytes, lambda cls, text: cls(b64decode(text))),
+        Literal(dt.datetime, dt.datetime.isoformat, lambda cls, text: cls.fromisoformat(text)),
+        Literal(dt.date, dt.date.isoformat, lambda cls, text: cls.fromisoformat(text)),
+        Literal(dt.time, dt.time.isoformat, lambda cls, text: cls.fromisoformat(text)),
+        Literal(dt.timedelta, _spell_span, lambda cls, text: cls(*_integers(text))),
+        Literal(pathlib.PureWindowsPath, str, lambda cls, text: cls(text)),
+        Literal(pathlib.PurePosixPath, str, lambda cls, text: cls(text)),
+        Literal(UUID, str, lambda cls, text: cls(text)),
+        Literal(EllipsisType, repr, lambda cls, text: ...),
+        Literal(
+            range,
+            lambda run: _spell_integers(run.start, run.stop, run.step),
+            lambda cls, text: cls(*_integers(text)),
+        ),
+    )
+}
+"""By the name that a snapshot gives as ``type``. A subclass comes before its base."""
+
+
+def describe_literal(value: object, comparator: Builtin) -> Entry | None:
+    """Spell a leaf, or give None if it is none of these."""
+    for name, literal in LITERALS.items():
+        if isinstance(value, literal.cls):
+            entry: Entry = {"type": name, "text": literal.spell(value)}
+            if isinstance(comparator, Times) and type(value) is not literal.cls:
+                # pandas' times have nanoseconds, which the standard classes cannot hold.
+                entry["spelling"] = comparator.canonical(value).decode()
+            return entry
+    return None

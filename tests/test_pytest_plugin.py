@@ -1,0 +1,140 @@
+"""Real pytest runs, in which the plugin is found by its entry point."""
+
+import re
+import sys
+
+import pytest
+
+import eqreg
+from tests.support import run
+
+SUITE = """
+import os
+import numpy as np
+import pytest
+
+DRIFT = float(os.environ.get("DRIFT", 0))
+
+def test_model(eqreg_golden):
+    eqreg_golden.check({"loss": np.ones(2) + DRIFT, "hook": len}, atol=0.1, ignore="hook")
+
+def test_several(eqreg_golden):
+    eqreg_golden.check(1)
+    eqreg_golden.check(2)
+    if not os.environ.get("FEWER"):
+        eqreg_golden.check(3, name="2")
+
+class TestNames:
+    @pytest.mark.parametrize("text", ["a", "A", "a/b", "a?b", "../..", "é", "x" * 300, "x" * 301])
+    def test_it(self, eqreg_golden, text):
+        eqreg_golden.check(text, name=text)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\n")
+    (tmp_path / "test_suite.py").write_text(SUITE, encoding="utf-8")
+    return tmp_path
+
+
+def run_pytest(project, *arguments, **environment):
+    # Other plugins would only add to the time that each run takes.
+    plugins = ["-p", "eqreg", *(["-p", "xdist"] if "-n" in arguments else [])]
+    environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "CI": "", "BUILD_NUMBER": ""}
+    command = sys.executable, "-m", "pytest", *plugins, *arguments
+    return run(*command, cwd=project, check=False, **environment).stdout
+
+
+def snapshots(project):
+    return {path: path.read_bytes() for path in project.glob("__golden__/*/*")}
+
+
+def listed(output, title):
+    section = re.search(rf"snapshots {title}: \d+ =*\n((?:__golden__.*\n)*)", output)
+    return [line.rpartition("/")[2] for line in section[1].splitlines()] if section else []
+
+
+def test_the_life_of_a_snapshot(project):
+    output = run_pytest(project)
+    assert "10 failed" in output
+    assert "--eqreg-update" in output
+    assert not list(project.rglob("*.eqreg"))
+
+    assert len(listed(run_pytest(project, "--eqreg-update"), "written")) == 12
+    first = snapshots(project)
+    names = [path.name for path in first]
+    assert all(re.fullmatch(r"[a-z0-9_][a-z0-9_.-]{1,160}", name) for name in names)
+    assert {"test_model.eqreg", "test_several.eqreg", "test_several.2.eqreg"} < {*names}
+
+    output = run_pytest(project, "--eqreg-update", DRIFT=0.05)
+    assert ("10 passed" in output, "snapshots" in output) == (True, False)
+
+    output = run_pytest(project, DRIFT=0.5)
+    assert "1 failed, 9 passed" in output
+    assert re.search(r"loss +2 of 2 values differ", output)
+    assert snapshots(project) == first
+    kept = project / "eqreg-failures/test_suite"
+    assert eqreg.load(kept / "test_model.eqreg")["loss"].tolist() == [1.5, 1.5]
+    assert "loss" in (kept / "test_model.html").read_text(encoding="utf-8")
+
+    assert listed(run_pytest(project, "--eqreg-update", DRIFT=0.5), "written") == [
+        "test_model.eqreg"
+    ]
+    assert not list(kept.iterdir())
+
+
+def test_only_what_is_surely_unused_is_listed(project):
+    run_pytest(project, "--eqreg-update")
+    for orphan in ("test_suite/test_gone.eqreg", "test_deleted/test_model.eqreg"):
+        (project / "__golden__" / orphan).parent.mkdir(exist_ok=True)
+        eqreg.save(0, project / "__golden__" / orphan)
+    before = snapshots(project)
+    orphans = ["test_model.eqreg", "test_gone.eqreg"]
+    assert listed(run_pytest(project, "-k", "model", DRIFT=1), "unused") == orphans
+    assert listed(run_pytest(project, "test_suite.py::test_model"), "unused") == orphans[:1]
+    *found, dropped = listed(run_pytest(project, "--eqreg-update", FEWER=1), "unused")
+    assert (found, dropped.startswith("test_several.2-")) == (orphans, True)
+    assert snapshots(project) == before
+
+
+def test_under_xdist(project):
+    pytest.importorskip("xdist")
+    assert len(listed(run_pytest(project, "-n", "2", "--eqreg-update"), "written")) == 12
+    output = run_pytest(project, "-n", "2", "--eqreg-failures=ci", FEWER=1, DRIFT=1)
+    assert "1 failed, 9 passed" in output
+    assert len(listed(output, "unused")) == 1
+    assert (project / "ci/test_suite/test_model.html").exists()
+
+
+def test_a_damaged_snapshot_fails_and_is_replaced_by_an_update(project):
+    run_pytest(project, "--eqreg-update", "-k", "model")
+    [path] = snapshots(project)
+    path.write_bytes(path.read_bytes()[:-30])
+    assert re.search("(?s)damaged.*--eqreg-update.*1 failed", run_pytest(project, "-k", "model"))
+    assert "1 passed" in run_pytest(project, "--eqreg-update", "-k", "model")
+
+
+def test_like_shows_the_whole_report_and_an_unused_plugin_imports_nothing(project):
+    (project / "test_suite.py").write_text("""
+import sys
+
+def test_unused():
+    assert not {"numpy", "rich", "eqreg._pytest.golden"} & {*sys.modules}
+
+def test_like():
+    import numpy as np
+    from eqreg import like
+
+    names = ["one", "two", "three", "four", "last"]
+    assert dict.fromkeys(names, np.arange(3)) == like(dict.fromkeys(names, np.ones(3, int)))
+
+def test_one_name_twice(eqreg_golden):
+    eqreg_golden.check(1, name="x")
+    eqreg_golden.check(2, name="x")
+""")
+    output = run_pytest(project, "--eqreg-update", "--tb=short", "-rN")
+    assert "2 failed, 1 passed" in output
+    assert len(re.findall(r"^E +\w+ +2 of 3 values differ", output, re.MULTILINE)) == 5
+    assert "truncated" not in output
+    assert "already checked a value named 'x'" in output

@@ -1,0 +1,189 @@
+"""The ``.eqreg`` file: its bytes, its writing, and what happens to a damaged one."""
+
+import collections
+import errno
+import json
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+import eqreg
+from tests.release import specimens
+from tests.support import MIB, ROOT, findings, peak_bytes, python, verdict
+
+PINNED = ROOT / "tests/data/version-1.eqreg"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "value.eqreg"
+
+
+def pinned_value():
+    """What the pinned file holds. Every kind of entry is among it."""
+    import torch
+
+    standard = specimens.standard()
+    del standard["random"], standard["outline"]
+    tensors = [
+        torch.ones(2).bfloat16(),
+        torch.eye(2).to_sparse(),
+        torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=torch.jagged),
+    ]
+    numpy = [np.arange(3, dtype="<i2"), np.float32(1), np.ma.array([1.0, 2.0], mask=[0, 1])]
+    return {"standard": standard, "numpy": numpy, "torch": tensors, "gap": [len, 1]}
+
+
+def test_the_pinned_file_stays_readable():
+    back = eqreg.load(PINNED)
+    assert eqreg.fingerprint(back, ignore="gap[0]") == "v1:c2a4fdccc66d08e84660444cfe98bd22"
+    assert back["standard"]["dicts"][1] == collections.OrderedDict(a=1)
+    pytest.importorskip("torch")
+    assert verdict(back, pinned_value(), ignore="gap[0]")
+
+
+def test_it_can_be_read_without_eqreg(path):
+    eqreg.save({"w": np.arange(6).reshape(2, 3).T, "lr": 0.5}, path)
+    with zipfile.ZipFile(path) as archive:
+        document = json.loads(archive.read("snapshot.json"), parse_constant=pytest.fail)
+    entries = document["entries"]
+    top = dict(entries[document["root"]["entry"]]["pairs"])
+    assert (document["version"], top["lr"]) == (1, 0.5)
+    assert np.load(path)[entries[top["w"]["entry"]]["array"]].tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+def test_the_bytes_depend_on_the_value_alone(tmp_path):
+    code = """
+import os, time, numpy as np, eqreg
+seed = int(os.environ["PYTHONHASHSEED"])
+time.time = lambda: seed * 1e9
+grid = np.arange(6.0).reshape(2, 3).copy(order="CF"[seed - 1])
+long = np.frombuffer(bytearray([seed]) * 32, np.longdouble)
+np.multiply(long, 0, out=long)
+names = {*"abcdefgh", frozenset("ijkl"), ("m", 1)}
+eqreg.save([names, grid, long], f"{seed}.eqreg")
+"""
+    for seed in (1, 2):
+        python(code, cwd=tmp_path, PYTHONHASHSEED=seed)
+    assert (tmp_path / "1.eqreg").read_bytes() == (tmp_path / "2.eqreg").read_bytes()
+
+
+def test_arrays_are_written_in_blocks_and_once_and_are_mapped(path):
+    big = np.ones((2048, 2048)).T
+    eqreg.load(PINNED)
+    assert (
+        peak_bytes(lambda: eqreg.save({"tied": [big, big], "odd": np.ones(1, "u1")}, path))
+        < 4 * MIB
+    )
+    assert path.stat().st_size < big.nbytes + 4096
+    assert peak_bytes(lambda: eqreg.load(path)) < 4 * MIB
+    back = eqreg.load(path)["tied"][0]
+    assert (back.flags.writeable, back.ctypes.data % 64) == (False, 0)
+    eqreg.save(back + 1, path)
+    assert verdict(back, big)
+
+
+def cyclic():
+    loop = {"self": []}
+    loop["self"].append(loop)
+    return loop
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ({"ok": np.ones(9), "hooks": [len]}, r"at hooks\[0\]: .* is opaque"),
+        ({"tags": {len}}, r"at tags.* cannot be saved"),
+        (cyclic(), r"at self\[0\]: a value that contains itself"),
+    ],
+)
+def test_a_value_that_cannot_be_saved_leaves_the_old_file(path, value, words):
+    eqreg.save("old", path)
+    with pytest.raises(eqreg.ComparisonError, match=words):
+        eqreg.save(value, path)
+    assert (eqreg.load(path), list(path.parent.iterdir())) == ("old", [path])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the size of files")
+def test_a_failed_write_is_an_os_error_and_leaves_the_old_file(path):
+    eqreg.save("old", path)
+    code = """
+import dataclasses, resource, numpy as np, eqreg
+record = dataclasses.make_dataclass("Record", [])()
+record._private = np.ones(100_000)
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+try:
+    eqreg.save(record, "value.eqreg")
+except OSError as error:
+    print(error.errno)
+"""
+    assert python(code, cwd=path.parent) == str(errno.EFBIG)
+    assert (eqreg.load(path), list(path.parent.iterdir())) == ("old", [path])
+
+
+def test_paths_that_will_not_do(tmp_path):
+    with pytest.raises(ValueError, match=r"must end with \.eqreg"):
+        eqreg.save(1, tmp_path / "value.npz")
+    with pytest.raises(FileNotFoundError, match="gone'"):
+        eqreg.save(1, tmp_path / "gone/value.eqreg")
+
+
+def test_no_damage_goes_unnoticed(path):
+    value = {"w": np.arange(4), "name": "a"}
+    eqreg.save(value, path)
+    whole = path.read_bytes()
+    flipped = (whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole)))
+    refused = 0
+    for number, damaged in enumerate([*flipped, *(whole[:at] for at in range(0, len(whole), 50))]):
+        copy = path.with_name(f"{number}.eqreg")
+        copy.write_bytes(damaged)
+        try:
+            assert eqreg.equal(eqreg.load(copy), value)  # Some bytes, such as a date, mean nothing.
+        except ValueError:
+            refused += 1
+    assert refused > len(whole) / 2
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content.replace(*change))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ((b'"version": 1', b'"version": 2'), "version 2.*Upgrade"),
+        ((b"'<i8'", b"'|O' "), "damaged"),
+        ((b"(2,)", b"(9,)"), "damaged"),
+        ((b'{"entry": 0}', b'{"entry": -1}'), "damaged"),
+        ((b"arrays/0", b"arrays/9"), "damaged"),
+    ],
+)
+def test_a_sound_zip_with_unsound_content(path, change, words):
+    eqreg.save(np.ones(2, "<i8"), path)
+    rewritten(path, change)
+    with pytest.raises(ValueError, match=words):
+        eqreg.load(path)
+
+
+def test_a_label_is_never_imported(path):
+    eqreg.save(specimens.Plain(1), path)
+    rewritten(path, (b"tests.release.specimens", b"this"))
+    assert findings(eqreg.load(path), specimens.Plain(1)) == [("<root>", "type")]
+    assert "this" not in sys.modules
+
+
+def test_the_command_line_takes_snapshots(cli):
+    for name, size in (("a.eqreg", 1.0), ("B.EQREG", 1.25)):
+        eqreg.save({"job": specimens.Plain(np.full(2, size))}, name)
+    status, output = cli("diff", "a.eqreg", "B.EQREG")
+    assert (status, "job.size" in output) == (1, True)
+    assert cli("diff", "a.eqreg", "B.EQREG", "--atol", "0.5")[0] == 0
+    assert (
+        eqreg.fingerprint({"job": specimens.Plain(np.ones(2))}) in cli("fingerprint", "a.eqreg")[1]
+    )
