@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from eqreg._arrays.comparator import ArrayComparator
@@ -51,6 +51,9 @@ class NumericScalars(NumericArrays):
 
     def equal(self, a: Array, b: Array, options: Options, /) -> bool | None:
         return True if type(a) is type(b) and a.dtype.kind in "biufc" and a == b else None
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ()
 
     def meta(self, array: Array, /) -> Mapping[str, object]:
         return {"shape": ()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ class Scalars(ArrayComparator):
 
     def to_numpy(self, array: Any, /) -> NDArray[Any]:
         return np.asarray(array)  # Also drops np.matrix, whose rows stay two-dimensional.
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ("_mmap", "filename", "offset", "mode") if registered is np.memmap else ()
 
     def meta(self, array: Any, /) -> Mapping[str, Any]:
         dtype = array.dtype

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 
 from eqreg import Node, Options
 from eqreg_numpy._arrays import Scalars
+
+# Not _optinfo, in which a subclass may keep a unit.
+_READ_OR_STORAGE = frozenset(
+    {"_mask", "_baseclass", "_basedict", "_fill_value", "_hardmask", "_sharedmask", "_isfield"}
+)
 
 
 class Cell(enum.Enum):
@@ -28,6 +33,9 @@ class MaskedArrays(Scalars):
 
     def to_numpy(self, array: Any, /) -> NDArray[Any]:
         return np.where(_mask(array), np.zeros((), array.dtype), np.asarray(array))
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return _READ_OR_STORAGE
 
     def meta(self, array: Any, /) -> Mapping[str, Any]:
         return {**super().meta(array), "mask": _mask(array), **_about_subclass(array)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from eqreg import Comparator, Node, Options
 
 class Generators(Comparator):
     """Generator, RandomState, bit generators and SeedSequence. No tolerance loosens a state."""
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ()
 
     def unpack(self, rng: Any, options: Options, /) -> Node:
         if isinstance(rng, np.random.RandomState):

@@ -202,3 +202,14 @@ def test_a_0d_array_that_holds_itself(options):
     a, b = boxed(None), boxed(None)
     a[()], b[()] = [a], [b]
     assert verdict(a, b, **options)
+
+
+def test_a_masked_subclass_counts_its_own_state_and_not_its_storage():
+    class Lengths(np.ma.MaskedArray):
+        pass
+
+    a, b = Lengths([1.0, 2], mask=[0, 1], fill_value=3), Lengths([1.0, 5], [0, 1], hard_mask=True)
+    assert verdict(a, b)
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
+    a._optinfo["unit"] = "m"
+    assert not verdict(a, b)
