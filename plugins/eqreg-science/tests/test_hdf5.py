@@ -171,6 +171,9 @@ def test_a_dataset_that_minari_wrote(tmp_path, monkeypatch):
     first, again, other = collect("a-v0", 1), collect("b-v0", 1), collect("c-v0", 2)
     command = (sys.executable, "-m", "eqreg", "diff", first)
     run(*command, again)
+    assert "main_data.hdf5'].episode_1.observations" in str(
+        eqreg.diff_files(first.parent, other.parent)
+    )
     assert findings(eqreg.load(first), eqreg.load(other)) == [
         ("episode_1.observations", "value"),
         ("episode_1.attrs.seed", "value"),

@@ -43,7 +43,11 @@ class ArrowColumn(Column):
 
     @property
     def nbytes(self) -> int:
-        return int(self.data.get_total_buffer_size())
+        size = self.data.get_total_buffer_size()
+        if types.is_dictionary(self.data.type) and len(self):
+            entries = _joined(self.data[:1]).dictionary
+            size += len(self) * entries.get_total_buffer_size() // max(1, len(entries))
+        return int(size)
 
     def nulls(self) -> NDArray[np.bool_] | None:
         return np.asarray(self.data.is_null()) if self.data.null_count else None

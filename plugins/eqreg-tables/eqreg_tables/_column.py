@@ -61,7 +61,7 @@ class Column(ABC):
     @property
     @abstractmethod
     def nbytes(self) -> int:
-        """Roughly how much memory the values take."""
+        """Roughly how much memory the values take once they are decoded."""
 
     @abstractmethod
     def nulls(self) -> NDArray[np.bool_] | None:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 _BATCH_BYTES = 1 << 22
 _BATCH_ROWS = 1 << 16
+_SAMPLE_ROWS = 256
 _BUFFER_BYTES = 1 << 16
 
 
@@ -50,8 +51,14 @@ def _require_arrow() -> None:
 def _parquet_batches(file: Any) -> Iterator[Any]:
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
-        rows = _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
-        yield from file.iter_batches(min(_BATCH_ROWS, max(1, rows)), [number], use_threads=False)
+        if not group.num_rows:
+            continue
+        # The recorded size counts a prompt that repeats just once, so a few rows are weighed too.
+        sample = next(file.iter_batches(_SAMPLE_ROWS, [number], use_threads=False))
+        sampled = sample.get_total_buffer_size() // max(1, len(sample))
+        row_bytes = max(1, sampled, group.total_byte_size // group.num_rows)
+        rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
+        yield from file.iter_batches(rows, [number], use_threads=False)
 
 
 def _open_arrow(content: Any) -> tuple[Any, Iterator[Any]]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from eqreg_tables._column import Column, Lists
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_WITHOUT_NULLS = (np.ndarray, pd.MultiIndex, pd.arrays.SparseArray)
 
 
 def pandas_column(array: Any) -> Column:
@@ -31,8 +32,7 @@ def pandas_column(array: Any) -> Column:
 
 def index_column(index: Any) -> Column:
     """Wrap the labels of an index, with its names."""
-    column = pandas_column(index if isinstance(index, pd.MultiIndex) else index.array)
-    return replace(column, exact=True).with_meta(names=list(index.names))
+    return replace(_values(index), exact=True).with_meta(names=list(index.names))
 
 
 def _dtype_name(array: Any) -> str:
@@ -74,9 +74,7 @@ class PandasColumn(Column):
 
     def nulls(self) -> NDArray[np.bool_] | None:
         # NaN and NaT in a NumPy array are values, and so is whatever an array of objects holds.
-        if isinstance(self.data, (np.ndarray, pd.MultiIndex, pd.arrays.SparseArray)):
-            return None
-        if self.is_aware:
+        if self.is_aware or isinstance(self.data, _WITHOUT_NULLS):
             return None
         nulls = np.asarray(self.data.isna())
         return nulls if nulls.any() else None

@@ -92,14 +92,48 @@ def test_labels_that_pandas_keeps_in_the_metadata_are_data(tmp_path):
 def test_memory_does_not_grow_with_the_file(name, tmp_path):
     values = np.random.default_rng(0).random(64 * MIB // 8)
     lists = pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 8), values)
-    WRITERS[name](pa.table({"flat": values[::8], "lists": lists}), tmp_path / name)
+    WRITERS[name](pa.table({"lists": lists, "flat": values[::8]}), tmp_path / name)
+    assert peak_of_comparing(tmp_path / name) < 32 * MIB
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_nor_with_a_prompt_that_repeats(store_schema, tmp_path):
+    prompts = pa.DictionaryArray.from_arrays(np.zeros(10_000, "i1"), ["x" * 10_000])
+    pq.write_table(pa.table({"prompt": prompts}), tmp_path / "a.parquet", store_schema=store_schema)
+    assert peak_of_comparing(tmp_path / "a.parquet") < 32 * MIB
+
+
+def peak_of_comparing(path):
+    """Measure in a new process, since the peak of Arrow's allocator cannot be reset."""
     code = f"""
-import tracemalloc, eqreg, pyarrow
+import tracemalloc, eqreg, pyarrow.parquet
+assert eqreg.equal(pyarrow.array([[1.0]]), pyarrow.array([[1.0]]))
 tracemalloc.start()
-assert eqreg.equal(eqreg.load({name!r}), eqreg.load({name!r}), atol=1e-3)
+assert eqreg.equal(eqreg.load({str(path)!r}), eqreg.load({str(path)!r}), atol=1e-3)
 print(pyarrow.default_memory_pool().max_memory() + tracemalloc.get_traced_memory()[1])
 """
-    assert (
-        int(python("import pandas, pyarrow.compute, pyarrow.parquet" + code, cwd=tmp_path))
-        < 32 * MIB
-    )
+    return int(python(code))
+
+
+def test_numpy_data_import_none_of_the_libraries():
+    code = """
+import sys, eqreg, numpy
+assert eqreg.diff({"x": numpy.zeros(2)}, {"x": numpy.ones(2)})
+print(*sys.modules)
+"""
+    libraries = {
+        "pandas",
+        "pyarrow",
+        "polars",
+        "datasets",
+        "jax",
+        "flax",
+        "scipy",
+        "xarray",
+        "h5py",
+    }
+    assert not libraries & set(python(code).split())
+
+
+def test_the_fingerprint_of_a_table_stays():
+    assert eqreg.fingerprint(table()) == "v1:caf24dd1f03ee4dd82e0639922d6ce7b"
