@@ -56,6 +56,9 @@ class Columns(ArrayComparator):
         boxed = a.dtype != b.dtype and "object" not in (a.dtype, b.dtype)
         return self._cells(a, boxed=boxed), self._cells(b, boxed=boxed)
 
+    def missing(self, column: Column | NDArray[Any], /) -> NDArray[np.bool_] | None:
+        return column.nulls() if isinstance(column, Column) else None
+
     def is_ragged(self, column: Column, /) -> bool:
         return column.ragged is not None
 

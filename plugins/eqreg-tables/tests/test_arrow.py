@@ -225,6 +225,11 @@ def test_a_column_of_lists_is_one_array_for_an_allowance():
     assert [(row.count, row.mismatches) for row in eqreg.stats(a, b)] == [(10, 1)]
 
 
+def test_nulls_do_not_dilute_an_allowance():
+    a, b = (pa.array([*[None] * 9, last]) for last in (1.0, 2.0))
+    assert not verdict(a, b, max_mismatch=0.5)
+
+
 def test_an_allowance_covers_a_whole_column():
     values = np.zeros(100_000)
     changed = values.copy()
