@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import eqreg
 from eqreg import ComparisonError
-from tests.specimens import Plain, Point
+from tests.specimens import ById, Plain, Point
 from tests.strategies import object_array, similar_nests, switches
 from tests.support import findings, seeded, verdict
 
@@ -40,7 +40,6 @@ def test_only(a, b, only, expected):
     [
         {"only": "typo"},
         {"only": ["x", "typo"]},
-        {"only": "x[0]"},
         {"only": "x", "ignore": "x"},
         {"only": "y.z", "ignore": "y"},
     ],
@@ -146,7 +145,7 @@ def test_align_by_several_keys_in_a_subtree_and_not_below():
     def make(order):
         rows = {"ids": {"env": np.array([0, 0, 1]), "t": np.array([0.0, nan, 0.0])}}
         batch = {"ids": {k: v[order] for k, v in rows["ids"].items()}}
-        return {"batch": batch | {"obs": (np.eye(3)[order],) * 3}, "log": [1, 2, 3]}
+        return {"batch": batch | {"obs": (np.eye(3)[order],) * 2}, "log": [1, 2, 3]}
 
     at = {"batch": {"align_by": ["ids.env", "ids.t"]}}
     assert verdict(make([0, 1, 2]), make([2, 1, 0]), at=at)
@@ -271,7 +270,9 @@ def test_unordered_needs_no_search_for_twins_and_refuses_a_long_one():
     assert eqreg.equal(a, a[::-1], unordered=True, atol=0.1)
     assert len(eqreg.diff(a, [-1.0, *a[:0:-1]], unordered=True)) == 2
     with pytest.raises(ComparisonError, match="limit is 250,000"):
-        eqreg.equal(a, [x + 0.01 for x in a], unordered=True, atol=0.1)
+        eqreg.equal(a, [x + 0.01 for x in a[::-1]], unordered=True, atol=0.1)
+    assert eqreg.equal(a, [x + 0.01 for x in a], unordered=True, atol=0.1)
+    assert not eqreg.equal(a, [-1.0, *a[1:]], unordered=True, check_private=True)
 
 
 @pytest.mark.parametrize(
@@ -292,6 +293,72 @@ def test_unordered_needs_no_search_for_twins_and_refuses_a_long_one():
 def test_senseless_options_raise_at_once(options, error):
     with pytest.raises(error):
         eqreg.check_options(**options)
+
+
+def test_a_column_that_cannot_be_gathered_is_never_compared_as_it_stands():
+    class Fixed(eqreg.ArrayComparator):
+        def to_numpy(self, array):
+            return array
+
+        def take(self, array, rows):
+            return None
+
+    registry = eqreg.Registry()
+    registry.register(np.ndarray, Fixed())
+    a, b = ({"uid": uid, "x": np.arange(2)} for uid in ([0, 1], [1, 0]))
+    with pytest.raises(ComparisonError, match="cannot be gathered"):
+        eqreg.equal(a, b, align_by="uid", registry=registry)
+    assert not verdict(a | {"x": range(2)}, b | {"x": range(2)}, align_by="uid")
+    with pytest.raises(ComparisonError, match="rows or columns"):
+        eqreg.equal(a | {"x": tuple(np.eye(2))}, b | {"x": tuple(np.eye(2))}, align_by="uid")
+
+
+def test_tensordicts_are_batches():
+    torch, td = pytest.importorskip("torch"), pytest.importorskip("tensordict")
+
+    def batch(order, hidden=0.0, stops=(1, 2)):
+        mask = torch.tensor([[1, 0], [1, 1]])
+        entries = {"mask": mask, "x": torch.tensor([[1, hidden], [3, 4]])}
+        made = td.TensorDict({key: each[order] for key, each in entries.items()}, [len(order)])
+        made["uid"] = td.NonTensorStack(*(f"u{row}" for row in order))
+        return made.set_non_tensor("stops", list(stops))
+
+    for pairing in ({"align_by": "uid"}, {"unordered": True}):
+        assert verdict(batch([0, 1]), batch([1, 0], 9.0), at={"x": {"where": "mask"}}, **pairing)
+        assert not verdict(batch([0, 1]), batch([1, 0], stops=(2, 1)), **pairing)
+        assert findings(batch([0, 1]), batch([1]), **pairing) == [("[0]", "extra")]
+    members = [td.TensorDict(v=torch.ones(2, width), batch_size=[2]) for width in (1, 2)]
+    assert not verdict(td.lazy_stack(members, 1), td.lazy_stack(members[::-1], 1), unordered=True)
+
+
+@pytest.mark.parametrize(
+    ("whole", "only"), [(np.ones(2), "*[0]"), (range(2), "*.*"), (ById(1, "a"), "*.uid")]
+)
+def test_only_does_not_pass_over_a_leaf_that_it_leads_into(whole, only):
+    value = {"whole": whole, "list": [0], "dict": {"uid": 0}}
+    with pytest.raises(ComparisonError, match="compared whole"):
+        eqreg.equal(value, value, only=only)
+
+
+def test_options_combine():
+    assert not verdict({np.str_("a"): 1}, {"a": 1}, rename={"z": "y"})
+    assert verdict(
+        {"w": 1, "n": [1, 2]}, {"w": 1, "n": [1]}, only="**.w", at={"n": {"unordered": True}}
+    )
+    a, b = records("XY", [0, 1]), records("yx", [1, 0])
+    assert verdict(a, b, align_by="uid", at={"[*].uid": {"convert": str.lower}})
+    a, b = columns("ab", [0, 1]) | {"tags": [1, 2, 3]}, columns("ba", [1, 0]) | {"tags": [3, 2, 1]}
+    assert verdict(a, b, align_by="uid", at={"tags": {"unordered": True}})
+
+    def flip(batch):
+        return {key: column[::-1] for key, column in batch.items()}
+
+    a, b = ({"m": np.array([1, 0]), "x": np.array([first, 2.0])} for first in (1, 9))
+    assert not verdict(a, b, convert=flip, at={"x": {"where": "m"}})
+
+
+def test_a_mask_does_not_hide_a_missing_row():
+    assert not verdict(np.arange(3), [0, 1], check_types=False, at={"": {"where": [1, 1, 0]}})
 
 
 def test_the_message_names_check_types_where_only_classes_differ():

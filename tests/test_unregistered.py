@@ -10,7 +10,7 @@ import random
 import sys
 import types
 import weakref
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
 
 import attrs
@@ -35,6 +35,11 @@ class Spec:
     @functools.cached_property
     def size(self):
         return len(self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    pass
 
 
 class Undecorated(Spec):
@@ -155,6 +160,8 @@ STORAGE = {
     "private state of a sequence": lambda x: Episode([1], _cursor=x),
     "an attribute of a handle": lambda x: Stream([1], path=x),
     "an attribute under Mapping's __eq__": lambda x: having(Columns(), title=x),
+    "the bound of what holds the items": lambda x: Episode(deque([1], x + 1)),
+    "private state of a member": lambda x: {having(Frozen(), _seen=x)},
     "a deque's bound": lambda x: deque(maxlen=x),
     "an attribute of an OrderedDict": lambda x: having(OrderedDict(), _metadata=x),
 }
@@ -298,6 +305,34 @@ def test_a_subclass_adds_the_attributes_that_its_bases_comparator_does_not_read(
     assert findings(Measured("1", "m"), Measured("1", "s"), registry=registry) == [
         ("unit", "value")
     ]
+
+
+def test_a_parameter_that_the_base_does_not_store_is_the_subclasss():
+    class Amount:
+        def __init__(self, value, unit=None):
+            self.value, self.scale = value, None
+
+    @dataclasses.dataclass(frozen=True)
+    class Tagged(Amount):
+        value: int
+        unit: str
+
+    class Scaled(Amount):
+        def __init__(self, factor):
+            super().__init__(1)
+            object.__setattr__(self, "scale", factor)
+
+    registry = eqreg.Registry()
+    registry.register(Amount, eqreg.compare_as(lambda amount: amount.value))
+    assert not verdict(Tagged(1, "m"), Tagged(1, "s"), registry=registry)
+    assert not verdict(Scaled(1), Scaled(2), registry=registry)
+
+
+def test_a_mapping_that_adds_what_it_is_asked_for_stays_as_it_is():
+    table = having(Table(), _columns=defaultdict(list, k=[1]), name="x")
+    eqreg.fingerprint(table)
+    assert verdict(table, table, ignore="**.z", **PRIVATE)
+    assert list(table) == ["k"]
 
 
 def test_a_declaration_is_taken_at_its_word():

@@ -34,7 +34,7 @@ def instance_state(value: object, beyond: type = object) -> State:
 def state_beside_items(value: object, beyond: type = object) -> State:
     """Read the attributes, except those that a mapping holds as items too and compares there."""
     state = instance_state(value, beyond)
-    return {name: item for name, item in state.items() if not is_item(value, name, item)}
+    return without(state, also_items(value, state))
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Extras:
         known: The names that are the comparator's to read or to leave out.
         is_storage: Takes an object, a name and its value, and tells whether someone declared
             that attribute storage. `check_private` overrules it.
-        holders: Names the attributes that merely hold a container's items.
+        holders: Names the attributes that merely hold a container's items. It too is overruled.
         state: Reads the attributes to choose from.
         private_only: All of them are declared storage.
     """
@@ -63,18 +63,18 @@ class Extras:
     def read(self, value: object, options: Options) -> State:
         """Give the attributes that count."""
         found = self._undeclared(value, options)
-        return _without(found, self.holders(value)) if found else found
+        return found if options.check_private or not found else without(found, self.holders(value))
 
     def read_pair(
         self, a: object, other: Extras, b: object, options: Options
     ) -> tuple[State, State]:
         """Do the same for two values that meet."""
         left, right = self._undeclared(a, options), other._undeclared(b, options)
-        if not (left or right):
+        if options.check_private or not (left or right):
             return left, right
         # A list can equal the items by chance, and must not vanish from that side alone.
         ours, theirs = self.holders(a), other.holders(b)
-        return _without(left, ours - (right.keys() - theirs)), _without(
+        return without(left, ours - (right.keys() - theirs)), without(
             right, theirs - (left.keys() - ours)
         )
 
@@ -95,18 +95,15 @@ def read_extras(
     if left and right:
         x, y = left.read_pair(a, right, b, options)
         # Fields that are items too on both sides would be reported twice.
-        items = [
-            name
-            for name in x.keys() & y.keys()
-            if is_item(a, name, x[name]) and is_item(b, name, y[name])
-        ]
-        return _without(x, items), _without(y, items)
+        items = also_items(a, x) & also_items(b, y)
+        return without(x, items), without(y, items)
     if options.check_private:
         return left.read(a, options) if left else {}, right.read(b, options) if right else {}
     return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
 
 
-def _without(state: State, names: Collection[str]) -> State:
+def without(state: Mapping[str, object], names: Collection[str]) -> State:
+    """Leave some attributes out."""
     return {name: item for name, item in state.items() if name not in names}
 
 
@@ -139,9 +136,10 @@ def cached_properties(cls: type) -> Iterator[str]:
         yield from (name for name, each in vars(base).items() if isinstance(each, cached_property))
 
 
-def is_item(value: object, name: str, item: object) -> bool:
-    """Tell whether a value is a mapping that holds this very object under this name."""
-    try:
-        return isinstance(value, Mapping) and name in value and value[name] is item
-    except Exception:  # A mapping whose keys are no strings may reject the question.
-        return False
+def also_items(value: object, state: Mapping[str, object]) -> set[str]:
+    """Name the attributes that a mapping holds as items too: the same object by the same name."""
+    if not (state and isinstance(value, Mapping)):
+        return set()
+    # Asking for a key that it lacks could make a mapping add one.
+    names = (key for key in value.keys() if type(key) is str and key in state)  # noqa: SIM118
+    return {name for name in names if value[name] is state[name]}

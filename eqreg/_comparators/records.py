@@ -71,6 +71,11 @@ def fields(cls: type) -> list[Field]:
     ]
 
 
+def skipped_fields(cls: type) -> set[str]:
+    """Name the fields that are declared not to take part in comparisons."""
+    return {field.name for field in fields(cls) if not field.compared}
+
+
 def read_fields(value: object, options: Options) -> State:
     """Read the fields that take part in comparisons and are set."""
     cls: type = type(value)

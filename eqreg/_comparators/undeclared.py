@@ -19,48 +19,47 @@ def inherited_attributes(subclass: type, registered: type) -> set[str]:
     """Name the attributes that `registered` gives its instances and `subclass` leaves alone."""
     above = registered.__mro__
     below = [cls for cls in subclass.__mro__ if cls not in above]
-    inherited = {*_declared(above)}
+    inherited = {name for cls in above for name in vars(cls).get("__dataclass_fields__", ())}
     for name, method in _methods(above):
-        # A public name that only some other method sets may well mean something else below.
-        inherited |= {x for x in _assigned(method) if name in _CONSTRUCTORS or x.startswith("_")}
-    own = {attribute for _, method in _methods(below) for attribute in _assigned(method)}
-    # A subclass's constructor repeats its base's parameters just to pass them on.
-    return inherited - own - ({*_declared(below)} - {*_declared(above)})
-
-
-def _declared(classes: Iterable[type]) -> Iterator[str]:
-    """Name the fields and the constructors' parameters, which need no source code."""
-    for cls in classes:
-        yield from vars(cls).get("__dataclass_fields__", ())
-        for name, method in _methods([cls]):
-            if name in _CONSTRUCTORS:
-                _, *parameters = inspect.signature(method).parameters.values()
-                yield from (
-                    x.name for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
-                )
+        tree = _source(method)
+        if name in _CONSTRUCTORS:
+            inherited |= (
+                _assigned(tree, method) if tree else {*inspect.signature(method).parameters}
+            )
+        elif tree:  # A public name that only some other method sets may mean something else below.
+            inherited |= {each for each in _assigned(tree, method) if each.startswith("_")}
+    for cls in below:
+        inherited -= vars(cls).get("__annotations__", {}).keys()
+    for _, method in _methods(below):
+        if tree := _source(method):
+            inherited -= _assigned(tree, method)
+    return inherited
 
 
 def _methods(classes: Iterable[type]) -> Iterator[tuple[str, FunctionType]]:
     for cls in classes:
         for name, member in vars(cls).items():
-            for function in (
-                (member.fget, member.fset) if isinstance(member, property) else [member]
-            ):
-                if isinstance(function, FunctionType):
+            is_property = isinstance(member, property)
+            for function in (member.fget, member.fset) if is_property else [member]:
+                if isinstance(function := getattr(function, "__func__", function), FunctionType):
                     yield name, function
 
 
-def _assigned(method: FunctionType) -> set[str]:
-    """Name what a method assigns to its first parameter; nothing if its source is lost."""
+def _source(method: FunctionType) -> ast.AST | None:
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(method)))
-    except (OSError, TypeError, SyntaxError):
-        return set()
+        return ast.parse(textwrap.dedent(inspect.getsource(method)))
+    except (OSError, TypeError, SyntaxError):  # It was generated, or typed at a prompt.
+        return None
+
+
+def _assigned(tree: ast.AST, method: FunctionType) -> set[str]:
+    """Name what a method sets on its instance, whatever it calls that."""
     instance = next(iter(inspect.signature(method).parameters), None)
-    return {
-        node.attr
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute)
-        and isinstance(node.ctx, ast.Store)
-        and getattr(node.value, "id", "") == instance
-    }
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if method.__name__ == "__new__" or getattr(node.value, "id", None) == instance:
+                names.add(node.attr)
+        elif isinstance(node, ast.Call) and "setattr" in ast.unparse(node.func):
+            names |= {str(each.value) for each in node.args[:2] if isinstance(each, ast.Constant)}
+    return names

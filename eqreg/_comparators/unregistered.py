@@ -44,8 +44,8 @@ def reading_of(cls: type) -> Reading:
     if records.is_record(cls):
         if is_container:
             return Reading(items, _fields_of_container(cls))
-        keyed = any(field.key for field in records.fields(cls))
-        return Reading(records.RECORDS, _beside_fields(cls), consults_eq=keyed)
+        sees_more = keeps_state_in_c(cls) or any(field.key for field in records.fields(cls))
+        return Reading(records.RECORDS, _beside_fields(cls), consults_eq=sees_more)
     if is_container:
         hand_written = records.owner_of_eq(cls) not in (object, Mapping)
         return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
@@ -105,15 +105,8 @@ def _beside_items(cls: type) -> Extras | None:
 
 def _declared_storage(cls: type, *, private: bool) -> Callable[[object, str, object], bool]:
     """Make the test for skipped fields, cached properties and, if asked, private names."""
-    names = {field.name for field in records.fields(cls) if not field.compared}
-    names.update(cached_properties(cls))
+    names = records.skipped_fields(cls) | {*cached_properties(cls)}
     return lambda value, name, item: name in names or (private and name.startswith("_"))
-
-
-def skipped_fields(cls: type) -> Callable[[object, str, object], bool]:
-    """Make the test for fields that are declared not to take part in comparisons."""
-    names = {field.name for field in records.fields(cls) if not field.compared}
-    return lambda value, name, item: name in names
 
 
 def _is_handle(cls: type) -> bool:
@@ -152,7 +145,7 @@ def _holds(stored: Any, container: Collection[object]) -> bool:
         return False
     pairs: Iterable[tuple[object, object]] = zip(stored, container, strict=False)
     if isinstance(container, Mapping):
-        if not all(key in container for key in stored):
+        if stored.keys() != set(container):
             return False
         pairs = ((item, container[key]) for key, item in stored.items())
     if is_array:  # Its rows are made on demand, so they are never the very same objects.

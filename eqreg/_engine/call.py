@@ -9,14 +9,15 @@ from types import NoneType
 
 from eqreg._engine.engine import engine_for
 from eqreg._engine.findings import Findings
-from eqreg._engine.matcher import SELECT, Directive, PatternMatcher
+from eqreg._engine.matcher import Directive, PatternMatcher
 from eqreg._engine.observer import Observer
-from eqreg._engine.scope import Scope, Scopes, is_mask, needs_patterns, options_from
+from eqreg._engine.scope import Notes, Scope, Scopes, is_mask, needs_patterns, options_from
 from eqreg._engine.suggestions import suggest_quoting
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyList
 from eqreg._model.options import Options
+from eqreg._model.pattern import Pattern
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._report.diff import Diff
@@ -123,27 +124,26 @@ class Call:
         settings = check_settings(given)
         if is_mask(settings.get("where")):
             raise TypeError("a mask as where belongs to a path: at={'log_probs': {'where': mask}}")
-        settings["by_dtype"] = by_dtype
-        settings["observed"] = is_observed
-        if not needs_patterns(settings):
-            return Scope(options_from(settings))
-        matcher = PatternMatcher(_take_directives(settings))
-        self._scopes = Scopes(matcher)
-        return self._scopes.enter(matcher.start, settings)
+        if not (is_observed or needs_patterns(settings)):
+            return Scope(options_from(settings, by_dtype))
+        directives = _take_directives(settings)
+        masks = (each.get("where") for each in (settings, *(d.changes or {} for d in directives)))
+        matcher = PatternMatcher(directives)
+        self._scopes = Scopes(matcher, any(isinstance(mask, Pattern) for mask in masks))
+        notes = Notes(by_dtype, is_observed, not any(each.selects for each in directives))
+        return self._scopes.enter(matcher.start, settings, notes)
 
 
 @lru_cache(maxsize=64, typed=True)
 def _plain_scope(by_dtype: bool, /, **given: object) -> Scope:
     """Spare a call in a hot loop the checks of the options that the last one had."""
-    return Scope(options_from({**check_settings(given), "by_dtype": by_dtype}))
+    return Scope(options_from(check_settings(given), by_dtype))
 
 
 def _take_directives(settings: Settings) -> list[Directive]:
-    only = settings.pop("only", None) or ()
-    settings["unselected"] = bool(only)
     return [
         *(Directive(pattern, None) for pattern in settings.pop("ignore", ())),
-        *(Directive(pattern, SELECT) for pattern in only),
+        *(Directive(pattern, {}, selects=True) for pattern in settings.pop("only", None) or ()),
         *(Directive(*override) for override in settings.pop("at", ())),
     ]
 

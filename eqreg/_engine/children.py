@@ -32,7 +32,7 @@ def by_position(
     if left != right:
         if not scope.is_selected:  # The surplus counts only where `only` selects a part of it.
             return ((n, x, y) for n, (x, y) in enumerate(zip_longest(a, b, fillvalue=ABSENT)))
-        if scope.is_uniform or any(map(scope.child, range(min(left, right), max(left, right)))):
+        if not all(map(scope.ignores, range(min(left, right), max(left, right)))):
             walk.findings.add(unlike_lengths, left, right)
     is_long = left >= bulk.MIN_LENGTH and in_memory and scope.is_uniform
     if is_long and scope.options.equal_nan and walk.rules.reads_builtins_plainly:

@@ -53,11 +53,20 @@ def _same(key: object, twin: object, rules: Rules, options: Options) -> bool:
         return False
     if (
         key is twin
-        or not options.check_types
+        or not (options.check_types or options.check_private)
         or (type(key) is type(twin) and type(key) in rules.scalar_types)
     ):
         return True
-    return context.current().first_difference(key, twin) is None
+    return context.current().first_difference(key, twin, _exact(options)) is None
+
+
+def _exact(options: Options) -> Options:
+    """Give the options for keys, which no tolerance loosens."""
+    return Options(
+        equal_nan=options.equal_nan,
+        check_types=options.check_types,
+        check_private=options.check_private,
+    )
 
 
 def _pair_by_content(
@@ -67,7 +76,7 @@ def _pair_by_content(
     options: Options,
 ) -> None:
     """Pair the keys that a lookup cannot find: NaN, and objects that hash by identity."""
-    exact = Options(equal_nan=options.equal_nan)
+    exact = _exact(options)
 
     def content(key: object) -> bytes | None:
         if type(key) not in (str, int):

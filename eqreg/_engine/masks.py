@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from eqreg._arrays.comparator import ArrayComparator
+from eqreg._engine.findings import Enough
 from eqreg._engine.lookup import select
-from eqreg._engine.rows import Alignment
+from eqreg._engine.rows import Rearranged
 from eqreg._engine.scope import PatternScope, Scope
 from eqreg._engine.state import WalkState
 from eqreg._model import context
@@ -21,47 +21,43 @@ from eqreg._model.settings import check_mask
 _ANY_LIBRARY = Options(check_types=False)
 
 
-@dataclass(frozen=True, eq=False)
-class AlignedPlace:
-    """Two values whose rows were paired anew. A mask for their columns must lie inside them."""
-
-    keys: Sequence[Hashable]
-    a: object
-    b: object
-    alignment: Alignment
-
-
 def with_mask(walk: WalkState, scope: PatternScope) -> PatternScope:
     """Put the mask that `where` gives the path of in place of that path."""
-    path = scope.settings.get("where")
+    path, place = scope.settings.get("where"), scope.notes.rearranged
     if not isinstance(path, Pattern):
         return scope
-    place = scope.settings.get("aligned_place")
     found = scope.scopes.masks
     if (path, place) not in found:
-        found[path, place] = _look_up(walk, path, place, scope)
-    return scope.but(where=found[path, place], reordered=False)
+        found[path, place] = _look_up(walk, path, _holder(path, place), scope)
+    return scope.but(where=found[path, place])
 
 
-def _look_up(walk: WalkState, path: Pattern, place: object, scope: Scope) -> object:
-    sides: Sequence[object] = walk.roots
-    steps: Sequence[Step] = path.steps
-    alignment = None
-    if isinstance(place, AlignedPlace):
+def _holder(path: Pattern, place: Rearranged | None) -> Rearranged | None:
+    """Find the nearest rearranged place that a path leads through; None for the root."""
+    while place:
         depth = len(place.keys)
-        inside = len(steps) >= depth and all(map(Step.__call__, steps, place.keys))
-        if inside != place.alignment.is_batch:
+        inside = len(path.steps) >= depth and all(map(Step.__call__, path.steps, place.keys))
+        if place.alignment and inside != place.alignment.is_batch:
             raise ComparisonError(
                 f"the mask {path.text} does not move with the rows that are paired here. "
                 "It must be a column of the same batch, or lie outside a list of records"
             )
         if inside:
-            sides, steps, alignment = (place.a, place.b), steps[depth:], place.alignment
+            return place
+        place = place.outer
+    return None
+
+
+def _look_up(walk: WalkState, path: Pattern, place: Rearranged | None, scope: Scope) -> object:
+    sides = (place.a, place.b) if place else walk.roots
+    steps = path.steps[len(place.keys) if place else 0 :]
     try:
-        a, b = (select(side, steps, walk.rules, scope) for side in sides)
-        a, b = (_checked(side) for side in (a, b))
+        a, b = (_checked(select(side, steps, walk.rules, scope)) for side in sides)
     except (LookupError, TypeError, ValueError) as error:
         raise ComparisonError(f"{path.text} is not a mask on both sides: {error}") from None
+    while place and not place.alignment:  # A converted part of a batch has the batch's rows.
+        place = place.outer
+    alignment = place.alignment if place else None
     if alignment:
         rules = walk.rules
         gathered = alignment.gather(rules[type(a)].comparator, a, rules[type(b)].comparator, b)
@@ -69,6 +65,8 @@ def _look_up(walk: WalkState, path: Pattern, place: object, scope: Scope) -> obj
             raise ComparisonError(f"the mask {path.text} must have one row for each of the batch's")
         a, b = gathered
     if found := context.current().first_difference(a, b, _ANY_LIBRARY):
+        if alignment and alignment.is_trial:
+            raise Enough
         summary = found.message.partition("\n")[0]
         raise ComparisonError(f"both sides must hold the same mask at {path.text}, but {summary}")
     return a
@@ -113,6 +111,9 @@ class RowScope(Scope):
         if key is not self._last[0]:  # The walk asks twice, and each row of a mask is a new array.
             self._last = key, self._row_scope(key)
         return self._last[1]
+
+    def ignores(self, key: object) -> bool:
+        return self._whole.ignores(key)  # A mask hides a row's values, and not its absence.
 
     def _row_scope(self, key: object) -> Scope | None:
         index = self._positions.get(key, key) if isinstance(key, int) else None

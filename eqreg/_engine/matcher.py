@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from eqreg._model.errors import ComparisonError
 from eqreg._model.pattern import Pattern, Step, any_depth, any_key
 from eqreg._model.settings import Settings
 
 Progress = tuple[int, int]
 """The number of a pattern, and how many of its steps have matched."""
-
-SELECT: Settings = {"unselected": False}
-"""What a pattern of `only` changes."""
 
 
 class Directive(NamedTuple):
@@ -22,6 +20,8 @@ class Directive(NamedTuple):
 
     pattern: Pattern
     changes: Settings | None
+    selects: bool = False
+    """It is a pattern of `only`."""
 
 
 class Pending:
@@ -30,7 +30,7 @@ class Pending:
     def __init__(self, progress: Sequence[Progress], directives: Sequence[Directive]) -> None:
         self.progress = progress
         self.directives = [directives[number] for number, _ in progress]
-        self.may_select = any(each.changes is SELECT for each in self.directives)
+        self.may_select = any(each.selects for each in self.directives)
         self.whatever_the_key: list[Progress] = []
         # Literal keys are looked up, so that a thousand of them cost no more than one.
         self._by_name: dict[str, list[Progress]] = defaultdict(list)
@@ -64,6 +64,25 @@ class Pending:
         patterns = (each.pattern for (_, done), each in pairs if each.pattern.steps[done].is_index)
         return next((pattern.text for pattern in patterns), None)
 
+    def refuse_row_numbers(self) -> None:
+        """Raise if a pattern singles out one of the rows that are paired anew at this place."""
+        if text := self.naming_a_row:
+            raise ComparisonError(
+                f"the pattern {text} names a row by its number, which under align_by or unordered "
+                "is another on each side. Use [*]"
+            )
+
+    def refuse_selection_inside(self, has_rows: bool, names: Collection[str]) -> None:
+        """Raise if `only` would select part of a leaf that has rows or these attributes."""
+        for (_, done), each in zip(self.progress, self.directives, strict=True):
+            rest = each.pattern.steps[done:]
+            by_index = has_rows and all(step is any_key or step.is_index for step in rest)
+            if each.selects and (by_index or rest[0].name in names):
+                raise ComparisonError(
+                    f"only={each.pattern.text!r} leads into a value that is compared whole. Select "
+                    "all of it, pick an array's values with where, or skip it with ignore"
+                )
+
     @cached_property
     def may_end_at_a_row(self) -> bool:
         """Whether a pattern could match an item of a sequence."""
@@ -83,10 +102,13 @@ class PatternMatcher:
         self._selected: set[int] = set()
         self._pending: dict[tuple[Progress, ...], Pending] = {}
         self.start = [(number, 0) for number in range(len(directives))]
-        self.nothing_pending, _ = self.arrive(())
+        self.nothing_pending = self.arrive(())[0]
 
-    def arrive(self, progress: Iterable[Progress]) -> tuple[Pending, Settings | None]:
-        """Give the patterns that go on, and what those that end here change; None to skip."""
+    def arrive(self, progress: Iterable[Progress]) -> tuple[Pending, Settings | None, bool]:
+        """Give the patterns that go on, what those that end here change, and if one selects.
+
+        The changes are None if the place is ignored.
+        """
         waiting, ended = set(), set()
         for number, start in progress:
             steps = self._directives[number].pattern.steps
@@ -100,13 +122,13 @@ class PatternMatcher:
         changes: Settings = {}
         for number in sorted(ended, key=lambda n: (self._directives[n].pattern.precision, n)):
             if (own := self._directives[number].changes) is None:
-                return self.nothing_pending, None
+                return self.nothing_pending, None, False
             changes |= own
         self._selected |= ended
         state = tuple(sorted(waiting))
         if state not in self._pending:
             self._pending[state] = Pending(state, self._directives)
-        return self._pending[state], changes
+        return self._pending[state], changes, any(self._directives[n].selects for n in ended)
 
     def excuse(self, pending: Pending) -> None:
         """Note that patterns were under way in a part that went unvisited, and may match there."""
@@ -122,5 +144,5 @@ class PatternMatcher:
         return [
             each.pattern.text
             for number, each in enumerate(self._directives)
-            if each.changes is SELECT and number not in self._selected
+            if each.selects and number not in self._selected
         ]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from eqreg._engine.children import by_key, by_membership, by_position
 from eqreg._engine.masks import RowScope, with_mask
-from eqreg._engine.rows import Alignment, alignment_of
+from eqreg._engine.rows import Alignment
 from eqreg._engine.scope import PatternScope, Scope
 from eqreg._engine.state import Level, WalkState
 from eqreg._model.comparator import Kind, Node
+from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict, LazyList
 
 
@@ -38,10 +39,11 @@ def _pair_items(walk: WalkState, x: Node, y: Node, scope: Scope) -> Level:
     if are_rows:
         scope = with_mask(walk, scope)
     numbers: Sequence[int] | None = None
-    alignment = alignment_of(scope)
-    if alignment and alignment.fits(len(a), len(b)) and not _holds_columns(a, b, alignment):
-        a, b = alignment.gather_items(a, b, scope)
-        numbers, scope = alignment.numbers, scope.but(alignment=None)
+    alignment = scope.notes.alignment
+    if alignment and _is_column(x, y, alignment):
+        scope.pending.refuse_row_numbers()
+        a, b = alignment.gather_items(a, b)
+        numbers, scope = alignment.left, scope.noting(alignment=None)
     below: Scope = scope
     if are_rows and scope.options.where is not None:
         below = RowScope(scope, (len(a), len(b)), numbers)
@@ -51,11 +53,24 @@ def _pair_items(walk: WalkState, x: Node, y: Node, scope: Scope) -> Level:
     return pairs, below
 
 
-def _holds_columns(a: Sequence[object], b: Sequence[object], alignment: Alignment) -> bool:
-    """Tell a tuple of a batch's columns from a column, where it is as long as they are."""
-    return (
-        alignment.is_batch
-        and type(a) is type(b) is tuple
-        and bool(a)
-        and all(alignment.fits_arrays(x, y) for x, y in zip(a, b, strict=False))
-    )
+def _is_column(x: Node, y: Node, alignment: Alignment) -> bool:
+    """Tell a sequence of rows from a sequence of columns, which can have the same length."""
+    a, b = x.children, y.children
+    if not alignment.fits(a, b):
+        return False
+    if (
+        x.rows
+        or y.rows
+        or not alignment.is_batch
+        or alignment.is_applied
+        or min(alignment.counts) < 2
+    ):
+        return True
+    if not all(hasattr(p, "shape") and alignment.fits(p, q) for p, q in zip(a, b, strict=False)):
+        return True
+    if type(a) is tuple:
+        raise ComparisonError(
+            "this tuple has as many arrays as the batch has rows, and so has each array, so they "
+            "could be rows or columns. With convert, make it a list of rows or a dict of columns"
+        )
+    return x.meta is None  # Members that are stacked along another axis say so in their metadata.

@@ -15,13 +15,11 @@ from eqreg._engine.leaves import own_verdict
 from eqreg._engine.measurer import Objection
 from eqreg._engine.observer import Leaves
 from eqreg._engine.pairing import pair_children
-from eqreg._engine.rows import alignment_of
 from eqreg._engine.scope import PatternScope, Scope
 from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Node
 
 _allowances = attrgetter("options.max_mismatch", "options.rel_l2")
-_REARRANGING = ("convert", "align_by", "unordered")
 
 
 def judge_ragged(walk: WalkState, whole: Leaves, x: Node, y: Node, scope: Scope) -> Level | None:
@@ -47,7 +45,7 @@ def judge_ragged(walk: WalkState, whole: Leaves, x: Node, y: Node, scope: Scope)
 
 def _packed(whole: Leaves, scope: Scope) -> Packed | None:
     """Give the buffers, unless something could tell one row from another."""
-    alignment = alignment_of(scope)
+    alignment = scope.notes.alignment
     if whole.left is not whole.right or (alignment and not alignment.is_applied):
         return None
     if isinstance(scope, PatternScope) and scope.pending.may_end_at_a_row:
@@ -83,7 +81,7 @@ def _judge_rows(
     for key, a, b in _chosen(rows, wanted, failures):
         if not (own := scope.child(key)):
             continue
-        if _allowances(own) != _allowances(scope) or any(map(own.settings.get, _REARRANGING)):
+        if _allowances(own) != _allowances(scope) or own.rearranges:
             yield key, a, b
             continue
         row = whole._replace(a=a, b=b, options=own.options)

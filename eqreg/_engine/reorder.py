@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
 
 from eqreg._engine.columns import as_keys, cells_of, columns_of, resolve_both, table_length
 from eqreg._engine.fingerprint import SKIPPED, Hasher
 from eqreg._engine.lookup import select
-from eqreg._engine.masks import AlignedPlace
 from eqreg._engine.matching import Partners, match_keys, match_most
 from eqreg._engine.resolve import Resolved, resolve
-from eqreg._engine.rows import Alignment, alignment_of, refuse_row_numbers
-from eqreg._engine.scope import PatternScope, Scope
+from eqreg._engine.rows import Alignment, Rearranged
+from eqreg._engine.scope import UNPATTERNED, PatternScope, Scope, refuse_mask
 from eqreg._engine.state import WalkState
 from eqreg._model.comparator import Kind
+from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import DEFAULTS
 from eqreg._model.pattern import Pattern
 from eqreg._model.text import class_name, preview
+from eqreg._registry.rules import Rules
 from eqreg._report.structure import one_sided_row
 
 MAX_COMPARISONS = 250_000
@@ -59,16 +61,19 @@ def reorder(
         left, right = (_by_content(walk, side, scope) for side in sides)
     else:
         return None  # The keys of a mapping and the members of a set have no order anyway.
-    if alignment_of(scope):
+    above = scope.notes.alignment
+    if above and above.counts == (left.length, right.length):
         raise ComparisonError("these rows are paired already, by the align_by or unordered above")
-    refuse_row_numbers(scope)
-    scope = scope.but(reordered=True)
+    scope.pending.refuse_row_numbers()
+    refuse_mask(scope.options.where)
+    scope = scope.noting(alignment=None)
 
     is_batch = not all(_is_sequence(side) and not side.node.rows for side in sides)  # type: ignore[union-attr]
     partners = match_keys(left.keys, right.keys) if left.keys and right.keys else {}
     if not patterns:
         partners = _complete(partners, left, right, _trial(walk, a, left, b, right, scope), scope)
-    _report_unpaired(walk, left, right, partners, scope)
+    if scope.is_selected or not all(walk.matches(side, ABSENT, scope) for side in (a, b)):
+        _report_unpaired(walk, left, right, partners, scope)
     return Alignment(list(partners), list(partners.values()), (left.length, right.length), is_batch)
 
 
@@ -86,9 +91,10 @@ def _by_key(
     for pattern in patterns:
         try:
             if records is not None:
-                cells = [select(record, pattern.steps, rules, scope) for record in records]
+                inner = scope.child(0) or scope
+                cells = [_key_of(inner.converted(each), pattern, rules, inner) for each in records]
             else:
-                column = select(value, pattern.steps, rules, scope)
+                column = _key_of(value, pattern, rules, scope)
                 cells = cells_of(resolve(column, rules, scope.options))  # type: ignore[assignment]
         except LookupError as error:
             owner = "every record" if records else f"this {class_name(type(value))}"
@@ -106,7 +112,20 @@ def _by_key(
         return "the row with " + ", ".join(f"{p.text} {preview(cells[row])}" for p, cells in named)
 
     keys = [as_keys(cells, rules) for cells in columns]
-    return _Rows(keys[0] if len(keys) == 1 else list(zip(*keys, strict=True)), len(keys[0]), show)
+    return _Rows(
+        keys[0] if len(keys) == 1 else list(zip(*keys, strict=True)), len(keys[0]), show, records
+    )
+
+
+def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> object:
+    """Follow a pattern, with each `rename` and `convert` on its way."""
+    if scope.is_uniform:
+        return select(value, pattern.steps, rules, scope)
+    for step in pattern.steps:
+        value = select(value, [step], rules, scope)
+        scope = scope.child(step.name) or UNPATTERNED
+        value = scope.converted(value)
+    return value
 
 
 def _by_content(walk: WalkState, side: Resolved, scope: PatternScope) -> _Rows:
@@ -146,10 +165,10 @@ def _trial(
         return lambda i, j: not inner or walk.matches(ours[i], theirs[j], inner)
 
     def rows_match(i: int, j: int) -> bool:
-        alignment = Alignment([i], [j], (left.length, right.length))
-        place = AlignedPlace(tuple(walk.findings.keys), a, b, alignment)
+        alignment = Alignment([i], [j], (left.length, right.length), is_trial=True)
+        place = Rearranged(tuple(walk.findings.keys), a, b, alignment, scope.notes.rearranged)
         with scope.scopes.scratch():
-            return walk.matches(a, b, scope.but(alignment=alignment, aligned_place=place))
+            return walk.matches(a, b, scope.noting(alignment, place))
 
     return rows_match
 
@@ -163,14 +182,20 @@ def _complete(
 ) -> Partners:
     """Give the exact twins if no better pairing can exist, or else search all pairings."""
     options, comparisons = scope.options, left.length * right.length
-    only_ignores = all(each.changes is None for each in scope.pending.directives)
-    fingerprints_decide = options == DEFAULTS and only_ignores and not scope.settings.get("where")
-    if fingerprints_decide and None not in (left.keys, right.keys):
+    is_complete = len(twins) == min(left.length, right.length)
+    no_overrides = all(not each.changes for each in scope.pending.directives)
+    lenient = replace(options, equal_nan=True, check_key_order=False, check_private=False)
+    is_strict = options != lenient or options.check_device or not no_overrides
+
+    # Where no option loosens anything, only items with one fingerprint can match.
+    is_tight = lenient == DEFAULTS and no_overrides and not scope.settings.get("where")
+    if is_tight and not is_complete and None not in (left.keys, right.keys):
         return twins
-    if len(twins) == min(left.length, right.length):
-        is_strict = options.check_key_order or options.check_private or not options.equal_nan
-        if (only_ignores and not is_strict) or all(matches(*pair) for pair in twins.items()):
-            return twins
+    # Where none tightens anything, all such items do.
+    if is_complete and (not is_strict or all(matches(*pair) for pair in twins.items())):
+        return twins
+    if left.length == right.length and all(matches(row, row) for row in range(left.length)):
+        return {row: row for row in range(left.length)}
     if comparisons <= MAX_COMPARISONS:
         return match_most((left.length, right.length), matches)
     if left.length != right.length:

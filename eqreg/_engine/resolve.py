@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from eqreg._comparators.attributes import State, is_item
+from eqreg._comparators.attributes import State, also_items, without
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
@@ -49,9 +49,7 @@ class Resolved(NamedTuple):
 
     def new_extras(self) -> Mapping[str, object]:
         """Give the extra attributes, except the fields of a record that are its items too."""
-        return {
-            name: item for name, item in self.extras.items() if not is_item(self.leaf, name, item)
-        }
+        return without(self.extras, also_items(self.leaf, self.extras))
 
 
 def resolve(value: object, rules: Rules, options: Options) -> Resolved:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from eqreg._engine.scope import PatternScope, Scope
 from eqreg._model.comparator import Comparator
-from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,10 +14,11 @@ class Alignment:
     """Which row of the right side goes with which of the left. It holds for every column.
 
     Attributes:
-        left: The paired rows of the left side, ascending.
+        left: The paired rows of the left side, ascending. Paths use these numbers.
         right: The partner of each.
         counts: How many rows each side has.
         is_batch: The rows run through arrays, and are not just the items of one sequence.
+        is_trial: It is one guess among many, so masks that differ just mean a wrong guess.
         is_applied: The rows have been gathered, so only their numbers are left to restore.
     """
 
@@ -26,20 +26,12 @@ class Alignment:
     right: Sequence[int]
     counts: tuple[int, int]
     is_batch: bool = True
+    is_trial: bool = False
     is_applied: bool = False
 
-    @property
-    def numbers(self) -> Sequence[int]:
-        """The number of each pair in a path, which is that of its left row."""
-        return self.left
-
-    def fits(self, left: int | None, right: int | None) -> bool:
-        """Tell whether two values with these many rows are columns."""
-        return (left, right) == self.counts
-
-    def fits_arrays(self, a: object, b: object) -> bool:
-        """Tell whether two values are arrays, and columns."""
-        return hasattr(a, "dtype") and self.fits(row_count(a), row_count(b))
+    def fits(self, a: object, b: object) -> bool:
+        """Tell whether two values have the rows that make them a column."""
+        return (row_count(a), row_count(b)) == self.counts
 
     def applied(self) -> Alignment:
         """Give the alignment of the values that `gather` returns."""
@@ -49,9 +41,7 @@ class Alignment:
         self, left: Comparator, a: object, right: Comparator, b: object
     ) -> tuple[object, object] | None:
         """Take the paired rows of two arrays or tables at once; None if they are not such."""
-        if self.is_applied or not (can_take(left) and can_take(right)):
-            return None
-        if not self.fits(row_count(a), row_count(b)):
+        if self.is_applied or not (can_take(left) and can_take(right) and self.fits(a, b)):
             return None
         import numpy as np
 
@@ -60,20 +50,29 @@ class Alignment:
         return None if x is None or y is None else (x, y)
 
     def gather_items(
-        self, a: Sequence[object], b: Sequence[object], scope: PatternScope
+        self, a: Sequence[object], b: Sequence[object]
     ) -> tuple[Sequence[object], Sequence[object]]:
         """Take the paired items of two sequences."""
-        refuse_row_numbers(scope)
         if self.is_applied:
             return a, b
         ours, theirs = list(a), list(b)
         return [ours[row] for row in self.left], [theirs[row] for row in self.right]
 
 
-def alignment_of(scope: Scope) -> Alignment | None:
-    """Give the alignment that holds for the columns at or below a place."""
-    alignment = scope.settings.get("alignment")
-    return alignment if isinstance(alignment, Alignment) else None
+@dataclass(frozen=True, eq=False)
+class Rearranged:
+    """A place whose values were converted or aligned. The path of a mask may lead through it."""
+
+    keys: Sequence[Hashable]
+    a: object
+    b: object
+    alignment: Alignment | None
+    outer: Rearranged | None
+
+    @property
+    def moves_rows(self) -> bool:
+        """Whether rows are paired anew here or further up."""
+        return bool(self.alignment or (self.outer and self.outer.moves_rows))
 
 
 def can_take(comparator: Comparator) -> bool:
@@ -81,20 +80,11 @@ def can_take(comparator: Comparator) -> bool:
     return type(comparator).take is not Comparator.take
 
 
-def row_count(value: object) -> int | None:
-    """Give the length of an array's or a table's first axis, or None if it has none."""
-    for count in (lambda: value.shape[0], lambda: len(value), lambda: value.size(0)):  # type: ignore[arg-type,attr-defined]
+def row_count(value: Array) -> int | None:
+    """Give the length of a value's first axis, or None if it has none."""
+    for count in (lambda: value.shape[0], lambda: len(value), lambda: value.size(0)):
         try:
-            return int(count())
+            return int(count())  # type: ignore[no-untyped-call]
         except Exception:  # Each library raises its own error for the spellings that it lacks.
             continue
     return None
-
-
-def refuse_row_numbers(scope: PatternScope) -> None:
-    """Raise if a pattern singles out one of the rows at this place."""
-    if text := scope.pending.naming_a_row:
-        raise ComparisonError(
-            f"the pattern {text} names a row by its number, which under align_by or unordered "
-            "is another on each side. Use [*]"
-        )

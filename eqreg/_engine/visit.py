@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
-from eqreg._comparators.attributes import read_extras
+from eqreg._comparators.attributes import instance_state, read_extras
 from eqreg._comparators.saved import SavedValue
 from eqreg._comparators.saved_pairs import unpack_saved_pair
 from eqreg._engine import leaves, places
@@ -20,6 +20,7 @@ from eqreg._engine.observer import Leaves
 from eqreg._engine.own_equality import sees_more
 from eqreg._engine.pairing import pair_children
 from eqreg._engine.resolve import MAX_STAND_INS, endless_stand_ins
+from eqreg._engine.rows import row_count
 from eqreg._engine.scope import PatternScope, Scope
 from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Comparator, Node
@@ -160,8 +161,17 @@ def _judge(
     scope: Scope,
     answer: object,
 ) -> None:
+    if isinstance(scope, PatternScope) and not scope.is_selected:
+        for comparator, leaf in ((left, a), (right, b)):
+            has_rows = isinstance(comparator, ArrayComparator) or isinstance(leaf, range)
+            scope.pending.refuse_selection_inside(
+                has_rows and bool(row_count(leaf)), instance_state(leaf)
+            )
+        return
+    if isinstance(left, ArrayComparator):
+        places.refuse_ungathered(scope, a, b)
     pair = Leaves(left, a, right, b, scope.options, places.row_numbers(scope, a))
-    if scope.is_selected and not leaves.judge(walk, pair, answer):
+    if not leaves.judge(walk, pair, answer):
         walk.findings.add(unlike_types, a, b)
 
 

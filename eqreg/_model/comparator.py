@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from eqreg._model.difference import Difference, unequal
 from eqreg._model.options import Options
 
-
 Keyed = Mapping[Any, object]
 """The children of a keyed node."""
 

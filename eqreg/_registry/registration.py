@@ -114,6 +114,8 @@ def find_loaded(name: str, hints: Sequence[str] = ()) -> object:
 
 
 def _match(target: Target, cls: type) -> Match | None:
+    if isinstance(target, str) and target.partition(".")[0] not in sys.modules:
+        return None
     mro = cls.__mro__
     found = (
         find_loaded(target, [base.__name__ for base in mro]) if isinstance(target, str) else target

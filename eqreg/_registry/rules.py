@@ -17,8 +17,9 @@ from eqreg._comparators.attributes import (
     state_beside_items,
 )
 from eqreg._comparators.builtin import Builtin
+from eqreg._comparators.records import skipped_fields
 from eqreg._comparators.refusal import Refusal
-from eqreg._comparators.unregistered import reading_of, skipped_fields, storage_of
+from eqreg._comparators.unregistered import reading_of, storage_of
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
 from eqreg._model.options import Options
@@ -150,14 +151,16 @@ def _registered(cls: type, registration: Registration, match: Match) -> Rule:
 
 def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
     """Count the attributes that a subclass adds to a registered class, private ones too."""
-    read = comparator.reads(base)
+    # A comparator that predates the method may have an attribute of its own by that name.
+    read = comparator.reads(base) if callable(comparator.reads) else None
     if read is None:
         from eqreg._comparators.undeclared import inherited_attributes
 
         read = inherited_attributes(subclass, base)
     known = {*read, *cached_properties(base)}
     state = partial(state_beside_items, beyond=base)
-    return Extras(known, skipped_fields(subclass), state=state)
+    skipped = skipped_fields(subclass)
+    return Extras(known, lambda value, name, item: name in skipped, state=state)
 
 
 def _alone(

@@ -39,6 +39,10 @@ class Columns(Comparator):
 
     covers_subclasses = True
 
+    def take(self, entry: Any, rows: Any, /) -> object:
+        column = Column.of(entry)
+        return Column(column.cells[rows], column.shared)
+
     def unpack(self, entry: Any, options: Options, /) -> object:
         cells = Column.of(entry).cells
         if not cells.ndim:

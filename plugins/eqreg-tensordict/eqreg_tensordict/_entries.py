@@ -57,6 +57,11 @@ class Column:
     shared: bool = False
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """The batch size."""
+        return self.cells.shape
+
+    @property
     def payload(self) -> object:
         """The first payload, or None if there are no cells."""
         return self.cells[(0,) * self.cells.ndim] if self.cells.size else None
