@@ -73,6 +73,6 @@ def without_row_counts(left: object, right: object, scope: Scope) -> tuple[objec
             ours, theirs = left.get(name), right.get(name)
             if ours and theirs and (ours[0], theirs[0]) == alignment.counts:
                 return {**left, name: tuple(ours[1:])}, {**right, name: tuple(theirs[1:])}
-        if alignment.fits(left.get("rows"), right.get("rows")):  # A saved table is not gathered.
+        if (left.get("rows"), right.get("rows")) == alignment.counts:  # As in a saved table.
             return {**left, "rows": None}, {**right, "rows": None}
     return left, right

@@ -1,4 +1,4 @@
-"""The contests of the engine's own features, each against the plain case that it should stay near."""
+"""The contests of the engine's features, each against the plain case that it should stay near."""
 
 from functools import partial
 
