@@ -1,7 +1,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 import pytest
@@ -118,20 +118,28 @@ def test_queued_pairs_keep_their_place_in_reports():
 def test_a_queue_holds_few_temporaries():
     alive, most = weakref.WeakSet(), []
 
-    class OnDemand(Mapping):
-        def __iter__(self):
-            return iter(range(40))
+    def load(_):
+        alive.add(array := Remote(np.zeros(2 * MIB, "u1")))
+        most.append(len(alive))
+        return array
+
+    assert eqreg.equal([0] * 40, [1] * 40, at={"*": {"convert": load}}, **using(Batches()))
+    assert max(most) <= 18
+
+
+def test_a_loader_may_refill_one_buffer():
+    class Refilled(Sequence):
+        def __init__(self, *values):
+            self.values, self.buffer = values, Remote([0])
 
         def __len__(self):
-            return 40
+            return len(self.values)
 
-        def __getitem__(self, key):
-            alive.add(array := Remote(np.zeros(2 * MIB, "u1")))
-            most.append(len(alive))
-            return array
+        def __getitem__(self, index):
+            self.buffer.values[0] = self.values[index]
+            return self.buffer
 
-    assert eqreg.equal(OnDemand(), OnDemand(), **using(Batches()))
-    assert max(most) <= 18
+    assert findings(Refilled(1, 3), Refilled(2, 3), **using(Batches())) == [("[0]", "value")]
 
 
 def test_a_failing_backend_is_an_error_with_a_path():

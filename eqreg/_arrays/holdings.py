@@ -13,8 +13,8 @@ _BUDGET = 16 << 20
 class Holdings:
     """The arrays of a queue, which holds this many `references` to each, apart from ours.
 
-    A model's weights stay alive anyway, so gigabytes of them may wait for one launch. What a lazy
-    mapping loads or `convert` makes would not. Only the count of references tells the two apart.
+    A model's weights stay alive anyway, so gigabytes of them may wait for one launch. What a
+    comparator or `convert` makes would not. Only the count of references tells the two apart.
     """
 
     def __init__(self, references: int) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 
 from eqreg._engine.children import by_key, by_membership, by_position
 from eqreg._engine.masks import RowScope, with_mask
 from eqreg._engine.rows import Alignment
 from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import Level, WalkState
+from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict, LazyList
@@ -26,7 +27,23 @@ def pair_children(walk: WalkState, x: Node, y: Node, scope: Scope) -> Level:
         pairs, scope = _pair_items(walk, x, y, scope)
     if isinstance(a, (LazyDict, LazyList)) or isinstance(b, (LazyDict, LazyList)):
         pairs = walk.forgetting(pairs)
+    if _may_load(x) or _may_load(y):
+        pairs = _settling(walk, pairs)
     return pairs, scope
+
+
+def _may_load(node: Node) -> bool:
+    """Tell a container whose items come from code that no comparator has vouched for."""
+    is_stored = isinstance(node.children, (dict, list, tuple, deque))
+    return not (is_stored or node.rows or node.attrs or node.meta is not None)
+
+
+def _settling(walk: WalkState, pairs: Pairs) -> Pairs:
+    """Leave nothing queued when the next item is fetched, which may refill the same buffer."""
+    for pair in pairs:
+        yield pair
+        if walk.queue:
+            walk.queue.settle()
 
 
 def _pair_items(walk: WalkState, x: Node, y: Node, scope: Scope) -> Level:
