@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eqreg
-from tests.support import MIB, python, run, verdict
+from tests.support import MIB, findings, python, run, verdict
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -133,6 +133,17 @@ print(*sys.modules)
         "h5py",
     }
     assert not libraries & set(python(code).split())
+
+
+@pytest.mark.parametrize("options", [{}, {"atol": 1}, {"max_mismatch": 0.5}])
+def test_a_snapshot_compares_as_the_table_would(options, tmp_path):
+    def scored(last):
+        return table().append_column("scores", pa.array([[1.0, 2.0], [], [last]]))
+
+    eqreg.save(scored(1.0), tmp_path / "table.eqreg")
+    saved = eqreg.load(tmp_path / "table.eqreg")
+    assert eqreg.fingerprint(saved) == eqreg.fingerprint(scored(1.0))
+    assert findings(saved, scored(1.5), **options) == findings(scored(1.0), scored(1.5), **options)
 
 
 def test_the_fingerprint_of_a_table_stays():
