@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,8 @@ class Cells(Sequence[object]):
         return self._read_block(self._column.between(row, row + 1))[0]
 
     def __iter__(self) -> Iterator[object]:
-        for block in self._column.blocks(self._column.block_rows):
-            yield from self._read_block(block)
+        blocks = self._column.blocks(self._column.block_rows)
+        return chain.from_iterable(map(self._read_block, blocks))
 
     def _read_block(self, block: Column) -> list[object]:
         cells = self._read(block)
