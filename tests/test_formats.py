@@ -160,6 +160,14 @@ def test_a_streamed_file_is_still_a_list(cli):
     assert cli("diff", "a.jsonl", "b.json", "--select", "[7].chat")[0] == 0
 
 
+def test_a_row_that_both_streams_share_still_obeys_the_options(cli):
+    write_rows("a.jsonl", "[NaN]\n[NaN]")
+    assert len(eqreg.diff_files("a.jsonl", "a.jsonl", equal_nan=False)) == 2
+    assert not eqreg.diff_files("a.jsonl", "a.jsonl", unordered=True)
+    *_, one, other = eqreg.load("a.jsonl")
+    assert one is not other
+
+
 def test_damage_late_in_a_streamed_file_is_trouble(cli):
     write_rows("a.jsonl", "{")
     status, text = cli("diff", "a.jsonl", "a.jsonl")

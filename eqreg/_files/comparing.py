@@ -11,7 +11,7 @@ from eqreg._engine.keywords import OptionKeywords
 from eqreg._engine.observer import Observer
 from eqreg._files.folders import Folder, pair_entries
 from eqreg._files.loading import Reader, StrPath
-from eqreg._files.pairs import PairComparer, anywhere
+from eqreg._files.pairs import REARRANGING, PairComparer, anywhere
 from eqreg._files.reshape import find_subtree, with_stripping
 from eqreg._report.diff import Diff
 
@@ -60,7 +60,11 @@ def diff_files(
     keywords = with_stripping(options, strip_prefix)
     with (
         Call(keywords, _observer) as call,
-        Reader(allow_pickle=allow_pickle, check_device=anywhere(options, "check_device")) as reader,
+        Reader(
+            allow_pickle=allow_pickle,
+            check_device=anywhere(options, "check_device"),
+            streaming=not anywhere(options, *REARRANGING),
+        ) as reader,
     ):
         comparer = PairComparer(call, reader, options, limit, _observer)
         left, right = reader.open([a, b], format)

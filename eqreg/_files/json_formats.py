@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from eqreg._model.lazy import LazyList
@@ -37,6 +37,9 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=exact_number).decode
+# Two streams are read in turns, so a line that both have becomes one object, which the walk need
+# not open. Rows that a user is given must not be shared so.
+_decode_once = lru_cache(maxsize=1)(_decode)
 
 
 def load_json(path: Path) -> object:
@@ -53,14 +56,15 @@ def load_json(path: Path) -> object:
         ) from error
 
 
-def load_json_lines(path: Path) -> list[object] | LazyList:
-    """Read a JSON document from each line that is not blank; for a large file, on demand."""
+def load_json_lines(path: Path, *, streaming: bool) -> list[object] | LazyList:
+    """Read a JSON document from each line that is not blank, or stream those of a large file."""
     count = size = 0
-    for _, line in _lines(path):
+    for _, line in _lines(path) if streaming else ():
         count += 1
         size += len(line)
-    rows = partial(_rows, path, _decode)
-    return list(rows()) if size <= _MAX_TEXT_READ_WHOLE else LazyList(count, rows)
+    if size <= _MAX_TEXT_READ_WHOLE:
+        return list(_rows(path, _decode))
+    return LazyList(count, partial(_rows, path, _decode_once))
 
 
 def _rows(path: Path, decode: Callable[[str], object]) -> Iterator[object]:

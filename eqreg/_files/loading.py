@@ -5,9 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import pkgutil
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -40,22 +38,28 @@ def load(
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    with Reader(allow_pickle=allow_pickle) as reader:
+    with Reader(allow_pickle=allow_pickle, streaming=False) as reader:
         [opened] = reader.open([path], format)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
-        return read_whole(reader.read(source))
+        return _read_whole(reader.read(source))
 
 
 class Reader(ExitStack):
     """Reads the files of one call. It holds the copies of pipes until it is closed."""
 
-    def __init__(self, *, allow_pickle: bool, check_device: bool = False) -> None:
+    def __init__(
+        self, *, allow_pickle: bool, check_device: bool = False, streaming: bool = True
+    ) -> None:
         super().__init__()
         self.formats = Formats()
         self.skipped: dict[str, None] = {}
         """The names of what was left out, in order and without repeats."""
         self._allow_pickle = allow_pickle
-        self._check_device = check_device
+        self._offered = {
+            "allow_pickle": allow_pickle,
+            "check_device": check_device,
+            "streaming": streaming,
+        }
 
     def open(self, paths: list[StrPath], format: str | None) -> list[Source | Path]:  # noqa: A002
         """Give the source of each file, and each folder as it is.
@@ -78,6 +82,9 @@ class Reader(ExitStack):
         if path.is_dir():
             return path
         if not path.is_file():  # A pipe can be neither mapped nor read twice.
+            import shutil
+            import tempfile
+
             pipe = (
                 sys.stdin.buffer if name == _STANDARD_INPUT else self.enter_context(path.open("rb"))
             )
@@ -95,8 +102,7 @@ class Reader(ExitStack):
         for part in source.parts:
             part.stat()  # The libraries word a missing file each in their own way.
         offered = {
-            "allow_pickle": self._allow_pickle,
-            "check_device": self._check_device,
+            **self._offered,
             "note_skipped": lambda what: self.skipped.setdefault(f"{source.name}: {what}"),
         }
         guard = partial(explaining, source.file, source.name, allow_pickle=self._allow_pickle)
@@ -126,8 +132,8 @@ def _on_demand(nest: object, guard: _Guard) -> object:
         return nest() if callable(nest) else nest
 
 
-def read_whole(value: object) -> object:
+def _read_whole(value: object) -> object:
     """Replace the containers that read on demand by plain ones."""
     if isinstance(value, LazyDict):
-        return {key: read_whole(item) for key, item in value.items()}
-    return list(map(read_whole, value)) if isinstance(value, LazyList) else value
+        return {key: _read_whole(item) for key, item in value.items()}
+    return list(map(_read_whole, value)) if isinstance(value, LazyList) else value

@@ -12,20 +12,20 @@ from eqreg._engine.scope import PatternScope, Scope
 from eqreg._files.folders import Pair
 from eqreg._files.formats import Source
 from eqreg._files.hints import add_hints
-from eqreg._files.loading import Reader, read_whole
+from eqreg._files.loading import Reader
 from eqreg._files.raw import diff_bytes, same_bytes
 from eqreg._files.reshape import Subtree, restore_ties
 from eqreg._files.trouble import one_line
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyList
 from eqreg._model.path import Path
 from eqreg._model.text import plural
 
 UNREADABLE = "unreadable"
 """The kind of difference that a file makes if it cannot be compared."""
 
-_REARRANGING = ("align_by", "unordered", "convert")
+REARRANGING = ("align_by", "unordered", "convert")
+"""The options that need all the rows of a place at once."""
 
 
 def anywhere(options: Mapping[str, object], *names: str) -> bool:
@@ -62,7 +62,7 @@ class PairComparer:
         self._reader = reader
         self._limit = limit
         self._types_are_stated = "check_types" in options
-        self._rearranges = anywhere(options, *_REARRANGING)
+        self._rearranges = anywhere(options, *REARRANGING)
         self._observer = observer
 
     def compare_entries(self, pairs: Sequence[Pair]) -> Sequence[Difference]:
@@ -88,7 +88,7 @@ class PairComparer:
         if not (a.source.is_known or b.source.is_known or a.steps or b.steps):
             found = diff_bytes(a.source.file, b.source.file) if scope and scope.is_selected else []
             return [replace(each, path=Path(under)) for each in found]
-        x, y = self._read(a), self._read(b)
+        x, y = (each.read(self._reader, self._call.engine.rules) for each in (a, b))
         left, right = a.source.loader, b.source.loader
         if not (scope and left and right):
             return []
@@ -104,10 +104,6 @@ class PairComparer:
             return findings.differences
         values = [{under[0]: each} if under else each for each in (x, y)]
         return add_hints(findings.differences, values, self._call.engine, scope)
-
-    def _read(self, subtree: Subtree) -> object:
-        value = subtree.read(self._reader, self._call.engine.rules)
-        return read_whole(value) if self._rearranges and isinstance(value, LazyList) else value
 
     def _compare_entry(self, pair: Pair, scope: Scope) -> Sequence[Difference]:
         name, left, right, at_root = pair
