@@ -63,7 +63,7 @@ def diff_files(
         Reader(
             allow_pickle=allow_pickle,
             check_device=anywhere(options, "check_device"),
-            streaming=not anywhere(options, *REARRANGING),
+            may_stream=not anywhere(options, *REARRANGING),
         ) as reader,
     ):
         comparer = PairComparer(call, reader, options, limit, _observer)

@@ -56,10 +56,10 @@ def load_json(path: Path) -> object:
         ) from error
 
 
-def load_json_lines(path: Path, *, streaming: bool) -> list[object] | LazyList:
+def load_json_lines(path: Path, *, may_stream: bool) -> list[object] | LazyList:
     """Read a JSON document from each line that is not blank, or stream those of a large file."""
     count = size = 0
-    for _, line in _lines(path) if streaming else ():
+    for _, line in _lines(path) if may_stream else ():
         count += 1
         size += len(line)
     if size <= _MAX_TEXT_READ_WHOLE:

@@ -38,7 +38,7 @@ def load(
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    with Reader(allow_pickle=allow_pickle, streaming=False) as reader:
+    with Reader(allow_pickle=allow_pickle, may_stream=False) as reader:
         [opened] = reader.open([path], format)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
         return _read_whole(reader.read(source))
@@ -48,7 +48,7 @@ class Reader(ExitStack):
     """Reads the files of one call. It holds the copies of pipes until it is closed."""
 
     def __init__(
-        self, *, allow_pickle: bool, check_device: bool = False, streaming: bool = True
+        self, *, allow_pickle: bool, check_device: bool = False, may_stream: bool = True
     ) -> None:
         super().__init__()
         self.formats = Formats()
@@ -58,7 +58,7 @@ class Reader(ExitStack):
         self._offered = {
             "allow_pickle": allow_pickle,
             "check_device": check_device,
-            "streaming": streaming,
+            "may_stream": may_stream,
         }
 
     def open(self, paths: list[StrPath], format: str | None) -> list[Source | Path]:  # noqa: A002
