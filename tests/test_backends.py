@@ -130,14 +130,14 @@ def test_a_queue_holds_few_temporaries():
 def test_a_loader_may_refill_one_buffer():
     class Refilled(Sequence):
         def __init__(self, *values):
-            self.values, self.buffer = values, Remote([0])
+            self._values, self._buffer = values, Remote([0])
 
         def __len__(self):
-            return len(self.values)
+            return len(self._values)
 
         def __getitem__(self, index):
-            self.buffer.values[0] = self.values[index]
-            return self.buffer
+            self._buffer.values[0] = self._values[index]
+            return self._buffer
 
     assert findings(Refilled(1, 3), Refilled(2, 3), **using(Batches())) == [("[0]", "value")]
 

@@ -9,6 +9,7 @@ from operator import attrgetter
 from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
 from eqreg._arrays.ragged import Packed, RowTotal, pack
+from eqreg._arrays.reader import Reader
 from eqreg._engine.arrays import measurer_of, scan_for
 from eqreg._engine.findings import Findings
 from eqreg._engine.leaves import own_verdict
@@ -40,17 +41,19 @@ def judge_ragged(walk: WalkState, whole: Leaves, x: Node, y: Node, scope: Scope)
             return None
         wanted = packed.rows_to_report(tally)
     rows, below = pair_children(walk, x, y, scope)
-    return _judge_rows(walk, whole, rows, below, wanted, len(x.children)), below
+    return _judge_rows(walk, rows, below, wanted, len(x.children)), below
 
 
 def _packed(whole: Leaves, scope: Scope) -> Packed | None:
     """Give the buffers, unless something could tell one row from another."""
     alignment = scope.notes.alignment
-    if whole.left is not whole.right or (alignment and not alignment.is_applied):
+    if whole.left is not whole.right or not isinstance(whole.left, Reader):
+        return None
+    if alignment and not alignment.is_applied:
         return None
     if isinstance(scope, PatternScope) and scope.pending.may_end_at_a_row:
         return None
-    return pack(whole.left, whole.a, whole.b, scope.options)  # type: ignore[arg-type]
+    return pack(whole.left, whole.a, whole.b, scope.options)
 
 
 def _conclude(walk: WalkState, outcome: Outcome, pair: ArrayPair | None) -> None:
@@ -69,7 +72,6 @@ def _only_as_a_whole(walk: WalkState, outcome: Outcome) -> bool:
 
 def _judge_rows(
     walk: WalkState,
-    whole: Leaves,
     rows: Pairs,
     scope: Scope,
     wanted: tuple[range, int] | None,
@@ -81,13 +83,15 @@ def _judge_rows(
     for key, a, b in _chosen(rows, wanted, failures):
         if not (own := scope.child(key)):
             continue
-        if _allowances(own) != _allowances(scope) or own.rearranges:
+        left, right = walk.rules[type(a)].comparator, walk.rules[type(b)].comparator
+        is_apart = _allowances(own) != _allowances(scope) or own.rearranges
+        if is_apart or not (isinstance(left, Reader) and isinstance(right, Reader)):
             yield key, a, b
             continue
-        row = whole._replace(a=a, b=b, options=own.options)
+        row = Leaves(left, a, right, b, own.options)
         if not (wanted or needs_total) and own_verdict(walk, row):
             continue
-        pair = ArrayPair(row.left, a, row.right, b, row.options)  # type: ignore[arg-type]
+        pair = ArrayPair(left, a, right, b, own.options)
         if pair.misfit:
             failures.add(key, pair.explain, (False, 0))
             continue
