@@ -242,6 +242,11 @@ def test_padding_is_not_compared_but_a_leak_from_it_is_seen(x):
     assert diff_layers(model(0, pool), model(9, pool), x, where=mask.numpy()).culprits == ["1"]
 
 
+def test_a_bug_that_reaches_the_padding_too_does_not_blame_a_module_that_reads_it(x):
+    a, b = (nn.Sequential(act, Code(lambda m, x: x[:, 0])) for act in (nn.GELU(), nn.ReLU()))
+    assert diff_layers(a, b, x, where=(torch.arange(5) > 1).expand(3, 5)).culprits == ["0"]
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_the_fill_of_an_additive_mask_neither_differs_nor_drowns_a_bug(x, dtype):
     def model(bias):

@@ -82,8 +82,11 @@ class Ledger:
         judged, was_unchanged = self._judged.get(actual, (None, False))
         if judged is expected and was_unchanged and by_caller:
             return actual
-        where = self._compared(expected, actual)
-        values = tensors.replacement(expected, actual, where)
+        unpadded, unfilled = self.unpadded(actual), tensors.unfilled(expected, actual)
+        where = tensors.both(unpadded, unfilled)
+        # Erasing a difference in the padding would hide that a later module lets it leak.
+        alike = unpadded is None or tensors.padding_errs_alike(expected, actual, unpadded)
+        values = tensors.replacement(expected, actual, unfilled if alike else where)
         unchanged = eqreg.equal(values, actual)
         self._judged[actual] = expected, unchanged
 
@@ -110,11 +113,3 @@ class Ledger:
             if call in self.partners:
                 break
         return call
-
-    def _compared(self, expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor | None:
-        """Leave out padding, and the fills of both sides, which would drown all else in a norm."""
-        where, ours, theirs = self.unpadded(actual), tensors.fills(actual), tensors.fills(expected)
-        if ours is None or theirs is None:
-            return where
-        unfilled = ~(ours & theirs.to(ours.device))
-        return unfilled if where is None else where & unfilled

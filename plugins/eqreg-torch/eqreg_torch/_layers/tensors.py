@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import Any
 
 import numpy as np
 import torch
 
+_PADDING_SLACK = 8
 _USUAL_FILL = -1e9
 _BEYOND_DATA = -1e18
 
@@ -52,12 +54,9 @@ def cast(tensor: torch.Tensor, dtype: torch.dtype, device: torch.device) -> torc
 
 
 def replacement(
-    expected: torch.Tensor, actual: torch.Tensor, compared: torch.Tensor | None
+    expected: torch.Tensor, actual: torch.Tensor, where: torch.Tensor | None
 ) -> torch.Tensor:
-    """Make a tensor like `actual` with the values of `expected` where they were compared.
-
-    Elsewhere it keeps its own, since a difference that was erased unseen could never be blamed.
-    """
+    """Make a tensor like `actual` with the values of `expected`, at least at `where`."""
     values = cast(expected, actual.dtype, actual.device)
     if actual.is_nested:
         result = actual.clone()
@@ -68,7 +67,7 @@ def replacement(
         return values.clone()
     # The strides stay too: they decide which values dropout drops, and what `view` accepts.
     return torch.empty_like(actual).copy_(
-        values if compared is None else torch.where(compared, values, actual)
+        values if where is None else torch.where(where, values, actual)
     )
 
 
@@ -86,6 +85,29 @@ def fills(tensor: torch.Tensor) -> torch.Tensor | None:
     found = tensor <= 0.99 * max(_BEYOND_DATA, torch.finfo(tensor.dtype).min)
     found |= (tensor / _USUAL_FILL - 1).abs() < 0.01
     return found if found.any() else None
+
+
+def unfilled(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor | None:
+    """Select all but the fills that both sides have, which would drown all else in a norm."""
+    ours, theirs = fills(actual), fills(expected)
+    return None if ours is None or theirs is None else ~(ours & theirs.to(ours.device))
+
+
+def both(a: torch.Tensor | None, b: torch.Tensor | None) -> torch.Tensor | None:
+    """Intersect two masks, of which None selects all."""
+    return b if a is None else a if b is None else a & b
+
+
+def padding_errs_alike(expected: torch.Tensor, actual: torch.Tensor, where: torch.Tensor) -> bool:
+    """Tell whether the error outside `where` is of the size of that inside, or of rounding."""
+    if not actual.is_floating_point():
+        return False
+    a, b = expected.to(actual.device).double(), actual.double()
+    inside, outside = (
+        float((a - b)[part].norm() / a[part].norm().clamp(min=torch.finfo(a.dtype).tiny))
+        for part in (where, ~where)
+    )
+    return outside <= _PADDING_SLACK * (inside + torch.finfo(actual.dtype).eps) < math.inf
 
 
 def unpadded(tensor: torch.Tensor, where: torch.Tensor) -> torch.Tensor | None:
