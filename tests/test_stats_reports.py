@@ -63,6 +63,10 @@ def test_a_rollout_is_one_line_that_says_where_the_error_starts_and_how_far_it_g
         )
 
 
+def test_a_series_says_where_it_leaves_the_tolerance():
+    assert lines(eqreg.stats([0.0] * 3, [0.5, 2.0, 3.0], atol=1))[3].endswith("fails from [1]")
+
+
 def test_layers_are_taken_in_the_order_of_their_numbers():
     a = {f"h.{n}.w": np.zeros(1) for n in (1, 10, 2)}
     b = {f"h.{n}.w": np.full(1, n - 1.0) for n in (1, 10, 2)}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
 from xml.etree.ElementTree import Element, tostring
 
 from eqreg._model.text import plural, shorten
@@ -31,10 +33,10 @@ _STYLE = """
 .eqreg code, .eqreg pre { font: 13px ui-monospace, monospace; overflow-wrap: anywhere }
 .eqreg pre { background: #f2f4f7; padding: 10px; margin: 6px 0; overflow-x: auto }
 .eqreg small { color: #5b6675; display: block; font-size: 12px }
-.eqreg table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-.eqreg th, .eqreg td { padding: 3px 8px; text-align: right; border-bottom: 1px solid #dde1e7 }
+.eqreg table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }
+.eqreg th, .eqreg td { padding: 3px 6px; text-align: right; border-bottom: 1px solid #dde1e7 }
 .eqreg td:first-child, .eqreg td:last-child { text-align: left }
-.eqreg td:not(:first-child, :last-child) { white-space: nowrap }
+.eqreg td:not(:last-child) { white-space: nowrap }
 .eqreg .fails td:first-child { color: #a3001b; border-left: 3px solid }
 .eqreg summary { cursor: pointer; padding: 6px 8px }
 .eqreg .figures, .eqreg .panels { display: flex; flex-wrap: wrap; gap: 8px 28px }
@@ -58,11 +60,6 @@ _MAPS_KEY = (
 def render_html(rows: Sequence[Row], diff: Diff, measure: str = "rel_l2") -> str:
     """Write the page, in ASCII so that it can be saved in any encoding."""
     series = worst_first(rows, measure)
-    pictured = sorted(
-        (row for row in rows if row.map or row.thumbnails),
-        key=lambda row: urgency(row, measure),
-        reverse=True,
-    )
     content = tag(
         "div",
         tag("style", _STYLE),
@@ -70,7 +67,7 @@ def render_html(rows: Sequence[Row], diff: Diff, measure: str = "rel_l2") -> str
         *_tables(series),
         *_other_differences(diff, rows),
         *_section("Along steps and layers", _CURVES_KEY, _curves(series, rows)),
-        *_section("Where the worst arrays differ", _MAPS_KEY, list(map(array_figure, pictured))),
+        *_section("Where the worst arrays differ", _MAPS_KEY, _maps(series, measure)),
         class_="eqreg",
     )
     head = tag(
@@ -122,6 +119,13 @@ def _curves(series: Sequence[Series], rows: Sequence[Row]) -> list[Element]:
     if len(series) > _LEAST_FOR_CURVE:
         figures.insert(0, curve_figure("all, in order", rows, lambda r: shorten(str(r.path), 34)))
     return figures
+
+
+def _maps(series: Sequence[Series], measure: str) -> list[Element]:
+    """Take the worst of each series in turn, or one rollout's steps would bury all else."""
+    pictured = ([row for row in each.rows if row.map or row.thumbnails] for each in series)
+    ranked = (sorted(rows, key=partial(urgency, measure=measure))[::-1] for rows in pictured)
+    return [array_figure(row) for turn in zip_longest(*ranked) for row in turn if row]
 
 
 def _section(title: str, key: str, figures: Sequence[Element]) -> list[Element]:

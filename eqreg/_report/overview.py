@@ -59,6 +59,9 @@ class Series(NamedTuple):
             parts.append(f"starts at {position(first)} with {first.max_abs:.3g}")
         if worst.max_abs > first.max_abs:
             parts.append(f"grows to {worst.max_abs:.3g} at {position(worst)}")
+        failing = next((row for row in self.rows if not row.passed), first)
+        if failing is not first and not failing.nonfinite:
+            parts.append(f"fails from {position(failing)}")
         if broken:
             parts.append(f"NaN or inf from {position(broken[0])}")
         return ", ".join(parts)

@@ -13,7 +13,7 @@ from eqreg._report.rows import Map, Row, Thumbnails
 _NOT_FINITE = 255
 _LARGEST = 254
 _MAP_SIDE = 256
-_IMAGE_SIDE = 176
+_IMAGE_SIDE = 160
 _MAX_CELL = 32
 _WIDTH, _HEIGHT, _LEFT, _TOP = 420, 120, 48, 8
 _MAX_POINTS = 210
