@@ -63,6 +63,10 @@ def test_a_known_format_goes_by_its_values():
     assert findings() == []
 
 
+def test_an_empty_name_is_not_the_working_folder(cli):
+    assert (cli("diff", "", "")[0], cli("diff", ".", ".")[0]) == (2, 0)
+
+
 def test_two_files_of_no_known_format(cli):
     assert cli("diff", "a/notes.txt", "b/notes.txt")[0] == 0
     assert cli("diff", "a/notes.txt", "b/blob")[0] == 1

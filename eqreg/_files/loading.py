@@ -78,6 +78,8 @@ class Reader(ExitStack):
         return [found[name] for name in names]
 
     def _open(self, name: str) -> Source | Path:
+        if not name:  # An unset variable in a script must not mean the working folder.
+            raise ValueError("the name of a file is empty")
         path = Path(name)
         if path.is_dir():
             return path
