@@ -24,8 +24,10 @@ def test_the_text_of_a_report():
     assert str(eqreg.diff(a, b, atol=1e-3)).splitlines() == [
         "3 differences in 2 places",
         "",
-        "batch.log_probs    412 of 65,536 values differ (0.6%), in rows 17, 18, 40 and 1 more"
-        ", within [17:42, 3:106]",
+        (
+            "batch.log_probs    412 of 65,536 values differ (0.6%), in rows 17, 18, 40 and 1 more"
+            ", within [17:42, 3:106]"
+        ),
         "                   first    [17, 3]    0.0 != -0.4375    gap 0.4375, allowed 0.001",
         "                   largest  [40, 91]   0.0 != -3.5    gap 3.5, allowed 0.001",
         "prompts[*][1].role (2 times; first at prompts[7][1].role)    'user' != 'tool'",
@@ -159,3 +161,19 @@ def test_values_that_look_alike_are_told_apart():
     assert "xay" in str(eqreg.diff(np.array(long[:1]), np.array(long[1:])))
     assert "numpy.float32" in str(eqreg.diff(np.float32, np.float64))
     assert findings({np.str_("a"): 1}, {"a": 1}) == [("[np.str_('a')]", "extra"), ("a", "missing")]
+
+
+def test_pytest_shows_the_report_of_a_diff_that_an_assert_tests(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import eqreg\n"
+        "def test_call(): assert not eqreg.diff({'a': 1, 'b': 'call'}, {'a': 2, 'b': 0})\n"
+        "def test_name():\n"
+        "    other = eqreg.diff({'a': 1, 'b': 'unrelated'}, {'a': 2, 'b': 0})\n"
+        "    found = eqreg.diff({'a': 1, 'b': 'name'}, {'a': 2, 'b': 0})\n"
+        "    assert not found, 'my message'\n"
+    )
+    output = run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path, check=False).stdout
+    assert "b    'call' != 0" in output
+    assert "b    'name' != 0" in output
+    assert "AssertionError: my message" in output
+    assert "'unrelated' != 0" not in output

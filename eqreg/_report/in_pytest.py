@@ -25,7 +25,7 @@ def add_reports(failure: ExceptionInfo[BaseException]) -> None:
         return
     entry = failure.traceback[-1]
     words = re.findall(r"\w+", str(entry.statement))
-    if words[:1] != ["assert"]:
+    if "assert" not in words:
         return
     tested = [
         value
