@@ -62,7 +62,9 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
         stored_b = _load(job, RIGHT, row, column, kept, B, RANK, ALIGNED)
         if KEEP is not None:
             if KEEP_ROWS:
-                kept &= _load(job, MASK, row, 0, row < rows, KEEP, RANK, False) != 0
+                kept &= (
+                    _load(job, MASK, row, tl.zeros_like(row), row < rows, KEEP, RANK, False) != 0
+                )
             else:
                 kept &= _load(job, MASK, row, column, kept, KEEP, RANK, False) != 0
         a = decode(stored_a, table + rule.LEFT_CODES, A)
