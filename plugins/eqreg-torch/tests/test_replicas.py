@@ -1,5 +1,7 @@
 """Each scenario runs on every rank of a real gloo group: pytest starts this file as the ranks."""
 
+import copy
+import itertools
 import os
 import pickle
 import subprocess
@@ -11,11 +13,20 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, init_device_mesh
+from torch.distributed.fsdp import FullyShardedDataParallel, ShardingStrategy, fully_shard
+from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.distributed.tensor import (
+    DTensor,
+    Partial,
+    Replicate,
+    Shard,
+    distribute_tensor,
+    init_device_mesh,
+)
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import eqreg
-from eqreg_torch import assert_replicas_equal, diff_replicas
+from eqreg_torch import assert_replicas_equal, diff_replicas, sharded_checksums
 
 SCENARIOS = {2: {}, 4: {}}
 
@@ -179,9 +190,158 @@ def subgroup(rank):
     return outcome[0]
 
 
-def attempt(function, *arguments):
+@scenario()
+def holders_of_process_groups(rank):
+    group, host = dist.new_group([0, 1]), torch.device("cpu")
+    norm = torch.nn.SyncBatchNorm(3, process_group=group)
+    flat = FullyShardedDataParallel(
+        trained()[0], group, ShardingStrategy.NO_SHARD, device_id=host, use_orig_params=True
+    )
+    zero = ZeroRedundancyOptimizer(norm.parameters(), torch.optim.Adam, group)
+    nest = {"norm": norm, "flat": flat, "zero": zero}
+    healthy = {name: attempt(diff_replicas, each) for name, each in nest.items()}
+    norm.weight.data[0] += rank
+    next(flat.parameters()).data[0] += rank
+    return healthy, {name: attempt(diff_replicas, each) for name, each in nest.items()}
+
+
+@scenario()
+def newer_options(rank):
+    one = torch.ones(100)
+    value = {"step": torch.nextafter(one, one + rank), "few": one.clone(), f"own{rank}": 1}
+    value["few"][0] += rank
+    settings = [
+        {"only": "step", "ulps": 1},
+        {"only": "step"},
+        {"only": "few", "max_mismatch": 0.01},
+        {"only": "own*", "rename": {r"\d": ""}},
+    ]
+    refused = [
+        {"only": "typo"},
+        {"at": {"w": {"convert": abs}}},
+        {"at": {"w": {"unordered": True}}},
+        {"at": {"w": {"where": "w"}}},
+    ]
+    return (
+        [diff_replicas(value, **options) for options in settings],
+        [attempt(diff_replicas, {"w": one}, **options) for options in refused],
+    )
+
+
+@scenario()
+def opaque_tensors(rank):
+    class Sizes(eqreg.Comparator):
+        def equal(self, a, b, options):
+            return len(a) == len(b)
+
+    registry = eqreg.Registry()
+    registry.register(torch.Tensor, Sizes())
+    return diff_replicas([torch.ones(2) * rank, torch.ones(2 + rank)], registry=registry)
+
+
+def whole_tensors():
+    rng = torch.Generator().manual_seed(0)
+    shapes = [(7, 301), (1, 5), (3, 1), (5, 3, 130), (0, 4)]
+    tensors = [torch.randn(shape, generator=rng).bfloat16() for shape in shapes]
+    return [*tensors, torch.arange(-20, 15).reshape(5, 7), tensors[0].float() * 1j, tensors[0] > 0]
+
+
+def over_every_layout(*sizes):
+    """List the layouts under which the checksums are not those of the whole tensors."""
+    mesh, whole = init_device_mesh("cpu", sizes), whole_tensors()
+    wrong = []
+    for how in itertools.product([Replicate(), Shard(0), Shard(1)], repeat=len(sizes)):
+        sharded = [distribute_tensor(each, mesh, how, src_data_rank=None) for each in whole]
+        nest = {"sharded": sharded, "plain": np.ones(2), "step": 3}
+        if sharded_checksums(nest) != eqreg.checksums(nest | {"sharded": whole}):
+            wrong.append(str(how))
+    return wrong
+
+
+@scenario()
+def checksums_on_a_line(rank):
+    return over_every_layout(2)
+
+
+@scenario(ranks=4)
+def checksums_on_a_grid(rank):
+    return over_every_layout(4) + over_every_layout(2, 2)
+
+
+@scenario(ranks=4)
+def checksums_of_a_trainer(rank):
+    """Hold FSDP2, alone, with replicas and over tensor parallelism, to a plain copy."""
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(torch.nn.Linear(7, 12), torch.nn.Linear(12, 5))
+    grid = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
+    models = [copy.deepcopy(plain) for _ in range(4)]
+    for model in models[2:]:
+        parallelize_module(model, grid["tp"], {"0": ColwiseParallel(), "1": RowwiseParallel()})
+    for model, mesh in zip(models, (init_device_mesh("cpu", (4,)), grid, grid["dp"]), strict=False):
+        fully_shard(model, mesh=mesh)
+    expected = eqreg.checksums(plain.state_dict())
+    healthy = [sharded_checksums(model.state_dict()) == expected for model in models]
+    if rank == 1:
+        models[0][1].weight.data.to_local().view(torch.int32)[0, 0] ^= 1
+    found = eqreg.diff(sharded_checksums(models[0].state_dict()), expected)
+    return healthy, [each.path for each in found]
+
+
+@scenario(ranks=4)
+def checksums_of_part_of_the_world(rank):
+    whole, pair = torch.arange(5.0), dist.new_group([2, 3])
+    mesh = torch.distributed.DeviceMesh("cpu", [2, 3])
+    sharded = distribute_tensor(whole, mesh, [Shard(0)], src_data_rank=None)
+    everywhere = distribute_tensor(whole, init_device_mesh("cpu", (4,)), [Shard(0)])
+    outcome = [None]
+    if rank > 1:
+        outcome = [[attempt(sharded_checksums, each, group=pair) for each in (sharded, everywhere)]]
+    dist.broadcast_object_list(outcome, 3)
+    return sharded_checksums(sharded), *outcome[0]
+
+
+@scenario(ranks=4)
+def checksums_that_cannot_be_told(rank):
+    freed = spread(1, Shard(0), Shard(0))
+    if rank == 2:
+        freed.to_local().untyped_storage().resize_(0)
+    mesh = init_device_mesh("cpu", (4,))
+    lopsided = DTensor.from_local(
+        torch.ones([1, 3, 2, 2][rank]), mesh, [Shard(0)], shape=(8,), stride=(1,)
+    )
+    values = {
+        "Partial": spread(1, Partial(), Shard(0)),
+        "replicas disagree at w,": spread(rank == 3, Replicate(), Shard(0)),
+        "disagree at w,": spread([1, 2, 2, 1][rank], Replicate(), Shard(0)),
+        "disagree at w[1],": [1, torch.tensor(rank == 1)],
+        "disagree at w.extra,": {"k": 1} | ({"extra": 1} if rank == 2 else {}),
+        "at w: on rank 1, a function is opaque": (lambda: 0) if rank == 1 else 0,
+        "at w: on rank 2, the storage": freed,
+        "shard of shape (1,)": lopsided,
+        "a DTensor in a key": {spread(1, Shard(0), Shard(0))},
+    }
+    return {words: attempt(sharded_checksums, {"w": value}) for words, value in values.items()}
+
+
+@scenario()
+def checksums_move_little(rank):
+    mesh, sizes = init_device_mesh("cpu", (2,)), []
+    weights = {name: distribute_tensor(torch.ones(300, 300), mesh, [Shard(0)]) for name in "ab"}
+
+    def counting(tensor, group, real=dist.all_reduce):
+        sizes.append(tensor.nbytes)
+        return real(tensor, group=group)
+
+    nest = dict(sorted((weights | {"rank": rank}).items(), reverse=rank == 1))
+    with pytest.MonkeyPatch.context() as patch, torch.device("meta"):
+        patch.setattr(dist, "all_reduce", counting)
+        found = sharded_checksums(nest, ignore="rank")
+        return sizes, found, diff_replicas(weights)
+
+
+def attempt(function, *arguments, **keywords):
     try:
-        return function(*arguments)
+        return function(*arguments, **keywords)
     except (eqreg.ComparisonError, eqreg.MismatchError) as error:
         return error
 
@@ -274,6 +434,51 @@ def test_data_parallel_wrappers(outcome):
 
 def test_a_subgroup(outcome):
     assert summary(outcome["subgroup"]) == {2: [("<root>", "value")]}
+
+
+def test_a_process_group_among_the_settings_is_no_obstacle(outcome):
+    healthy, drifted = outcome["holders_of_process_groups"]
+    assert healthy["norm"] == healthy["flat"] == {}
+    assert summary(drifted["norm"]) == {1: [("weight", "value")]}
+    assert any("weight" in path for path, _ in summary(drifted["flat"])[1])
+    assert len(drifted["zero"][1]) > len(healthy["zero"].get(1, ()))
+
+
+def test_the_options_that_an_outline_can_serve(outcome):
+    found, refused = outcome["newer_options"]
+    assert list(map(summary, found)) == [{}, {1: [("step", "value")]}, {}, {}]
+    for error, words in zip(refused, ["typo", "convert", "unordered", "where"], strict=True):
+        assert isinstance(error, eqreg.ComparisonError)
+        assert words in str(error)
+
+
+def test_a_comparator_that_only_judges_tensors(outcome):
+    assert summary(outcome["opaque_tensors"]) == {1: [("[1]", "value")]}
+
+
+def test_checksums_are_the_same_under_any_layout(outcome):
+    assert outcome["checksums_on_a_line"] == outcome["checksums_on_a_grid"] == []
+
+
+def test_checksums_name_the_weight_that_a_sync_got_wrong(outcome):
+    assert outcome["checksums_of_a_trainer"] == ([True] * 4, [("['1.weight']",)])
+
+
+def test_checksums_need_a_group_that_covers_the_mesh(outcome):
+    from_the_world, from_the_pair, from_too_few = outcome["checksums_of_part_of_the_world"]
+    assert from_the_world == from_the_pair == eqreg.checksums(torch.arange(5.0))
+    assert "only 2 of the 4 shards" in str(from_too_few)
+
+
+def test_checksums_that_cannot_be_told_are_an_error_on_every_rank(outcome):
+    for words, error in outcome["checksums_that_cannot_be_told"].items():
+        assert isinstance(error, eqreg.ComparisonError)
+        assert words in str(error)
+
+
+def test_checksums_take_one_small_all_reduce(outcome):
+    expected = eqreg.checksums({name: torch.ones(300, 300) for name in "ab"})
+    assert outcome["checksums_move_little"] == ([96], expected, {})
 
 
 if __name__ == "__main__":

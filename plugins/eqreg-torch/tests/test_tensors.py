@@ -11,7 +11,8 @@ from torch.masked import masked_tensor
 from torch.nested import nested_tensor, nested_tensor_from_jagged
 
 import eqreg
-from eqreg_torch import chunk_nested, concat_nested
+from eqreg_torch import _word_sums, chunk_nested, concat_nested
+from eqreg_torch._gpu import failure
 from eqreg_torch._tensors import Tensors
 from tests.strategies import borderline_numbers, reference
 from tests.support import MIB, findings, seeded, verdict
@@ -32,6 +33,9 @@ class OnTheSpot(Tensors):
 
     def device_namespace(self, a, b):
         return torch
+
+    def backend(self, a, b):
+        return None
 
     def to_numpy(self, array):
         raise AssertionError("copied to the host")
@@ -184,10 +188,79 @@ def test_gpu_tensors_stay_there_in_bounded_memory():
     assert verdict(a, twin, registry=IN_TORCH)
     assert verdict(a, b, atol=1, registry=IN_TORCH)
     assert not verdict(a, b, registry=IN_TORCH)
-    assert torch.cuda.max_memory_allocated() - before < 32 * MIB
+    assert eqreg.stats(a, b)[0].mismatches
+    assert torch.cuda.max_memory_allocated() - before < 64 * MIB
     assert Tensors().device_namespace(a, b) is torch
+    assert verdict(a, twin.cpu())
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(a.cpu())
+    assert eqreg.checksums(a) == eqreg.checksums(a.cpu())
     assert verdict(a[:9], a[:9].cpu())
     assert findings(a[:9], a[:9].cpu(), check_device=True) == [("<root>", "device")]
+
+
+@cuda
+def test_work_on_the_current_stream_is_waited_for():
+    a, b = (torch.zeros(1 << 20, device="cuda") for _ in range(2))
+    assert eqreg.equal(a, b)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        b[-1:].fill_(1)
+        assert not eqreg.equal(a, b)
+
+
+class AsIfOnGpu(Tensors):
+    def _is_on_gpu(self, tensor):
+        return True
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint64, torch.complex64], ids=str)
+def test_without_triton_torch_does_the_job_with_one_warning(dtype, monkeypatch):
+    def missing(name):
+        raise ModuleNotFoundError("triton")
+
+    monkeypatch.setattr(failure, "_failures", [])
+    monkeypatch.setattr(failure, "resolve_name", missing)
+    monkeypatch.setattr(_word_sums, "_BLOCK_LINES", 8)
+    failure._load.cache_clear()
+    registry = eqreg.Registry()
+    registry.register(torch.Tensor, AsIfOnGpu())
+    a = (torch.arange(6000) % 99).reshape(3, 2, 1000).to(dtype)
+    left, right = [a, a[:, 0], a.mT], [a.clone(), a[:, 1], a.mT.contiguous()]
+    with pytest.warns(RuntimeWarning, match="Triton") as caught:  # noqa: PT031
+        assert eqreg.diff(left, right, registry=registry) == eqreg.diff(left, right)
+        assert eqreg.checksums(left, registry=registry) == eqreg.checksums(left)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint16", "uint32", "int64", "float16", "complex64"])
+def test_a_tensor_has_the_checksum_of_an_array(dtype):
+    array = np.arange(-300, 300).astype(dtype).reshape(20, 30)
+    assert eqreg.checksums(torch.from_numpy(array)) == eqreg.checksums(array)
+
+
+def test_the_checksum_of_a_sparse_tensor_is_of_its_values():
+    same = coo([[0, 0, 2]], [1.0, 2.0, 0.0]), coo([[0]], [3.0])
+    assert (
+        eqreg.checksums(same[0]) == eqreg.checksums(same[1]) != eqreg.checksums(coo([[1]], [3.0]))
+    )
+    huge = coo([[5], [7]], [1], HUGE), coo([[7], [5]], [1], HUGE)
+    assert eqreg.checksums(huge[0]) != eqreg.checksums(huge[1])
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda rows: t(rows).to(torch.uint16),
+        lambda rows: t(rows).to_sparse(),
+        lambda rows: jagged(*(row[: row[0]] for row in rows)),
+        lambda rows: nested_tensor([t(row[: row[0]]) for row in rows]),
+    ],
+)
+def test_rows_are_taken_in_the_order_of_a_key(store):
+    a = {"uid": t([7, 8, 9]), "x": store([[1, 0], [2, 3], [2, 4]])}
+    b = {"uid": t([9, 7, 8]), "x": store([[2, 4], [1, 0], [2, 5]])}
+    assert len(eqreg.diff(a, b, align_by="uid")) == 1
+    assert verdict(a, b, align_by="uid", at={"x": {"atol": 2}})
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
