@@ -18,6 +18,7 @@ LAYERS = [
     ["_files"],
     ["_api", "_checksums", "_noise", "_like"],
     ["testing", "_cli", "_pytest"],
+    ["_public"],
     ["__init__", "__main__"],
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}

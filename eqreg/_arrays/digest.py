@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from eqreg._arrays.blocks import Source, computable, spans
-from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.reader import Reader
 from eqreg._model.foreign import Array
 
 _STREAMS = 3
@@ -18,7 +18,7 @@ _STORED_CANONICALLY = frozenset(map(np.dtype, ["i1", "u1", "<i2", "<i4", "<i8", 
 _UNUSED_STREAMS = xxhash.xxh3_128_digest(b"") * (_STREAMS - 1)
 
 
-def digest_values(comparator: ArrayComparator, array: Array) -> bytes:
+def digest_values(comparator: Reader, array: Array) -> bytes:
     """Hash an array's shape and values.
 
     Each part of a value has a stream of its own, so the result does not depend on block size.

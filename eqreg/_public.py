@@ -1,0 +1,72 @@
+"""Every public name of the package."""
+
+from eqreg._api import (
+    assert_close,
+    assert_equal,
+    check_options,
+    diff,
+    equal,
+    fingerprint,
+    flatten_with_path,
+    outline,
+    union,
+)
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.scan import Scan
+from eqreg._checksums import checksums
+from eqreg._engine.keywords import OptionKeywords
+from eqreg._files.comparing import diff_files
+from eqreg._files.loading import load
+from eqreg._like import like
+from eqreg._model.comparator import Comparator, Node, compare_as
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._model.loader import Loader
+from eqreg._model.options import Options
+from eqreg._model.path import Path
+from eqreg._model.tally import Tally
+from eqreg._noise import assert_changed, assert_no_worse, stats
+from eqreg._registry.plugins import hookimpl
+from eqreg._registry.registry import Registry, default_registry, register
+from eqreg._report.diff import Diff, MismatchError
+from eqreg._report.stats import Stats
+from eqreg._snapshots.writer import save
+
+__all__ = [
+    "ArrayComparator",
+    "Comparator",
+    "ComparisonError",
+    "Diff",
+    "Difference",
+    "Loader",
+    "MismatchError",
+    "Node",
+    "OptionKeywords",
+    "Options",
+    "Path",
+    "Registry",
+    "Scan",
+    "Stats",
+    "Tally",
+    "assert_changed",
+    "assert_close",
+    "assert_equal",
+    "assert_no_worse",
+    "check_options",
+    "checksums",
+    "compare_as",
+    "default_registry",
+    "diff",
+    "diff_files",
+    "equal",
+    "fingerprint",
+    "flatten_with_path",
+    "hookimpl",
+    "like",
+    "load",
+    "outline",
+    "register",
+    "save",
+    "stats",
+    "union",
+]
