@@ -243,9 +243,11 @@ def torch_pair(seed):
     order = torch.tensor([0, 1, 2]).roll(seed)
     columns = {"x": order / 2, "uid": tensordict.NonTensorStack(*map(str, order.tolist()))}
     columns["run"] = tensordict.NonTensorData({"step": seed}, batch_size=[3])
+    columns["sizes"] = tensordict.NonTensorData([4, 5, 6], batch_size=[3])
     return {
         "model": model,
         "jagged": torch.nested.nested_tensor(rows, layout=torch.jagged),
+        "keep": torch.nested.nested_tensor([(row > 5).long() for row in rows], layout=torch.jagged),
         "sparse": (torch.eye(3) * (1 + seed)).to_sparse(),
         "batch": tensordict.TensorDict(columns, [3]),
         "masked": {"values": order.float(), "mask": order > 5},
@@ -260,7 +262,8 @@ TORCH_OPTIONS = [
     {"max_mismatch": 0.2},
     {"check_types": False, "check_dtype": False, "check_private": True},
     {"at": {"batch": {"align_by": "uid"}, "masked.values": {"where": "masked.mask"}}},
-    {"at": {"batch": {"unordered": True}}},
+    {"at": {"batch": {"unordered": True}, "jagged": {"unordered": True}}},
+    {"at": {"jagged": {"where": "keep"}}, "rel_l2": 0.5},
 ]
 
 
@@ -290,6 +293,14 @@ def test_tables(saved, library, options, rows):
     a = frame({"uid": ["a", "b", "c"], "score": [1.0, 2.0, 3.0], "note": ["x", None, "z"]})
     b = frame({"uid": ["b", "a", "c"], "score": [2.0, 1.25, 3.0], "note": [None, "x", "z"]})
     assert_stands_for(saved, a, b.head(rows), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_mismatch": 0.25}, {"unordered": True}], ids=str)
+def test_a_column_of_lists_is_one_ragged_array(saved, options):
+    pytest.importorskip("eqreg_tables")
+    frame = pytest.importorskip("polars").DataFrame
+    a, b = (frame({"log_probs": [[first], [2.0, 3.0, 4.0]]}) for first in (0.0, 1.0))
+    assert_stands_for(saved, a, b, **options)
 
 
 def test_times_of_pandas(saved):

@@ -57,19 +57,6 @@ class _Values(Comparator):
         )
 
 
-class _RaggedArrays(_Values, ArrayComparator):
-    """Keeps ragged rows one array for allowances and statistics."""
-
-    def is_ragged(self, array: Array, /) -> bool:
-        return True
-
-    def meta(self, array: Array, /) -> Mapping[str, object]:
-        return array._saved.body.meta or {}
-
-    def take(self, value: Array, rows: Array, /) -> None:
-        return None
-
-
 class _Arrays(ArrayComparator):
     """Reads saved values under the metadata of the original, such as the dtype bfloat16."""
 
@@ -79,11 +66,55 @@ class _Arrays(ArrayComparator):
         return np.asarray(array)
 
     def meta(self, array: Array, /) -> Mapping[str, object]:
-        meta: Mapping[str, object] = array._saved.body or super().meta(array)
+        meta = cast("Keyed | None", _contents(array).body) or super().meta(array)
         return {**meta, "shape": array.shape} if "shape" in meta else meta
 
     def sparse_entries(self, array: Array, /) -> tuple[Array, Array] | None:
-        return cast("tuple[Array, Array] | None", vars(array).get("_entries"))
+        return getattr(array, "__dict__", {}).get("_entries")
+
+    def missing(self, array: Array, /) -> Array | None:
+        return self.meta(array).get("mask")  # As a masked array has it.
+
+
+class _Rows(_Values):
+    """Gathers rows for `align_by` and `unordered`, as the original's comparator would."""
+
+    def take(self, value: Array, rows: Array, /) -> object:
+        node = value._saved.body
+        meta = node.meta and dict(node.meta)
+        if meta and meta.get("shape"):
+            meta["shape"] = (len(rows), *meta["shape"][1:])
+        taken = type(value)()
+        children = [node.children[row] for row in rows]
+        taken._saved = replace(value._saved, body=Node(children, meta=meta, rows=True))
+        return taken
+
+
+class _RaggedArrays(_Rows, _Arrays):
+    """Keeps ragged rows one array for allowances and statistics."""
+
+    def is_ragged(self, array: Array, /) -> bool:
+        return isinstance(array, SavedRagged)
+
+    def unpack(self, value: Array, options: Options, /) -> object:
+        return super().unpack(value, options) if self.is_ragged(value) else value  # A buffer.
+
+    def meta(self, array: Array, /) -> Mapping[str, object]:
+        node = _contents(array).body
+        return cast("Keyed", node.meta or {}) if isinstance(node, Node) else super().meta(array)
+
+    def packed(self, array: Array, /) -> tuple[Array, list[int], int] | None:
+        """Join rows that may be a mask. Joining others would cost memory and gain nothing."""
+        import numpy as np
+
+        rows = list(array)
+        if not rows or not all(_may_be_flags(row) for row in rows):
+            return None
+        return np.concatenate(list(map(np.asarray, rows))), list(map(len, rows)), 0
+
+
+def _may_be_flags(row: Array) -> bool:
+    return getattr(row, "ndim", None) == 1 and row.dtype.kind in "biu"
 
 
 class Saved:
@@ -140,9 +171,25 @@ class SavedItems(SavedValue):
 
 
 class SavedRows(SavedItems):
+    """An array or a column that was compared row by row."""
+
+    _comparator = _Rows()
+
+
+class SavedRagged(SavedRows):
     """A ragged array."""
 
     _comparator = _RaggedArrays()
+
+    @property
+    def dtype(self) -> object:
+        """The name of the dtype, by which a mask is known."""
+        return _RaggedArrays().meta(self).get("dtype")
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return 1 + getattr(next(iter(self), None), "ndim", 1)
 
 
 class SavedArray(Saved):

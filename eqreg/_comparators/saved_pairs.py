@@ -38,10 +38,10 @@ def unpack_saved_pair(
 
 def has_one_payload(comparator: Comparator, value: object, node: Node, options: Options) -> bool:
     """Tell whether all rows are one object, which the comparator compares in their place."""
-    if isinstance(value, Saved):
-        return value._saved.has_one_payload
     if not (node.rows and isinstance(node.children, list) and node.children):
         return False
+    if isinstance(value, Saved):
+        return value._saved.has_one_payload
     payload, _ = comparator.unpack_pair(value, value, options)
     return all(row is payload for row in node.children)
 

@@ -18,7 +18,7 @@ from eqreg._model.options import Options
 from eqreg._model.pattern import Pattern, Step
 from eqreg._model.settings import check_mask
 
-_ANY_LIBRARY = Options(check_types=False)
+_ANY_LIBRARY = Options(check_types=False, check_dtype=False)
 
 
 def with_mask(walk: WalkState, scope: PatternScope) -> PatternScope:

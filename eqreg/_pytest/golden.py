@@ -55,12 +55,11 @@ class Golden:
         try:
             assert_equal(value, expected, **options)
         except MismatchError as error:
-            lines = [
-                *([msg] if msg else []),
-                _keep_evidence(value, expected, actual, page, options),
-                f"the value differs from {path}, which --eqreg-update would replace",
-            ]
-            raise MismatchError(error.diff, "\n".join(lines)) from None
+            failure = MismatchError(error.diff, msg or "the value differs from its snapshot")
+            evidence = _keep_evidence(value, expected, actual, page, options)
+            notes = f"snapshot        {path}\n{evidence}\nTo accept it, run with --eqreg-update"
+            failure.args = (f"{failure}\n\n{notes}",)
+            raise failure from None
         for stale in (actual, page):
             with suppress(OSError):
                 stale.unlink()
@@ -122,4 +121,4 @@ def _keep_evidence(
         _save(value, actual, options)
     except (OSError, ComparisonError) as error:
         return f"the actual value could not be kept: {describe(error)}"
-    return f"actual value: {actual}\nreport page: {page}"
+    return f"actual value    {actual}\nreport page     {page}"

@@ -1,16 +1,15 @@
-"""The hooks. pytest loads them in every session, so they do next to nothing until they are used."""
+"""The hooks. pytest loads them in every session, so they import nothing until it is used."""
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from eqreg._like import Like
 from eqreg._pytest.ledger import Ledger
-from eqreg._report.in_pytest import add_reports
 
 if TYPE_CHECKING:
     from eqreg._pytest.golden import Golden
@@ -66,8 +65,12 @@ def pytest_assertrepr_compare(
     config: pytest.Config, op: str, left: object, right: object
 ) -> list[str] | None:
     """Explain a failed ``==`` with `like`."""
+    if op != "==" or "eqreg._like" not in sys.modules:
+        return None
+    from eqreg._like import Like
+
     actual, expected = (right, left) if isinstance(left, Like) else (left, right)
-    if op != "==" or not isinstance(expected, Like):
+    if not isinstance(expected, Like):
         return None
     report = config.stash[_LIKE_REPORT] = str(expected._diff(actual))
     return [f"actual == {expected!r}", *report.splitlines()]
@@ -79,7 +82,9 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Complete the reports that pytest cuts short, and tell the ledger of a test that passed."""
     stash = item.config.stash
-    if call.excinfo:
+    if call.excinfo and "eqreg._report.diff" in sys.modules:
+        from eqreg._report.in_pytest import add_reports
+
         add_reports(call.excinfo)
         _restore_report(call.excinfo.value, stash.get(_LIKE_REPORT, ""))
     stash[_LIKE_REPORT] = ""

@@ -136,9 +136,16 @@ def _container(entry: Entry, node: Node) -> object:
     if "fields" in entry:  # A namedtuple is a sequence as well as a record.
         fields = list(node.children.values())[: entry["fields"]]
         return _class_of(entry, saved.SavedValue, tuple)(fields)
-    if "iterable" not in flags:
+    if not ("iterable" in flags or node.rows):
         return _class_of(entry, saved.SavedValue)()
-    items = saved.SavedRows if "ragged" in flags else saved.SavedItems
+    has_rows = node.rows and node.kind is Kind.SEQUENCE
+    items = (
+        saved.SavedRagged
+        if "ragged" in flags
+        else saved.SavedRows
+        if has_rows
+        else saved.SavedItems
+    )
     interface: type = {Kind.KEYED: Mapping, Kind.SEQUENCE: Sequence, Kind.SET: Set}[node.kind]
     return (_class_of(entry, items) if node.attrs else _class_of(entry, items, interface))()
 

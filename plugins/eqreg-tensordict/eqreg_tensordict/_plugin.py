@@ -11,6 +11,11 @@ def _is_tensorclass(cls: type) -> bool:
     )
 
 
+def _is_store(cls: type) -> bool:
+    """Tell the batches that live in a database, whose attributes are only their connection."""
+    return cls.__module__.startswith("tensordict.store.") and hasattr(cls, "batch_size")
+
+
 @eqreg.hookimpl
 def eqreg_register(registry: eqreg.Registry) -> None:
     """Register TensorDict and its kin. Those listed together differ only in storage."""
@@ -22,8 +27,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
         "_td._SubTensorDict",
     ]
     registry.register([f"tensordict.{name}" for name in kin], _BATCHES)
-    for name in ("TensorDictBase", "store.TensorDictStore", "store.LazyStackedTensorDictStore"):
-        registry.register(f"tensordict.{name}", _BATCHES)
+    registry.register("tensordict.TensorDictBase", _BATCHES)
+    registry.register(_is_store, _BATCHES)
     registry.register(_is_tensorclass, _BATCHES)
     columns = "eqreg_tensordict._comparators:Columns"
     registry.register(

@@ -123,7 +123,8 @@ def _hooked_weights(module: Any) -> Iterator[tuple[str, torch.Tensor | None]]:
         if isinstance(hook, WeightNorm):
             yield hook.name, hook.compute_weight(module) if _is_whole(module) else None
         elif isinstance(hook, BasePruningMethod):
-            yield hook._tensor_name, hook.apply_mask(module) if _is_whole(module) else None
+            pruning: Any = hook
+            yield hook._tensor_name, pruning.apply_mask(module) if _is_whole(module) else None
         elif isinstance(hook, SpectralNorm):  # Its first value: normalizing adds nothing to see.
             yield hook.name, module._parameters.get(f"{hook.name}_orig")
 
