@@ -16,8 +16,11 @@ class _Member(enum.Enum):
     """Equals the live member, so that it finds and is found as a key."""
 
     def __eq__(self, other: object) -> bool:
-        alike = isinstance(other, enum.Enum) and class_name(type(other)) == class_name(type(self))
-        return alike and getattr(other, "_name_", None) == self._name_
+        if not isinstance(other, enum.Enum) or class_name(type(other)) != class_name(type(self)):
+            return False
+        if self._name_ in type(self).__members__ and not isinstance(self, enum.Flag):
+            return other._name_ == self._name_
+        return bool(other._value_ == self._value_)  # Such members may share one name, or have none.
 
     def __hash__(self) -> int:
         return hash(self._name_)
