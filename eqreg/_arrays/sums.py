@@ -15,6 +15,7 @@ from eqreg._arrays.digest import digest_values
 from eqreg._model.foreign import Array
 
 _LINE = 256
+_LINES_IN_CACHE = 512
 _INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
@@ -50,8 +51,11 @@ def _words(values: Array, dtype: str) -> Array:
     if values.dtype.kind == "b":
         values = values.view(np.uint8) != 0  # True can be any byte but zero.
     elif values.dtype.kind in "fc":
-        values = values.view(values.real.dtype) + 0  # Turns -0.0 into 0.0, in a copy.
-        values[np.isnan(values)] = np.nan
+        values = values.view(values.real.dtype)
+        # Looking is cheaper than copying. As a signed integer, -0.0 is the least of all.
+        bits = values.view(f"i{values.itemsize}")
+        if np.isnan(values.max()) or bits.min() == np.iinfo(bits.dtype).min:
+            values = np.where(np.isnan(values), np.nan, values + 0)
     elif dtype in _INTEGERS:
         values = values.astype(dtype, copy=False)  # One library widens what another does not.
     stored = np.dtype(np.int16) if values.itemsize == 1 else values.dtype
@@ -59,13 +63,20 @@ def _words(values: Array, dtype: str) -> Array:
 
 
 def _sum_run(start: int, words: Array) -> Array:
-    first, column = divmod(start * words.shape[1], _LINE)
-    end = column + words.size
-    padded = np.empty(end + -end % _LINE)
-    padded[:column], padded[column:end], padded[end:] = 0, words.reshape(-1), 0
-    lines = padded.reshape(-1, _LINE)
-    # A line's sum is at most 2**53, so floats give it exactly, and much faster than integers do.
-    sums = np.stack([lines @ keys for keys in _COLUMN_KEYS])
+    first, before = divmod(start * words.shape[1], _LINE)
+    after = -(before + words.size) % _LINE
+    if before or after:
+        words = np.concatenate([np.zeros(before, "i2"), words.reshape(-1), np.zeros(after, "i2")])
+    lines, column_keys = words.reshape(-1, _LINE).astype("<i2", copy=False), _COLUMN_KEYS
+    # A widened bfloat16 has a low word of zero, so half of the work can be spared.
+    if not int(np.bitwise_or.reduce(lines.view("<i4"), axis=None)) & 0xFFFF:
+        lines, column_keys = lines.view("<i4"), _COLUMN_KEYS[:, 1::2] / (1 << 16)
+    sums = np.empty((2, len(lines)))
+    for top in range(0, len(lines), _LINES_IN_CACHE):
+        # A line's sum is at most 2**53, so floats give it exactly, and much faster than integers.
+        some = lines[top : top + _LINES_IN_CACHE].astype(np.float64)
+        for keys, lane in zip(column_keys, sums, strict=True):
+            np.dot(some, keys, out=lane[top : top + _LINES_IN_CACHE])
     return _sum_lines(np.arange(first, first + len(lines)), sums)
 
 

@@ -114,7 +114,8 @@ def form_of(job: Job) -> Form:
 def _axes(a: torch.Tensor, b: torch.Tensor, mask: torch.Tensor | None) -> list[Axis]:
     keep = () if mask is None else mask.stride()
     keep += (0,) * (a.dim() - len(keep))
-    return list(zip(a.shape, a.stride(), b.stride(), keep, strict=True))[::-1]
+    axes: list[Axis] = list(zip(a.shape, a.stride(), b.stride(), keep, strict=True))
+    return axes[::-1]
 
 
 def _on_device(mask: object, device: torch.device) -> torch.Tensor | None:

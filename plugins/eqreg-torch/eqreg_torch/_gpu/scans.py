@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -141,7 +141,8 @@ def _is_right(form: Form, device: torch.device) -> bool:
     elif form.keep:
         mask = sample(form.keep, 0, 1)
     hidden = bool(form.keep and not form.keep_rows)
-    rule, jobs = Rule(0.25, 0, True, 0, (7, -126)), []
+    rule: Any = Rule(0.25, 0, True, 0, (7, -126))  # The core does not export its own class.
+    jobs = []
     for ours, theirs in cases:
         a, b = sample(form.left, 1, ours), sample(form.right, 1 - hidden, theirs)
         grid = (size, 1, size) if form.grid else None

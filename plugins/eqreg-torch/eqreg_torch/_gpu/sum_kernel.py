@@ -42,7 +42,8 @@ def add_words(
 
     while tile < stop:
         number = tile * HEIGHT + tl.arange(0, HEIGHT)
-        run, start, offset = number // lines_per_run, load_count(job + START, ALIGNED), 0
+        run, start = number // lines_per_run, load_count(job + START, ALIGNED)
+        offset = tl.zeros([HEIGHT], tl.int64)
         for axis in tl.static_range(1, RANK):
             fields = job + AXES + 3 * axis
             index, run = run % tl.load(fields), run // tl.load(fields)
