@@ -12,11 +12,14 @@ import numpy as np
 import torch
 
 import eqreg
-from tests.benchmarks import workloads
+from tests.benchmarks import arrays, checksums, contests, engine, libraries, workloads
 from tests.benchmarks.checkpoints import peak_growth
-from tests.benchmarks.contests import CONTESTS, PEERS, by_rows
+from tests.benchmarks.contests import PEERS, by_rows
 from tests.support import MIB, peak_bytes, python
 
+CONTESTS = [
+    each for part in (contests, engine, arrays, checksums, libraries) for each in part.CONTESTS
+]
 ROUNDS = 9
 MIN_SAMPLE_SECONDS = 0.05
 SLOW_SECONDS = 2
