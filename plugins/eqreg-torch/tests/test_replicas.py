@@ -320,7 +320,8 @@ def checksums_that_cannot_be_told(rank):
         "shard of shape (1,)": lopsided,
         "a DTensor in a key": {spread(1, Shard(0), Shard(0))},
     }
-    return {words: attempt(sharded_checksums, {"w": value}) for words, value in values.items()}
+    errors = {words: attempt(sharded_checksums, {"w": value}) for words, value in values.items()}
+    return {words: f"{type(error).__name__}: {error}" for words, error in errors.items()}
 
 
 @scenario()
@@ -472,8 +473,8 @@ def test_checksums_need_a_group_that_covers_the_mesh(outcome):
 
 def test_checksums_that_cannot_be_told_are_an_error_on_every_rank(outcome):
     for words, error in outcome["checksums_that_cannot_be_told"].items():
-        assert isinstance(error, eqreg.ComparisonError)
-        assert words in str(error)
+        assert error.startswith("ComparisonError: ")
+        assert words in error
 
 
 def test_checksums_take_one_small_all_reduce(outcome):
