@@ -172,3 +172,8 @@ def test_damage_late_in_a_streamed_file_is_trouble(cli):
     write_rows("a.jsonl", "{")
     status, text = cli("diff", "a.jsonl", "a.jsonl")
     assert (status, "a.jsonl: line 3001" in text) == (2, True)
+
+
+def test_a_yaml_number_with_underscores_keeps_its_value(cli):
+    Path("a.yaml").write_text("1_0.0e+400")
+    assert eqreg.load("a.yaml") == Decimal("1e401")

@@ -38,7 +38,7 @@ def prepare_rows(
     """Gather the rows of two columns or tables, and look up the mask of two arrays."""
     alignment = scope.notes.alignment
     if alignment and type(a) is type(b) is range and alignment.fits(a, b):
-        a, b = list(a), list(b)  # type: ignore[call-overload]  # Two ranges are judged whole.
+        a, b = list(a), list(b)  # Two ranges are judged whole.
     elif alignment and (gathered := alignment.gather(left, a, right, b)):
         scope.pending.refuse_row_numbers()
         (a, b), scope = gathered, scope.noting(alignment=alignment.applied())

@@ -84,7 +84,7 @@ def row_count(value: Array) -> int | None:
     """Give the length of a value's first axis, or None if it has none."""
     for count in (lambda: value.shape[0], lambda: len(value), lambda: value.size(0)):
         try:
-            return int(count())  # type: ignore[no-untyped-call]
+            return int(count())
         except Exception:  # Each library raises its own error for the spellings that it lacks.
             continue
     return None

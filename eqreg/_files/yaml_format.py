@@ -34,8 +34,8 @@ class _Loader(yaml.SafeLoader):
 
     def construct_float(self, node: yaml.ScalarNode) -> object:
         """Keep a number that is beyond the range of a float."""
-        if _WITH_EXPONENT.match(node.value):
-            return exact_number(node.value)
+        if _WITH_EXPONENT.match(text := node.value.replace("_", "")):
+            return exact_number(text)
         return self.construct_yaml_float(node)
 
 

@@ -33,6 +33,8 @@ def load_npy(path: Path, *, allow_pickle: bool = False) -> NDArray[Any]:
 def load_npz(path: Path, *, allow_pickle: bool = False) -> dict[str, NDArray[Any]]:
     """Map every array of an archive. Compressed ones are first unpacked into a temporary file."""
     with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        if min((member.header_offset for member in archive.infolist()), default=0):
+            raise ValueError("other data comes before its last archive, and would go uncompared")
         members = [member for member in archive.infolist() if not member.is_dir()]
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
             mapped, starts = _unpack(archive, members)

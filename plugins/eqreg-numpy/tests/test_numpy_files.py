@@ -93,3 +93,10 @@ def test_a_second_array_in_one_file_is_not_passed_over(cli):
         np.save(file, np.ones(1))
         np.save(file, np.zeros(1))
     assert "follow its first array" in cli("fingerprint", "a.npy")[1]
+
+
+def test_a_second_archive_in_one_file_is_not_passed_over(cli):
+    with Path("a.npz").open("wb") as file:
+        np.savez(file, x=np.ones(1))
+        np.savez(file, y=np.zeros(1))
+    assert "would go uncompared" in cli("fingerprint", "a.npz")[1]

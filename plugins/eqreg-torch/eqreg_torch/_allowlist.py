@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -42,11 +42,14 @@ def _harmless_globals() -> dict[str, object]:
 
 _HARMLESS = _harmless_globals()
 _widened = ContextVar("widened", default=False)
-_allowed_by_user = _weights_only_unpickler._get_user_allowed_globals
+# A torch without this private function still loads tensors, and refuses what would be added here.
+_allowed_by_user: Callable[[], dict[str, object]] = getattr(
+    _weights_only_unpickler, "_get_user_allowed_globals", dict
+)
 
 
 def _allowed_here() -> dict[str, object]:
-    allowed: dict[str, object] = _allowed_by_user()  # type: ignore[no-untyped-call]
+    allowed = _allowed_by_user()
     return allowed | _HARMLESS if _widened.get() else allowed
 
 

@@ -113,7 +113,12 @@ class _Piece:
     def read(self, allow_pickle: bool) -> object:
         with self.file.open("rb") as stream:
             stream.seek(self._start)
-            return load_pickled(io.BytesIO(stream.read(self._length)), allow_pickle=allow_pickle)
+            data = io.BytesIO(stream.read(self._length))
+        try:
+            return load_pickled(data, allow_pickle=allow_pickle)
+        except Exception as error:
+            error.filename = self.file  # type: ignore[attr-defined]
+            raise
 
 
 class _Checkpoint:

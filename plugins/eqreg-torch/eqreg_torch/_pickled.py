@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import torch
 
@@ -19,6 +19,7 @@ from eqreg_torch._identical import is_dense
 
 _MAX_BROADCAST_BYTES = 1 << 30
 _ZIP_MAGIC = b"PK\x03\x04"
+_SEVERAL_SAVES = "more data follows what torch.save first wrote, and would go uncompared"
 _DTENSORS = "torch.distributed.tensor"
 # torch allows these packages' classes once they are imported.
 _IMPORT_FIRST = {
@@ -42,21 +43,24 @@ def load_pickled(
     file: Path | io.BytesIO, *, allow_pickle: bool = False, check_device: bool = False
 ) -> object:
     """Read a checkpoint onto the CPU, mapping its tensors if its format allows."""
-    mappable = _is_zip(file) and _prepare_archive(file)
-    if isinstance(file, io.BytesIO):
-        mappable = False
-        file.seek(0)
-    try:
-        with harmless_globals():
-            value = torch.load(
-                file,
-                _stay_on_cpu if check_device else "cpu",
-                _FULL_PICKLE if allow_pickle else None,
-                mmap=mappable,
-                weights_only=not allow_pickle,
-            )
-    except pickle.UnpicklingError as error:
-        raise pickle.UnpicklingError(_why_refused(str(error))) from error
+    with file.open("rb") if isinstance(file, Path) else file as stream:
+        # Go by the first bytes, as torch does. `is_zipfile` can be misled by a legacy file's data.
+        magic = stream.read(len(_ZIP_MAGIC))
+        mappable = magic == _ZIP_MAGIC and _prepare_archive(stream) and isinstance(file, Path)
+        stream.seek(0)
+        try:
+            with harmless_globals():
+                value = torch.load(
+                    file if mappable else stream,
+                    _stay_on_cpu if check_device else "cpu",
+                    _FULL_PICKLE if allow_pickle else None,
+                    mmap=mappable,
+                    weights_only=not allow_pickle,
+                )
+        except pickle.UnpicklingError as error:
+            raise pickle.UnpicklingError(_why_refused(str(error))) from error
+        if magic.startswith(pickle.PROTO) and stream.read(1):  # A legacy file is read in order.
+            raise ValueError(_SEVERAL_SAVES)
     parts = list(_parts(value))
     _refuse_enormous(parts)
     _unify_tied(parts)
@@ -67,15 +71,7 @@ def load_pickled(
     return value
 
 
-def _is_zip(file: Path | io.BytesIO) -> bool:
-    """Go by the first bytes, as torch does. `is_zipfile` can be misled by a legacy file's data."""
-    if isinstance(file, io.BytesIO):
-        return file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
-    with file.open("rb") as stream:
-        return stream.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
-
-
-def _prepare_archive(file: Path | io.BytesIO) -> bool:
+def _prepare_archive(file: IO[bytes]) -> bool:
     """Import the packages that an archive names, and tell whether it can be mapped."""
     with zipfile.ZipFile(file) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
@@ -86,6 +82,8 @@ def _prepare_archive(file: Path | io.BytesIO) -> bool:
             )
         if "data.pkl" not in members:
             raise ValueError("it is a zip archive, but not one that torch.save wrote")
+        if min(member.header_offset for member in archive.infolist()):
+            raise ValueError(_SEVERAL_SAVES)
         program = archive.read(members["data.pkl"])
     for package, module in _IMPORT_FIRST.items():
         if f"c{package}".encode() in program and importlib.util.find_spec(module):

@@ -222,3 +222,11 @@ def test_laws():
         torch.int8,
     ]
     check_laws(specimens, plugin="torch", copy=lambda value: pickle.loads(pickle.dumps(value)))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_second_save_in_one_file_is_not_passed_over(cli, zipped):
+    with Path("a.pt").open("wb") as file:
+        for value in (torch.zeros(2), torch.ones(2)):
+            torch.save(value, file, _use_new_zipfile_serialization=zipped)
+    assert cli("fingerprint", "a.pt")[0] == 2

@@ -84,7 +84,7 @@ def test_only_what_is_compared_is_read():
     for file in Path("same2").glob("*.distcp"):
         file.write_bytes(bytes(file.stat().st_size))
     assert paths("same2", "whole.pt", ignore="*") == []
-    with pytest.raises(eqreg.ComparisonError, match="same2"):
+    with pytest.raises(eqreg.ComparisonError, match=r"same2/__\d_0\.distcp"):
         paths("same2", "whole.pt")
 
 
