@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from eqreg._engine.call import Call
-from eqreg._engine.checksums import Checksums
 from eqreg._engine.keywords import Patterns
 from eqreg._model.errors import located
 from eqreg._model.path import Path
@@ -24,6 +23,8 @@ def checksums(
     Raises:
         ComparisonError: If the value has a cycle or an opaque leaf.
     """
+    from eqreg._engine.checksums import Checksums
+
     with Call({"ignore": ignore, "registry": registry}) as call:
         fold = Checksums(call.engine.rules)
         if call.root:

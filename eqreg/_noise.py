@@ -10,7 +10,6 @@ from eqreg._api import equal
 from eqreg._engine.call import compare
 from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._engine.measurer import Measurer
-from eqreg._engine.no_worse import BaselineErrors, NoWorse
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
 from eqreg._model.text import preview
@@ -55,6 +54,8 @@ def assert_no_worse(
         raise TypeError(f"factor must be a number, not {preview(factor)}")
     if not 0 <= factor < math.inf:
         raise ValueError(f"factor must be finite and not negative, not {factor}")
+    from eqreg._engine.no_worse import BaselineErrors, NoWorse
+
     keywords = {"check_dtype": False, **options}
     errors = BaselineErrors()
     found = compare(baseline, reference, keywords, observer=errors)

@@ -30,7 +30,7 @@ from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
-from eqreg._snapshots.writer import save
+from eqreg._snapshots.saving import save
 
 __all__ = [
     "ArrayComparator",

@@ -9,10 +9,10 @@ from xxhash import xxh3_128_digest
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
 from eqreg._engine.array_checksums import ArrayChecksums
-from eqreg._engine.fingerprint import UNPATTERNED, Hasher
+from eqreg._engine.fingerprint import Hasher
 from eqreg._engine.fold import Fold, Part, Steps, keyed_parts, numbered_parts
 from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import Scope
+from eqreg._engine.scope import UNPATTERNED, Scope
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
@@ -53,7 +53,7 @@ class Checksums(Fold[None]):
             # Its fingerprint covers its attributes too.
             self._digests[self._path()] = self._hasher.run(resolved.chain[0].value, scope)
             return
-        extras = resolved.extras and list(keyed_parts(resolved.new_extras(), scope))
+        extras = list(keyed_parts(resolved.new_extras(), scope)) if resolved.extras else []
         if node:
             parts = keyed_parts if node.kind is Kind.KEYED else numbered_parts
             keys = yield from self._descend(parts(node.children, scope), taken)

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING
 from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._engine.observer import Observer
-from eqreg._files.folders import Folder, pair_entries
 from eqreg._files.loading import Reader, StrPath
-from eqreg._files.pairs import REARRANGING, PairComparer, anywhere
-from eqreg._files.reshape import find_subtree, with_stripping
 from eqreg._report.diff import Diff
 
 if TYPE_CHECKING:
@@ -56,6 +53,10 @@ def diff_files(
         ValueError: If a file that was asked for is damaged or refused.
         ComparisonError: If eqreg cannot tell.
     """
+    from eqreg._files.folders import Folder, pair_entries
+    from eqreg._files.pairs import REARRANGING, PairComparer, anywhere
+    from eqreg._files.reshape import find_subtree, with_stripping
+
     check_limit(limit)
     keywords = with_stripping(options, strip_prefix)
     with (

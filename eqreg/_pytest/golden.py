@@ -18,7 +18,7 @@ from eqreg._pytest.ledger import Ledger
 from eqreg._pytest.names import path_of
 from eqreg._report.diff import MismatchError
 from eqreg._snapshots.entry import SUFFIX
-from eqreg._snapshots.writer import save
+from eqreg._snapshots.saving import save
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

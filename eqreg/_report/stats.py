@@ -13,7 +13,6 @@ from eqreg._report.as_json import key_as_data
 from eqreg._report.as_text import Line, join_lines
 from eqreg._report.diff import Diff
 from eqreg._report.rows import MEASURES, Row, badness
-from eqreg._report.stats_text import render_stats
 
 _FORMAT_VERSION = 1
 _FIGURES = [field.name for field in fields(Row) if field.compare and field.name != "path"]
@@ -87,4 +86,6 @@ class Stats(Sequence[Row]):
         return self.to_html()
 
     def _lines(self) -> list[Line]:
+        from eqreg._report.stats_text import render_stats
+
         return render_stats(self._rows, self.diff, self._measure)

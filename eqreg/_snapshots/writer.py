@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import json
-import os
 import pathlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,7 +17,6 @@ from eqreg._comparators.saved_pairs import has_one_payload
 from eqreg._engine.call import Call
 from eqreg._engine.fingerprint import digest
 from eqreg._engine.fold import Fold, Steps, keyed_parts
-from eqreg._engine.keywords import Patterns
 from eqreg._engine.resolve import Link, Resolved
 from eqreg._engine.scope import UNPATTERNED, Scope
 from eqreg._model.comparator import Keyed, Kind, Node
@@ -26,7 +24,6 @@ from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.text import class_name
-from eqreg._registry.registry import Registry
 from eqreg._registry.rules import Rules
 from eqreg._snapshots.archive import ArchiveWriter, writing
 from eqreg._snapshots.entry import FORMAT, SUFFIX, VERSION, Entry, Pairs, Value
@@ -39,26 +36,11 @@ _PRIVATE = replace(_ALL_META, check_private=True)
 _IGNORED = "ignored when saving"
 
 
-def save(
-    value: object,
-    path: str | os.PathLike[str],
-    /,
-    *,
-    ignore: Patterns = (),
-    registry: Registry | None = None,
-) -> None:
-    """Write a snapshot of a value, which `load` reads without pickle and without its classes.
-
-    A file that is at `path` already stays as it is unless the whole snapshot could be written.
-
-    Raises:
-        ComparisonError: If the value has a cycle or an opaque leaf.
-        ValueError: If the path does not end with ``.eqreg``.
-    """
-    target = pathlib.Path(path)
+def write_snapshot(value: object, target: pathlib.Path, call: Call) -> None:
+    """Do the work of `save`."""
     if not target.name.lower().endswith(SUFFIX):
         raise ValueError(f"the name of a snapshot must end with {SUFFIX}, unlike {target.name!r}")
-    with Call({"ignore": ignore, "registry": registry}) as call, writing(target) as archive:
+    with writing(target) as archive:
         writer = _Writer(call.engine.rules, archive)
         try:
             root = call.engine.fold(writer, value, call.root) if call.root else writer.ignored()

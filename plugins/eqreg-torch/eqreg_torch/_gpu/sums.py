@@ -98,6 +98,6 @@ def _is_right(form: Form, device: torch.device) -> bool:
     values = raw.to(torch.uint8).view(form.dtype).reshape(shape)
     piece = Piece(values, 3 << 40 | 48, row_major_steps((*shape[:-1], 1008)))
     there = values.to(device)
-    axes: list[Axis] = list(zip(shape, there.stride(), piece.steps, strict=True))
+    axes: list[Axis] = [*zip(shape, there.stride(), piece.steps, strict=True)]
     [found] = collect([_launch(form, device, [_Job(there.data_ptr(), piece.start, axes[::-1])])])
     return bool(found.tolist() == sum_in_blocks(piece).tolist())

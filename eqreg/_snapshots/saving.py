@@ -1,0 +1,32 @@
+"""The function that writes a snapshot. It imports the format when it is first called."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from eqreg._engine.call import Call
+from eqreg._engine.keywords import Patterns
+from eqreg._registry.registry import Registry
+
+
+def save(
+    value: object,
+    path: str | os.PathLike[str],
+    /,
+    *,
+    ignore: Patterns = (),
+    registry: Registry | None = None,
+) -> None:
+    """Write a snapshot of a value, which `load` reads without pickle and without its classes.
+
+    A file that is at `path` already stays as it is unless the whole snapshot could be written.
+
+    Raises:
+        ComparisonError: If the value has a cycle or an opaque leaf.
+        ValueError: If the path does not end with ``.eqreg``.
+    """
+    from eqreg._snapshots.writer import write_snapshot
+
+    with Call({"ignore": ignore, "registry": registry}) as call:
+        write_snapshot(value, Path(path), call)
