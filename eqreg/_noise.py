@@ -6,8 +6,7 @@ import math
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from eqreg._api import equal
-from eqreg._engine.call import compare
+from eqreg._engine.call import Call, compare
 from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._engine.measurer import Measurer
 from eqreg._model.difference import Difference
@@ -82,6 +81,8 @@ def assert_changed(
         ComparisonError: If a pattern reaches nothing that is compared.
     """
     __tracebackhide__ = True
+    if options.get("only") is not None:
+        raise TypeError("assert_changed looks everywhere, so it takes no only; use ignore")
     patterns = _listed(changed)
     ignored = [*_listed(options.get("ignore", ())), *patterns]
     elsewhere = compare(before, after, {**options, "ignore": ignored})
@@ -92,15 +93,21 @@ def assert_changed(
             details={"pattern": str(pattern)},
         )
         for pattern in patterns
-        if equal(before, after, **_only(pattern, options))
+        if not _differs_under(pattern, before, after, options)
     ]
     if unchanged or elsewhere:
         found = Diff([*unchanged, *elsewhere], truncated=elsewhere.truncated)
         raise MismatchError(found, _headed(msg, "not the changes that were expected"))
 
 
-def _only(pattern: str | Path, options: OptionKeywords) -> OptionKeywords:
-    return {**options, "only": [pattern]}
+def _differs_under(
+    pattern: str | Path, before: object, after: object, options: OptionKeywords
+) -> bool:
+    with Call({**options, "only": [pattern]}) as call:
+        if call.walk(before, after, call.root, 0).truncated:
+            return True
+        call.check_selection("changed")
+    return False
 
 
 def _listed(patterns: Patterns) -> list[str | Path]:

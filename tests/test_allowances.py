@@ -122,6 +122,20 @@ def test_no_worse_holds_each_array_to_its_own_baseline():
     assert "baseline is unlike" in fails(eqreg.assert_no_worse, baseline, {}, reference=reference)
 
 
+def test_no_worse_judges_a_shared_container_at_each_of_its_paths():
+    def off(error):
+        return {"x": REFERENCE + error}
+
+    reference = [off(0)] * 2
+    eqreg.assert_no_worse([off(1), off(1)], [off(1)] * 2, reference=reference)
+    report = fails(eqreg.assert_no_worse, [off(1)] * 2, [off(1), off(0.1)], reference=reference)
+    assert "[1].x" in report
+    cycles = actual, baseline, exact = off(1), off(1), off(0)
+    for each in cycles:
+        each["self"] = each
+    eqreg.assert_no_worse(actual, baseline, reference=exact)
+
+
 def test_no_worse_checks_both_measures():
     baseline, outlier = REFERENCE + NOISE, REFERENCE.copy()
     outlier[5] += 0.02
@@ -162,3 +176,10 @@ def test_changed_wants_a_change_under_each_pattern_and_no_other():
     assert "nothing changed" in fails(check, before, after, changed="lora", ignore="time", atol=1)
     with pytest.raises(eqreg.ComparisonError, match="'lorra' reaches nothing"):
         check(before, after, changed=["lorra", "time"])
+
+
+def test_assert_changed_names_its_own_option_and_takes_no_only():
+    with pytest.raises(eqreg.ComparisonError, match="changed='typo'"):
+        eqreg.assert_changed({"a": 1}, {"a": 1}, changed="typo")
+    with pytest.raises(TypeError, match="no only"):
+        eqreg.assert_changed({"a": 1}, {"a": 2}, changed="a", only="b")

@@ -102,13 +102,13 @@ class Call:
             found._suggestions = hints
         return found
 
-    def check_selection(self) -> None:
+    def check_selection(self, option: str = "only") -> None:
         """Raise if a pattern of `only` has reached nothing, so that a typo cannot pass."""
         if self._scopes and (idle := self._scopes.matcher.unselected()):
             hint = self._suggestions.get(idle[0])
             remedy = f"Did you mean {hint}?" if hint else "Check it against a path in a report"
             raise ComparisonError(
-                f"only={listing(map(preview, idle[:3]), len(idle))} reaches nothing that is "
+                f"{option}={listing(map(preview, idle[:3]), len(idle))} reaches nothing that is "
                 f"compared, so no difference could be found there. {remedy}"
             )
 

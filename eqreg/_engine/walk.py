@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eqreg._engine.arrays import queue_if_on_device
+from eqreg._engine.arrays import measurer_of, queue_if_on_device
 from eqreg._engine.children import by_key, by_position
 from eqreg._engine.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
 from eqreg._engine.findings import Enough, Findings
@@ -63,7 +63,11 @@ class Walk(WalkState):
         level = self._enter(a, b, root, UNASKED)
         if level and self.observer:
             level = _announced(level[0], self.observer), level[1]
+        # A rule that goes by path may judge one pair differently at each place where it occurs.
+        revisits = (measurer := measurer_of(self)) and measurer.overrules
         above: list[Level | None] = [None]
+        if level and revisits:
+            level = self.forgetting(level[0]), level[1]
         while level:
             pairs, parent = level
             find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
@@ -78,7 +82,7 @@ class Walk(WalkState):
                 if len(above) > MAX_DEPTH:
                     raise too_deep()
                 above.append(level)
-                level = below
+                level = (self.forgetting(below[0]), below[1]) if revisits else below
             else:
                 keys.pop()
 

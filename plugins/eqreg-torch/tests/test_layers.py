@@ -230,6 +230,21 @@ def test_a_wrong_entry_in_a_cache_blames_the_module_that_wrote_it(x):
     assert len(cache) == 1
 
 
+def test_a_loss_or_a_write_that_only_one_model_makes_is_listed():
+    class Whole(nn.Module):
+        def forward(self, x, cache):
+            cache.add_(1)
+            return x + 1, x.sum()
+
+    class Partial(nn.Module):
+        def forward(self, x, cache):
+            return x + 1, None
+
+    report = str(diff_layers(Whole(), Partial(), (torch.ones(2), torch.zeros(2))))
+    assert "output[1]" in report
+    assert "updated.cache" in report
+
+
 def test_padding_is_not_compared_but_a_leak_from_it_is_seen(x):
     mask = torch.tensor([[1] * 5, [1, 1, 1, 0, 0], [0, 1, 1, 1, 1]])
 

@@ -72,10 +72,11 @@ class Replay(Run):
         """Give the leaves that can be measured, each with its partner, and account for the rest."""
         pairs = record.partners(call, role, found)
         lined_up, paired = [], set(pairs.values())
-        alone = [keys for keys, leaf in found.items() if keys not in pairs and as_tensor(leaf).ndim]
-        alone += [
-            keys for keys, value in record.values.items() if keys not in paired and value.ndim
-        ]
+        unpaired = [(keys, as_tensor(leaf)) for keys, leaf in found.items() if keys not in pairs]
+        unpaired += [(keys, value) for keys, value in record.values.items() if keys not in paired]
+        # A lone number is a setting, unless the model gives it, as it does a loss.
+        is_result = call.caller is None and role != "input"
+        alone = [keys for keys, value in unpaired if value.ndim or is_result]
         for number, (keys, theirs) in enumerate(pairs.items()):
             if role == "input" and type(found[keys]) is bool:
                 continue  # A flag such as is_causal goes with the kernel.
@@ -90,7 +91,7 @@ class Replay(Run):
         if role == "output" and call.caller is None:
             self.results = list(pairs.values())
         # What one side alone does in place shows, if it matters, in what the caller makes of it.
-        if role != "updated":
+        if role != "updated" or is_result:
             self.ledger.skipped += [path_of(call, (role, *keys)) for keys in alone]
         return lined_up
 
