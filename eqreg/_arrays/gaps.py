@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from eqreg._arrays.kernel import are_integers, differences, kind, widest
+from eqreg._arrays.kernel import are_integers, cast, differences, kind, widest
 from eqreg._arrays.tolerance import as_fraction
 from eqreg._model.foreign import Array, Namespace, Scalar
 from eqreg._model.tally import Sum, Tally
@@ -17,6 +17,7 @@ _CANCELLED = 2.0**-24  # A sum so much smaller than its terms may be mostly roun
 _SHORT = 4096
 _ROUNDING = 2.0**-49
 _EXACT_INTEGERS = 2.0**53
+_LOW_BITS = (1 << 11) - 1  # Without them, a double holds any 64-bit integer.
 
 
 class Gaps:
@@ -35,8 +36,6 @@ class Gaps:
         self.count = int(xp.count_nonzero(self.usable))
         if self.count < len(a):
             a, b = (xp.where(self.usable, side, xp.zeros_like(side[:1])) for side in (a, b))
-        if xp is np and not are_integers(a, b):
-            a, b = _without_rounding(a), _without_rounding(b)
         self.a, self.b = a, b
         self._unit = 1
         x, y = widest(a, b, xp)
@@ -44,7 +43,7 @@ class Gaps:
             self._add_norms(tally, x, y)
 
         # Working in a copy that is already there keeps a block's temporaries in the cache.
-        if are_integers(a, b) or x.dtype == a.dtype:
+        if kind(a) in "biu" or kind(b) in "iu" or x.dtype == a.dtype:
             signed = self._signed()
         else:
             signed = xp.subtract(x, y, out=x)
@@ -89,6 +88,10 @@ class Gaps:
         if are_integers(self.a, self.b):
             return differences(self.a, self.b, self._xp)
         x, y = widest(self.a, self.b, self._xp)
+        if kind(self.a) in "iu":
+            return _integers_less(self.a, y, self._xp) / self._unit
+        if kind(self.b) in "iu":
+            return -_integers_less(self.b, x, self._xp) / self._unit
         return x - y if self._unit == 1 else x / self._unit - y / self._unit
 
     def _rank(self, sizes: Array) -> None:
@@ -131,10 +134,12 @@ class Gaps:
         return bool(((x - step == y) & (y + step == x)).all())
 
 
-def _without_rounding(block: Array) -> Array:
-    """Give integers that a double cannot hold the longest float, before they meet floats."""
-    is_huge = kind(block) in "iu" and max(-int(block.min()), int(block.max())) > _EXACT_INTEGERS
-    return block.astype(np.longdouble) if is_huge else block
+def _integers_less(integers: Array, floats: Array, xp: Namespace) -> Array:
+    """Subtract floats from integers. Those that a double would round go in two exact parts."""
+    wrapped = cast(integers, xp.int64, xp)
+    low = (wrapped & _LOW_BITS) * (abs(cast(integers, xp.float64, xp)) >= _EXACT_INTEGERS)
+    high = cast(wrapped - low, integers.dtype, xp)
+    return cast(high, floats.dtype, xp) - floats + low
 
 
 def _within_range(values: Array, largest: Scalar, xp: Namespace) -> tuple[Array, Fraction | int]:

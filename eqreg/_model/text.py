@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -34,9 +35,19 @@ def shorten(text: str, width: int = _WIDTH) -> str:
 def safe_repr(value: object) -> str:
     """Return a printable `repr`, even if the value's own raises."""
     try:
+        if _is_freed(value):
+            return f"<{type(value).__name__} with freed storage>"
         return printable(repr(value))
     except Exception:
         return f"<{type(value).__name__} with no repr>"
+
+
+def _is_freed(value: Any) -> bool:
+    """Tell a tensor whose storage was taken away, since its `repr` would crash the process."""
+    if hasattr(type(value), "untyped_storage"):
+        with suppress(Exception):  # Some layouts have no storage to ask for.
+            return bool(value.numel() and not value.untyped_storage().nbytes())
+    return False
 
 
 def class_name(cls: type) -> str:

@@ -68,7 +68,7 @@ def own_copy(entry: Any) -> Any:
 
 def _without_views(payload: Any, depth: int = _PAYLOAD_DEPTH) -> Any:
     if isinstance(payload, torch.Tensor):
-        return payload.clone() if payload._is_view() else payload
+        return readable(payload).clone() if payload._is_view() else payload
     if not depth or type(payload) not in (dict, list, tuple):
         return payload
     items = list(payload.values()) if isinstance(payload, dict) else payload

@@ -35,7 +35,7 @@ def chunk(td: Batch, chunks: int) -> list[Batch]:
 
 def _split(entry: Any, spans: list[range]) -> list[Any]:
     if isinstance(entry, UnbatchedTensor):
-        return [entry.clone() for _ in spans]
+        return [own_copy(entry) for _ in spans]
     if isinstance(entry, Column):
         return [
             own_copy(Column(entry.cells[span.start : span.stop], entry.shared)) for span in spans
@@ -47,8 +47,9 @@ def _split(entry: Any, spans: list[range]) -> list[Any]:
         empty = torch.empty(0, dtype=entry.dtype, device=entry.device)
         pieces = chunk_nested(entry, len(spans))
         return [each if each.size(0) or each.layout is torch.jagged else empty for each in pieces]
+    readable(entry)
     if entry.layout is torch.strided:
-        return [readable(entry)[span.start : span.stop].clone() for span in spans]
+        return [entry[span.start : span.stop].clone() for span in spans]
     if not entry.is_sparse:
         raise ValueError(
             f"cannot chunk a tensor with the layout {entry.layout}; use to_sparse_coo()"

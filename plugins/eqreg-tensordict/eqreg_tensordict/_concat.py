@@ -122,7 +122,7 @@ def _join_stacks(stacks: _Pieces, path: tuple[str, ...]) -> Any:
 
 
 def _join_tensors(pieces: _Pieces, path: tuple[str, ...]) -> torch.Tensor:
-    tensors = list(map(readable, pieces.values()))
+    tensors = list(pieces.values())
     if tensors[0].is_nested:
         try:
             return concat_nested(tensors)
@@ -134,7 +134,7 @@ def _join_tensors(pieces: _Pieces, path: tuple[str, ...]) -> torch.Tensor:
     _agree(pieces, path, "row shape", lambda tensor: tuple(tensor.shape[1:]))
     if tensors[0].is_quantized:  # torch.cat would round every piece to the first one's scale.
         _agree(pieces, path, "scale", lambda tensor: (tensor.q_scale(), tensor.q_zero_point()))
-    return torch.cat(tensors)
+    return torch.cat(list(map(readable, tensors)))
 
 
 def _join_columns(columns: list[Column]) -> Column:

@@ -129,8 +129,17 @@ def declares_fields(batch: object) -> bool:
 
 def readable(tensor: Any) -> Any:
     """Raise `ComparisonError` for a tensor whose storage was freed: copying it would crash."""
-    if _is_dense(tensor) and not tensor.untyped_storage().size():
-        eqreg.flatten_with_path(tensor)  # It knows the tensors that rightly have no storage.
+    if not isinstance(tensor, torch.Tensor):  # An UnbatchedTensor of an old release.
+        readable(tensor.data)
+    elif _is_dense(tensor):
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in steps)
+        if last * tensor.itemsize >= tensor.untyped_storage().nbytes():
+            eqreg.flatten_with_path(tensor)  # It knows the tensors that rightly store less.
+    elif tensor.is_nested or tensor.is_quantized or tensor.layout is not torch.strided:
+        eqreg.flatten_with_path(tensor)
+    elif type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        readable(tensor.as_subclass(torch.Tensor))
     return tensor
 
 

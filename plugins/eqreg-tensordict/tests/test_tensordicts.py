@@ -193,11 +193,27 @@ def test_members_that_lack_a_key_on_both_sides_are_not_visited():
     assert {("k1[1]", "type"), ("k1[298]", "type")} <= {*findings(make(1.0), moved)}
 
 
-def test_a_freed_tensor_is_refused_before_it_is_copied():
-    freed = TensorDict(x=torch.ones(2), batch_size=[2])
-    freed["x"].untyped_storage().resize_(0)
+class Tagged(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("store", "left"),
+    [
+        (lambda x: x, 0),
+        (lambda x: x, 4),
+        (lambda x: x.as_subclass(Tagged), 0),
+        (lambda x: torch.sparse_coo_tensor([[0, 1]], x, check_invariants=True), 0),
+        (lambda x: torch.nested.nested_tensor_from_jagged(x, torch.arange(3)), 0),
+    ],
+    ids=["dense", "short", "subclass", "sparse", "jagged"],
+)
+def test_a_freed_tensor_is_refused_before_it_is_copied(store, left):
+    freed = TensorDict(x=store(buffer := torch.ones(2)), batch_size=[2])
+    buffer.untyped_storage().resize_(left)
     for read in (
         lambda: eqreg.fingerprint(lazy_stack([freed, freed])),
+        lambda: eqreg_tensordict.chunk(lazy_stack([freed, freed]), 2),
         lambda: eqreg_tensordict.chunk(freed, 2),
         lambda: eqreg_tensordict.concat([freed, freed]),
     ):

@@ -28,7 +28,10 @@ def identical(a: torch.Tensor, b: torch.Tensor, equal_nan: bool) -> bool:
         if len(x) <= _DEVICE_BLOCK:
             return torch.equal(x, y)
         return all(map(torch.equal, torch.split(x, _DEVICE_BLOCK), torch.split(y, _DEVICE_BLOCK)))
-    return a.dtype in _COMPARABLE and (a.is_cpu or a.numel() <= _DEVICE_BLOCK) and torch.equal(a, b)
+    # Only on the host does torch.equal look for NaN in a tensor that meets itself.
+    if not a.is_cpu and (a.numel() > _DEVICE_BLOCK or not bits_decide):
+        return False
+    return a.dtype in _COMPARABLE and torch.equal(a, b)
 
 
 def is_dense(value: Any) -> bool:

@@ -13,6 +13,7 @@ from torch.nested import nested_tensor, nested_tensor_from_jagged
 import eqreg
 from eqreg_torch import _word_sums, chunk_nested, concat_nested
 from eqreg_torch._gpu import failure
+from eqreg_torch._identical import identical
 from eqreg_torch._tensors import Tensors
 from tests.strategies import borderline_numbers, reference
 from tests.support import MIB, findings, seeded, verdict
@@ -208,9 +209,32 @@ def test_work_on_the_current_stream_is_waited_for():
         assert not eqreg.equal(a, b)
 
 
+def test_a_nan_is_found_though_a_gpu_calls_any_tensor_equal_to_itself(monkeypatch):
+    x = torch.tensor([complex("nan")])
+    monkeypatch.setattr(torch, "equal", lambda a, b: a.data_ptr() == b.data_ptr())
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert not identical(x, x, equal_nan=False)
+    assert identical(x, x, equal_nan=True)
+
+
 class AsIfOnGpu(Tensors):
     def _is_on_gpu(self, tensor):
         return True
+
+
+@pytest.mark.parametrize(
+    ("whole", "gap"), [(2**53 + 1, 1), (-(2**60) - 3, -3), (2**63 - 1, -1), (2**64 - 5, -5)]
+)
+@pytest.mark.parametrize("comparator", [Tensors(), AsIfOnGpu()], ids=["host", "device"])
+def test_the_gap_between_a_huge_integer_and_a_float(whole, gap, comparator, monkeypatch):
+    monkeypatch.setattr(failure, "_failures", ["there is no GPU"])
+    registry = eqreg.Registry()
+    registry.register(torch.Tensor, comparator)
+    a = torch.tensor([whole], dtype=torch.int64 if whole < 2**63 else torch.uint64)
+    b = torch.tensor([float(whole)], dtype=torch.float64)
+    for x, y, bias in ((a, b, gap), (b, a, -gap)):
+        [row] = eqreg.stats(x, y, check_dtype=False, registry=registry)
+        assert (row.max_abs, row.bias) == (abs(gap), bias)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint64, torch.complex64], ids=str)

@@ -68,6 +68,11 @@ def test_the_refusal_names_the_place_and_the_cause():
         eqreg.diff(a, b)
 
 
+def test_a_report_does_not_print_a_freed_scalar():
+    assert "<Tensor with freed storage>" in str(eqreg.diff({"step": freed("scalar")}, {}))
+    assert "tensor(1.)" in str(eqreg.diff({"step": torch.tensor(1.0)}, {}))
+
+
 def test_a_freed_mask_is_refused():
     mask = torch.ones(3, dtype=torch.bool)
     mask.untyped_storage().resize_(0)

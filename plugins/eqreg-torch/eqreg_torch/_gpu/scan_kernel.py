@@ -168,9 +168,9 @@ def _beyond_reach(
     """Mark the integers that float64 may have rounded, and floats too extreme to be squared."""
     beyond = tl.zeros(p.shape, tl.int1)
     if a.dtype == tl.int64:
-        beyond |= tl.abs(p) >= 2.0**53
+        beyond |= tl.abs(a.to(tl.float64)) >= 2.0**53  # Even opposite a NaN, where `p` is zero.
     if b.dtype == tl.int64:
-        beyond |= tl.abs(q) >= 2.0**53
+        beyond |= tl.abs(b.to(tl.float64)) >= 2.0**53
     if a.dtype == b.dtype and not MEASURE:
         beyond &= a != b
     if MEASURE:
