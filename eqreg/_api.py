@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
 from eqreg._engine.engine import engine_for
-from eqreg._engine.findings import Findings
-from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
-from eqreg._engine.flatten import Flattener
 from eqreg._engine.keywords import OptionKeywords, Patterns
-from eqreg._engine.outline import Outliner
-from eqreg._engine.resolve import resolve
-from eqreg._engine.scope import UNPATTERNED
+from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
+from eqreg._folds.flatten import Flattener
+from eqreg._folds.outline import Outliner
+from eqreg._folds.resolve import resolve
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
 from eqreg._model.text import class_name, preview
 from eqreg._registry.registry import Registry
 from eqreg._report.diff import Diff, MismatchError
+from eqreg._scopes.scope import UNPATTERNED
+from eqreg._walk.findings import Findings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -23,7 +23,7 @@ def checksums(
     Raises:
         ComparisonError: If the value has a cycle or an opaque leaf.
     """
-    from eqreg._engine.checksums import Checksums
+    from eqreg._folds.checksums import Checksums
 
     with Call({"ignore": ignore, "registry": registry}) as call:
         fold = Checksums(call.engine.rules)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from eqreg._engine.call import Call, compare
 from eqreg._engine.keywords import OptionKeywords, Patterns
-from eqreg._engine.measurer import Measurer
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
 from eqreg._model.text import preview
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
+from eqreg._walk.measurer import Measurer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,7 +53,7 @@ def assert_no_worse(
         raise TypeError(f"factor must be a number, not {preview(factor)}")
     if not 0 <= factor < math.inf:
         raise ValueError(f"factor must be finite and not negative, not {factor}")
-    from eqreg._engine.no_worse import BaselineErrors, NoWorse
+    from eqreg._walk.no_worse import BaselineErrors, NoWorse
 
     keywords = {"check_dtype": False, **options}
     errors = BaselineErrors()

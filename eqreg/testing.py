@@ -17,7 +17,7 @@ from eqreg._api import diff, equal, fingerprint, flatten_with_path
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.attributes import instance_state
 from eqreg._engine.engine import engine_for
-from eqreg._engine.resolve import resolve
+from eqreg._folds.resolve import resolve
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path

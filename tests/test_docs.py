@@ -62,7 +62,7 @@ def test_examples_print_what_the_page_says(page, tmp_path):
 @pytest.mark.parametrize(
     ("example", "page"),
     [
-        ("nondeterministic_env.py", "README.md"),
+        ("nondeterministic_env.py", "docs/gymnasium.md"),
         ("ray_dispatch.py", "docs/distributed.md"),
         ("replica_check.py", "docs/distributed.md"),
     ],

@@ -13,13 +13,13 @@ from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
 from eqreg._cli.progress import Bar, MeasuringBar
 from eqreg._engine.call import Call
-from eqreg._engine.checksums import Checksums
-from eqreg._engine.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._files.comparing import diff_files
 from eqreg._files.formats import CORE_FORMATS
 from eqreg._files.loading import Reader
 from eqreg._files.pairs import UNREADABLE
 from eqreg._files.reshape import find_subtree, with_stripping
+from eqreg._folds.checksums import Checksums
+from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry

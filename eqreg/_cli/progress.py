@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from eqreg._engine.measurer import Measurer
 from eqreg._files.pairs import FileObserver
 from eqreg._model.text import printable, shorten
+from eqreg._walk.measurer import Measurer
 
 if TYPE_CHECKING:
     from rich.progress import Task

@@ -1,1 +1,1 @@
-"""The walks over nests: comparing, flattening and fingerprinting."""
+"""One call: its registry, its checked options, and its walks or its fold."""

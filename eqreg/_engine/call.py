@@ -8,10 +8,6 @@ from functools import lru_cache
 from types import NoneType
 
 from eqreg._engine.engine import engine_for
-from eqreg._engine.findings import Findings
-from eqreg._engine.matcher import Directive, PatternMatcher
-from eqreg._engine.observer import Observer
-from eqreg._engine.scope import Notes, Scope, Scopes, is_mask, needs_patterns, options_from
 from eqreg._engine.suggestions import suggest_quoting
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
@@ -21,6 +17,10 @@ from eqreg._model.pattern import Pattern
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._report.diff import Diff
+from eqreg._scopes.matcher import Directive, PatternMatcher
+from eqreg._scopes.scope import Notes, Scope, Scopes, is_mask, needs_patterns, options_from
+from eqreg._walk.findings import Findings
+from eqreg._walk.observer import Observer
 
 DEFAULT_LIMIT = 1000
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from eqreg._engine.findings import Findings
-from eqreg._engine.fold import Fold, Result
-from eqreg._engine.observer import Observer
-from eqreg._engine.scope import Scope
-from eqreg._engine.walk import Walk
+from eqreg._folds.fold import Fold, Result
 from eqreg._model import context
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
@@ -16,6 +12,10 @@ from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.text import preview
 from eqreg._registry.registry import Registry, default_registry
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
+from eqreg._walk.findings import Findings
+from eqreg._walk.observer import Observer
+from eqreg._walk.walk import Walk
 
 
 class Engine:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from eqreg._engine.lookup import Parts
-from eqreg._engine.scope import Scope
+from eqreg._folds.lookup import Parts
 from eqreg._model.pattern import Step, any_depth, parse_pattern
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 _MAX_PATTERNS = 5
 _MAX_KEYS_TRIED = 20_000

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
 from eqreg._engine.keywords import OptionKeywords
-from eqreg._engine.observer import Observer
 from eqreg._files.loading import Reader, StrPath
 from eqreg._report.diff import Diff
+from eqreg._walk.observer import Observer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -10,13 +10,13 @@ from functools import cached_property
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._engine.engine import Engine
-from eqreg._engine.lookup import Parts
-from eqreg._engine.scope import Scope
+from eqreg._folds.lookup import Parts
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.options import Options
 from eqreg._model.path import Path
+from eqreg._scopes.scope import Scope
 
 _Keys = tuple[Hashable, ...]
 _SAME_VALUES = Options(check_types=False, check_dtype=False)

@@ -6,9 +6,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from eqreg._engine.call import Call
-from eqreg._engine.lookup import Parts
-from eqreg._engine.observer import Observer
-from eqreg._engine.scope import PatternScope, Scope
 from eqreg._files.folders import Pair
 from eqreg._files.formats import Source
 from eqreg._files.hints import add_hints
@@ -16,10 +13,13 @@ from eqreg._files.loading import Reader
 from eqreg._files.raw import diff_bytes, same_bytes
 from eqreg._files.reshape import Subtree, restore_ties
 from eqreg._files.trouble import one_line
+from eqreg._folds.lookup import Parts
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._model.text import plural
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.observer import Observer
 
 UNREADABLE = "unreadable"
 """The kind of difference that a file makes if it cannot be compared."""

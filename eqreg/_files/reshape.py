@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from eqreg._engine.lookup import select
-from eqreg._engine.scope import Scope
 from eqreg._files.folders import Folder
 from eqreg._files.formats import Source
 from eqreg._files.loading import Reader
+from eqreg._folds.lookup import select
 from eqreg._model.pattern import Step, parse_pattern
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 
 class Subtree(NamedTuple):

@@ -15,16 +15,16 @@ from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.saved import Unsaved
 from eqreg._comparators.saved_pairs import has_one_payload
 from eqreg._engine.call import Call
-from eqreg._engine.fingerprint import digest
-from eqreg._engine.fold import Fold, Steps, keyed_parts
-from eqreg._engine.resolve import Link, Resolved
-from eqreg._engine.scope import UNPATTERNED, Scope
+from eqreg._folds.fingerprint import digest
+from eqreg._folds.fold import Fold, Steps, keyed_parts
+from eqreg._folds.resolve import Link, Resolved
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._snapshots.archive import ArchiveWriter, writing
 from eqreg._snapshots.entry import FORMAT, SUFFIX, VERSION, Entry, Pairs, Value
 from eqreg._snapshots.enums import describe_member

@@ -8,14 +8,14 @@ from collections.abc import Collection, Hashable, Sequence
 from itertools import zip_longest
 from operator import is_
 
-from eqreg._engine import bulk
-from eqreg._engine.keys import Pairing, pair_keys
-from eqreg._engine.lookup import renamed
-from eqreg._engine.scope import Alias, Scope
-from eqreg._engine.state import Pairs, WalkState
+from eqreg._folds.lookup import renamed
 from eqreg._model.comparator import Keyed
 from eqreg._model.difference import ABSENT
 from eqreg._report.structure import unlike_lengths, unlike_members, unlike_order
+from eqreg._scopes.scope import Alias, Scope
+from eqreg._walk import bulk
+from eqreg._walk.pairing.keys import Pairing, pair_keys
+from eqreg._walk.state import Pairs, WalkState
 
 _INDICES = range(sys.maxsize)
 _DICTS = frozenset({dict, OrderedDict})

@@ -10,15 +10,15 @@ from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
 from eqreg._arrays.ragged import Packed, RowTotal, pack
 from eqreg._arrays.reader import Reader
-from eqreg._engine.arrays import measurer_of, scan_for
-from eqreg._engine.findings import Findings
-from eqreg._engine.leaves import own_verdict
-from eqreg._engine.measurer import Objection
-from eqreg._engine.observer import Leaves
-from eqreg._engine.pairing import pair_children
-from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Node
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.arrays import measurer_of, scan_for
+from eqreg._walk.findings import Findings
+from eqreg._walk.leaves import own_verdict
+from eqreg._walk.measurer import Objection
+from eqreg._walk.observer import Leaves
+from eqreg._walk.pairing.strategy import pair_children
+from eqreg._walk.state import Level, Pairs, WalkState
 
 _allowances = attrgetter("options.max_mismatch", "options.rel_l2")
 

@@ -8,17 +8,17 @@ from xxhash import xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
-from eqreg._engine.array_checksums import ArrayChecksums
-from eqreg._engine.fingerprint import Hasher
-from eqreg._engine.fold import Fold, Part, Steps, keyed_parts, numbered_parts
-from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import UNPATTERNED, Scope
+from eqreg._folds.array_checksums import ArrayChecksums
+from eqreg._folds.fingerprint import Hasher
+from eqreg._folds.fold import Fold, Part, Steps, keyed_parts, numbered_parts
+from eqreg._folds.resolve import Resolved
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import format_step, join_steps
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import UNPATTERNED, Scope
 
 FORMAT = "c1"
 

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 from eqreg._arrays.dtypes import holds_numbers
 from eqreg._arrays.measures import outcome_of_numbers, row_of
-from eqreg._engine.cross_type import scalar_of
-from eqreg._engine.observer import Leaves, Observer
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
 from eqreg._report.diff import Diff
@@ -18,6 +16,8 @@ from eqreg._report.groups import without_numbers
 from eqreg._report.overview import urgency
 from eqreg._report.rows import Row
 from eqreg._report.stats import Stats
+from eqreg._walk.cross_type import scalar_of
+from eqreg._walk.observer import Leaves, Observer
 
 if TYPE_CHECKING:
     from eqreg._arrays.outcome import Outcome

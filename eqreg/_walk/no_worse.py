@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from eqreg._arrays.dtypes import holds_numbers, spacing_of
 from eqreg._arrays.measures import row_of
-from eqreg._engine.measurer import Measurer, Objection
-from eqreg._engine.observer import Leaves
 from eqreg._model.path import Path
 from eqreg._report.arrays import describe_worse
+from eqreg._walk.measurer import Measurer, Objection
+from eqreg._walk.observer import Leaves
 
 if TYPE_CHECKING:
     from eqreg._arrays.outcome import Outcome

@@ -6,14 +6,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
-from eqreg._engine.resolve import resolve
-from eqreg._engine.scope import Scope
+from eqreg._folds.resolve import resolve
 from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.pattern import Step, any_depth
 from eqreg._model.text import listing, preview
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 _KEYS_SHOWN = 8
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from itertools import chain, count, islice
 from typing import NoReturn
 
-from eqreg._engine.state import Pairs
+from eqreg._walk.state import Pairs
 
 MIN_LENGTH = 32
 """Below it, setting up costs more than it saves."""

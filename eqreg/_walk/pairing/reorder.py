@@ -8,14 +8,9 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
 
-from eqreg._engine.columns import as_keys, cells_of, columns_of, resolve_both, table_length
-from eqreg._engine.fingerprint import SKIPPED, Hasher
-from eqreg._engine.lookup import select
-from eqreg._engine.matching import Partners, match_keys, match_most
-from eqreg._engine.resolve import Resolved, resolve
-from eqreg._engine.rows import Alignment, Rearranged
-from eqreg._engine.scope import UNPATTERNED, PatternScope, Scope, refuse_mask
-from eqreg._engine.state import WalkState
+from eqreg._folds.fingerprint import SKIPPED, Hasher
+from eqreg._folds.lookup import select
+from eqreg._folds.resolve import Resolved, resolve
 from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
@@ -24,6 +19,11 @@ from eqreg._model.pattern import Pattern
 from eqreg._model.text import class_name, preview
 from eqreg._registry.rules import Rules
 from eqreg._report.structure import one_sided_row
+from eqreg._scopes.alignment import Alignment, Rearranged
+from eqreg._scopes.scope import UNPATTERNED, PatternScope, Scope, refuse_mask
+from eqreg._walk.pairing.columns import as_keys, cells_of, columns_of, resolve_both, table_length
+from eqreg._walk.pairing.partners import Partners, match_keys, match_most
+from eqreg._walk.state import WalkState
 
 MAX_COMPARISONS = 250_000
 """For `unordered`, where fingerprints cannot pair the items."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 
-from eqreg._engine.children import by_key, by_membership, by_position
-from eqreg._engine.masks import RowScope, with_mask
-from eqreg._engine.rows import Alignment
-from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import Level, Pairs, WalkState
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._scopes.alignment import Alignment
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.pairing.masks import RowScope, with_mask
+from eqreg._walk.pairing.plain import by_key, by_membership, by_position
+from eqreg._walk.state import Level, Pairs, WalkState
 
 
 def pair_children(walk: WalkState, x: Node, y: Node, scope: Scope) -> Level:

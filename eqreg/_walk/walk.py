@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from eqreg._engine.arrays import measurer_of, queue_if_on_device
-from eqreg._engine.children import by_key, by_position
-from eqreg._engine.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
-from eqreg._engine.findings import Enough, Findings
-from eqreg._engine.observer import Observer
-from eqreg._engine.resolve import MAX_DEPTH, too_deep
-from eqreg._engine.scope import Alias, Scope
-from eqreg._engine.state import Level, Pairs, WalkState
-from eqreg._engine.visit import visit
+from eqreg._folds.resolve import MAX_DEPTH, too_deep
 from eqreg._model.errors import cause_of, located
 from eqreg._model.path import Path
+from eqreg._scopes.scope import Alias, Scope
+from eqreg._walk.arrays import measurer_of, queue_if_on_device
+from eqreg._walk.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
+from eqreg._walk.findings import Enough, Findings
+from eqreg._walk.observer import Observer
+from eqreg._walk.pairing.plain import by_key, by_position
+from eqreg._walk.state import Level, Pairs, WalkState
+from eqreg._walk.visit import visit
 
 _UNREMEMBERED = 4
 """Containers that skip the memo when only a verdict is wanted.

@@ -8,16 +8,16 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
-from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
-from eqreg._engine.known_digests import EMPTY, KnownDigests, seal
-from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import UNPATTERNED, Scope
+from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
+from eqreg._folds.known_digests import EMPTY, KnownDigests, seal
+from eqreg._folds.resolve import Resolved
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import UNPATTERNED, Scope
 
 FORMAT = "v1"
 SKIPPED = bytes(16)

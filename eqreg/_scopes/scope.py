@@ -9,13 +9,13 @@ from dataclasses import fields
 from types import MappingProxyType, NoneType
 from typing import NamedTuple
 
-from eqreg._engine.matcher import PatternMatcher, Pending, Progress
-from eqreg._engine.rows import Alignment, Rearranged
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.pattern import Pattern
 from eqreg._model.settings import OPTIONS, Reach, Settings
 from eqreg._model.text import class_name
+from eqreg._scopes.alignment import Alignment, Rearranged
+from eqreg._scopes.matcher import PatternMatcher, Pending, Progress
 
 _COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
 _NOT_INHERITED = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from eqreg._arrays.holdings import Holdings
 from eqreg._arrays.scan import Backend, Scan
-from eqreg._engine.findings import Findings
 from eqreg._model.tally import Tally
+from eqreg._walk.findings import Findings
 
 if TYPE_CHECKING:
     from eqreg._arrays.pair import ArrayPair

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._engine.masks import with_mask
-from eqreg._engine.reorder import reorder
-from eqreg._engine.rows import Rearranged, row_count
-from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import WalkState
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import ComparisonError
 from eqreg._model.text import class_name
+from eqreg._scopes.alignment import Rearranged, row_count
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.pairing.masks import with_mask
+from eqreg._walk.pairing.reorder import reorder
+from eqreg._walk.state import WalkState
 
 Prepared = tuple[object, object, PatternScope]
 

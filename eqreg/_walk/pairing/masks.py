@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._engine.findings import Enough
-from eqreg._engine.lookup import select
-from eqreg._engine.rows import Rearranged
-from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import WalkState
+from eqreg._folds.lookup import select
 from eqreg._model import context
 from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
@@ -17,6 +13,10 @@ from eqreg._model.foreign import Array
 from eqreg._model.options import Options
 from eqreg._model.pattern import Pattern, Step
 from eqreg._model.settings import check_mask
+from eqreg._scopes.alignment import Rearranged
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.findings import Enough
+from eqreg._walk.state import WalkState
 
 _ANY_LIBRARY = Options(check_types=False, check_dtype=False)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
-from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import Scope
+from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
+from eqreg._folds.resolve import Resolved
 from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 
 class Flattener(Fold[None]):

@@ -7,14 +7,14 @@ from types import NoneType
 from typing import NamedTuple
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._engine.fingerprint import digest
-from eqreg._engine.fold import keyed_parts
-from eqreg._engine.resolve import Resolved, resolve
-from eqreg._engine.rows import can_take, row_count
-from eqreg._engine.scope import Scope
+from eqreg._folds.fingerprint import digest
+from eqreg._folds.fold import keyed_parts
+from eqreg._folds.resolve import Resolved, resolve
 from eqreg._model.comparator import Kind, Node
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
+from eqreg._scopes.alignment import can_take, row_count
+from eqreg._scopes.scope import Scope
 
 _THEIR_OWN_KEY = frozenset({str, int, bool, bytes, NoneType})
 

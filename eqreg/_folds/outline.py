@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable
 
 from eqreg._comparators.builtin import Builtin
 from eqreg._comparators.outlines import Outline
-from eqreg._engine.fold import Fold, Steps, keyed_parts, numbered_parts
-from eqreg._engine.resolve import Resolved
-from eqreg._engine.scope import UNPATTERNED, Scope
+from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
+from eqreg._folds.resolve import Resolved
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import UNPATTERNED, Scope
 
 _MAX_DEPTH = 60  # An outline is made to be pickled, which recurses several times for each level.
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from eqreg._engine.scope import Scope
-from eqreg._engine.state import Pairs
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
+from eqreg._walk.state import Pairs
 
 UNASKED = object()
 """In place of an answer from `Comparator.equal`, which has not been called."""

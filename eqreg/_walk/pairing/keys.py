@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from eqreg._engine.fingerprint import digest
+from eqreg._folds.fingerprint import digest
 from eqreg._model import context
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError

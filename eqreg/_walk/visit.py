@@ -11,23 +11,24 @@ from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators.attributes import instance_state, read_extras
 from eqreg._comparators.saved import SavedValue
 from eqreg._comparators.saved_pairs import unpack_saved_pair
-from eqreg._engine import leaves, places
-from eqreg._engine.children import by_key
-from eqreg._engine.cross_type import as_node
-from eqreg._engine.fast_paths import UNASKED
-from eqreg._engine.lookup import Parts
-from eqreg._engine.observer import Leaves
-from eqreg._engine.own_equality import sees_more
-from eqreg._engine.pairing import pair_children
-from eqreg._engine.resolve import MAX_STAND_INS, endless_stand_ins
-from eqreg._engine.rows import row_count
-from eqreg._engine.scope import PatternScope, Scope
-from eqreg._engine.state import Level, Pairs, WalkState
+from eqreg._folds.lookup import Parts
+from eqreg._folds.resolve import MAX_STAND_INS, endless_stand_ins
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.difference import ABSENT, Difference, unequal, unlike_types
 from eqreg._model.meta import meta_difference
 from eqreg._registry.rules import Rule
 from eqreg._report.structure import one_sided, unlike_by_own_eq
+from eqreg._scopes.alignment import row_count
+from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk import leaves
+from eqreg._walk.cross_type import as_node
+from eqreg._walk.fast_paths import UNASKED
+from eqreg._walk.observer import Leaves
+from eqreg._walk.own_equality import sees_more
+from eqreg._walk.pairing import rearrange
+from eqreg._walk.pairing.plain import by_key
+from eqreg._walk.pairing.strategy import pair_children
+from eqreg._walk.state import Level, Pairs, WalkState
 
 
 def visit(walk: WalkState, a: object, b: object, scope: Scope, answer: object) -> Level | None:
@@ -46,7 +47,7 @@ def visit(walk: WalkState, a: object, b: object, scope: Scope, answer: object) -
 
     # 3. `convert`, `align_by` and `unordered` act at their own place.
     if isinstance(scope, PatternScope) and not scope.is_routine:
-        a, b, scope = places.prepare(walk, a, b, scope)
+        a, b, scope = rearrange.prepare(walk, a, b, scope)
 
     extras: list[Pairs] = []
     level = _unpack(walk, a, b, scope, answer, extras)
@@ -80,7 +81,9 @@ def _unpack(
 
         # 7. Arrays and tables get their mask, and have their rows put in the order of pairing.
         if isinstance(scope, PatternScope) and not scope.is_uniform:
-            a, b, scope = places.prepare_rows(walk, left.comparator, a, right.comparator, b, scope)
+            a, b, scope = rearrange.prepare_rows(
+                walk, left.comparator, a, right.comparator, b, scope
+            )
             left, right = walk.rules[type(a)], walk.rules[type(b)]
 
         # 8. A comparator may judge the whole, where nothing below has other options.
@@ -134,16 +137,16 @@ def _open(
     is_description = _is_all_meta(left, a, x) or _is_all_meta(right, b, y)
     if ours and theirs and (alike or not is_description or left.comparator is right.comparator):
         # 13. Metadata come first, and are exact. If they differ, the children are not compared.
-        metas = places.without_row_counts(ours.meta, theirs.meta, scope)
+        metas = rearrange.without_row_counts(ours.meta, theirs.meta, scope)
         if difference := meta_difference(*metas, options, alike=alike or is_description):
             walk.findings.add(lambda: difference)
             return None
         # 14. The children are paired. The rows of ragged arrays are judged together.
         if ours.rows and _is_ragged(left, a) and _is_ragged(right, b):
-            from eqreg._engine.ragged import judge_ragged
+            from eqreg._walk.ragged import judge_ragged
 
             whole = Leaves(
-                left.comparator, a, right.comparator, b, options, places.row_numbers(scope, a)
+                left.comparator, a, right.comparator, b, options, rearrange.row_numbers(scope, a)
             )
             return judge_ragged(walk, whole, ours, theirs, scope)
         if ours.kind is theirs.kind:
@@ -169,8 +172,8 @@ def _judge(
             )
         return
     if isinstance(left, ArrayComparator):
-        places.refuse_ungathered(scope, a, b)
-    pair = Leaves(left, a, right, b, scope.options, places.row_numbers(scope, a))
+        rearrange.refuse_ungathered(scope, a, b)
+    pair = Leaves(left, a, right, b, scope.options, rearrange.row_numbers(scope, a))
     if not leaves.judge(walk, pair, answer):
         walk.findings.add(unlike_types, a, b)
 

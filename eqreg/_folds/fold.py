@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Iterable, Iterator
 from typing import ClassVar, Generic, TypeVar
 
-from eqreg._engine.lookup import renamed
-from eqreg._engine.resolve import MAX_DEPTH, Resolved, resolve, too_deep
-from eqreg._engine.scope import Scope
+from eqreg._folds.lookup import renamed
+from eqreg._folds.resolve import MAX_DEPTH, Resolved, resolve, too_deep
 from eqreg._model.comparator import Keyed
 from eqreg._model.errors import ComparisonError, located
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 Result = TypeVar("Result")
 Made = TypeVar("Made")

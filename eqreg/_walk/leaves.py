@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal, pair_arrays
 from eqreg._comparators.objects import as_verdict
-from eqreg._engine.arrays import judge_arrays, measurer_of
-from eqreg._engine.cross_type import common_ground
-from eqreg._engine.fast_paths import UNASKED
-from eqreg._engine.observer import Leaves
-from eqreg._engine.state import WalkState
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import ComparisonError
 from eqreg._model.text import class_name
+from eqreg._walk.arrays import judge_arrays, measurer_of
+from eqreg._walk.cross_type import common_ground
+from eqreg._walk.fast_paths import UNASKED
+from eqreg._walk.observer import Leaves
+from eqreg._walk.state import WalkState
 
 
 def judge(walk: WalkState, leaves: Leaves, answer: object) -> bool:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from eqreg._arrays.comparator import ArrayComparator, pair_arrays
-from eqreg._engine.measurer import Measurer
-from eqreg._engine.queue import DeviceQueue
-from eqreg._engine.scope import Scope
-from eqreg._engine.state import WalkState
 from eqreg._model.tally import Tally
+from eqreg._scopes.scope import Scope
+from eqreg._walk.measurer import Measurer
+from eqreg._walk.queue import DeviceQueue
+from eqreg._walk.state import WalkState
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

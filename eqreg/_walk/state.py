@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import TypeVar
 
-from eqreg._engine.findings import Findings
-from eqreg._engine.observer import Observer
-from eqreg._engine.queue import DeviceQueue
-from eqreg._engine.scope import Scope
 from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
+from eqreg._walk.findings import Findings
+from eqreg._walk.observer import Observer
+from eqreg._walk.queue import DeviceQueue
 
 Pairs = Iterator[tuple[Hashable, object, object]]
 """Keys, each with its left and its right value."""

@@ -1,0 +1,1 @@
+"""The traversal of one value: flattening, outlines, fingerprints and checksums."""

@@ -1,0 +1,1 @@
+"""What holds at each place of a nest."""

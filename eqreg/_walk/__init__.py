@@ -1,0 +1,1 @@
+"""The walk over two values, and its observers."""

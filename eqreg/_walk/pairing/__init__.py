@@ -1,0 +1,1 @@
+"""The ways to pair the children of two nodes."""
