@@ -10,7 +10,8 @@ CENSUS = {
             "data.OneHot(3)",
             "data.MultiCategorical([2, 3])",
             "data.Composite(obs=data.Bounded(-1.0, 1.0, (3,)), more={'x': data.Binary(2)})",
-            "envs.GymEnv('CartPole-v1').observation_spec",
+            # The original holds a weak reference, which dies whenever its environment is collected.
+            "envs.GymEnv('CartPole-v1').observation_spec.clone()",
             "envs.RewardScaling(0.0, 2.0)",
             "modules.TanhNormal(torch.zeros(2), torch.ones(2))",
         ],

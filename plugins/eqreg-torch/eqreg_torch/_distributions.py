@@ -13,7 +13,7 @@ import eqreg
 from eqreg import Comparator, Node, Options
 from eqreg_torch._state import stored_state
 
-_SWITCHES = ("_validate_args", "_cache_size")
+_PRIVATE = ("_validate_args", "_cache_size", "_cached_x_y")
 
 
 class Distributions(Comparator):
@@ -41,9 +41,11 @@ def _has_alias(value: object) -> bool:
 
 
 def _parameters(value: Any, options: Options) -> dict[str, Any]:
-    skipped = {"_cached_x_y", *_caches(value), *(() if options.check_private else _SWITCHES)}
-    if not isinstance(value, _InverseTransform):
-        skipped.add("_inv")  # Only an inverse is defined by it.
+    skipped = set(_caches(value))
+    if not options.check_private:
+        skipped.update(_PRIVATE)
+        if not isinstance(value, _InverseTransform):
+            skipped.add("_inv")  # Only an inverse is defined by it.
     return {name: item for name, item in stored_state(value).items() if name not in skipped}
 
 
