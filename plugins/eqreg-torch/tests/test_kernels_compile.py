@@ -38,19 +38,20 @@ SUMS = {
 }
 
 
-def assert_compiles(kernel, constants, *, wide):
+def assert_compiles(kernel, constants, dtype, *, wide):
     signature = {"table": "*i64", "output": "*i64", **dict.fromkeys(constants, "constexpr")}
     source = ASTSource(kernel, signature, constants)
     ptx = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=OPTIONS).asm["ptx"]
     assert not re.search(r"\.ftz|fma\.|\.approx", ptx)  # Each would change a rounding.
-    assert not wide or re.search(r"ld\.global\S*\.(v4\.b32|v2\.b64)", ptx)
+    vector = r"v2\.b32" if dtype.itemsize == 1 else r"(v4\.b32|v2\.b64)"  # A thread has 8 values.
+    assert not wide or re.search(rf"ld\.global\S*\.{vector}", ptx)
 
 
 @pytest.mark.parametrize("form", SCANS.values(), ids=SCANS)
 def test_the_scan(form):
-    assert_compiles(scan_kernel.scan, scans.constants(form), wide=form.aligned)
+    assert_compiles(scan_kernel.scan, scans.constants(form), form.left, wide=form.aligned)
 
 
 @pytest.mark.parametrize("form", SUMS.values(), ids=SUMS)
 def test_the_sums(form):
-    assert_compiles(sum_kernel.add_words, sums.constants(form), wide=form.aligned)
+    assert_compiles(sum_kernel.add_words, sums.constants(form), form.dtype, wide=form.aligned)
