@@ -325,3 +325,27 @@ print(json.dumps([eqreg.fingerprint(a), paths]))
 """
     expected = [eqreg.fingerprint(a), [outcome(a, b, **options) for options in TORCH_OPTIONS]]
     assert json.loads(python(code, cwd=tmp_path)) == expected
+
+
+def test_metadata_that_only_one_array_has_differ_from_a_snapshot(tmp_path):
+    class Measured:
+        shape = (2,)
+
+        def __init__(self, **notes):
+            self.notes = notes
+
+    class Measurements(eqreg.ArrayComparator):
+        def to_numpy(self, array):
+            return np.zeros(2)
+
+        def meta(self, array):
+            return {"shape": (2,), "dtype": "float64", **array.notes}
+
+    registry = eqreg.Registry()
+    registry.register(Measured, Measurements())
+    values = [Measured(), Measured(unit="m")]
+    for number, original in enumerate(values):
+        eqreg.save(original, tmp_path / f"{number}.eqreg", registry=registry)
+        saved = eqreg.load(tmp_path / f"{number}.eqreg")
+        for live in values:
+            assert verdict(saved, live, registry=registry) == (live is original)

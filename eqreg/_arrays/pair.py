@@ -122,7 +122,10 @@ class ArrayPair:
 
     def _meta_difference(self) -> Difference | None:
         (a, b), options = self.sources, self.options
-        found = meta_difference(a.meta, b.meta, options, alike=self._left is self._right)
+        # A snapshot's array has a reader of its own, and has met its original's class by label.
+        is_saved = any(hasattr(type(each), "_meets_by_label") for each in (self.a, self.b))
+        alike = self._left is self._right or (is_saved and options.check_types)
+        found = meta_difference(a.meta, b.meta, options, alike=alike)
         if found or a.shape == b.shape:
             return found
         return meta_difference({"shape": a.shape}, {"shape": b.shape}, options, alike=True)
