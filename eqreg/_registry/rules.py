@@ -116,6 +116,9 @@ class Rules(dict[type, Rule]):
         found = [(match, each) for each in self._registrations[::-1] if (match := each.match(cls))]
         if not found:
             return _alone(cls, *reading_of(cls))
+        if any(each.rank is Rank.USER for _, each in found):
+            # A catch-all, as for JAX's pytrees, knows less than a user who registered a base.
+            found = [pair for pair in found if not hasattr(pair[1].targets[0], "_is_catch_all")]
         match, best = min(
             found, key=lambda each: (each[0].depth, -each[1].rank, each[0].by_predicate)
         )
