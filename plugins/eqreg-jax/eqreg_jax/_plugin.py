@@ -2,6 +2,7 @@
 
 import sys
 from collections import UserDict, UserList, deque
+from enum import Enum
 from functools import partial
 from types import NoneType, SimpleNamespace
 
@@ -9,6 +10,7 @@ import eqreg
 
 _RECORD_MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields_set__")
 _STANDARD = (NoneType, dict, list, tuple, deque, UserDict, UserList, SimpleNamespace, partial)
+_LEAVES = (str, bytes, int, float, complex, set, frozenset, Enum)
 _READ_IN_FULL = {
     "flax.core": ("FrozenDict",),
     "flax.nnx": ("Pytree", "Variable", "State", "FlatState"),
@@ -57,4 +59,8 @@ def _is_custom_pytree(cls: type) -> bool:
         for name in names
     ]
     is_record = any(hasattr(cls, mark) for mark in _RECORD_MARKS)
-    return not (is_record or issubclass(cls, (*_STANDARD, *known)))
+    return not (is_record or issubclass(cls, (*_STANDARD, *_LEAVES, *known)))
+
+
+# A user's comparator for a base class then wins, although that class is less specific.
+_is_custom_pytree._is_catch_all = True  # type: ignore[attr-defined]

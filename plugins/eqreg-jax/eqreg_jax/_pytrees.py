@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from types import MemberDescriptorType
+from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
 from jax import tree_util
 
-from eqreg import Comparator, Node, Options
+from eqreg import Comparator, ComparisonError, Node, Options
 
 
 class Pytrees(Comparator):
@@ -39,14 +40,22 @@ class _Opened:
 
     def __init__(self, tree: object, options: Options) -> None:
         keyed, static = tree_util.flatten_one_level_with_keys(tree)
+        if static is tree:  # As register_static has it.
+            static = _attributes(tree)
+            if _has_state_in_c(type(tree)):
+                raise ComparisonError(
+                    "it is its own static data, and may hold more than its attributes. "
+                    "Register a comparator for it"
+                )
         self._tree = tree
         self._pairs = list(keyed)
         self._check_private = options.check_private
         self._children = _identities([child for _, child in self._pairs])
-        self._static = set() if static is None else _identities(static)
+        self._static = Counter() if static is None else _identities(static)
         self.meta = {"type": type(tree).__qualname__, "static": static}
 
     def as_registered(self) -> Node:
+        """Give the children by their keys, under the static data."""
         children = {_plain_key(key): child for key, child in self._pairs}
         if len(children) < len(self._pairs):
             children = dict(enumerate(child for _, child in self._pairs))
@@ -58,19 +67,30 @@ class _Opened:
         if self._check_private or not isinstance(tree, (Mapping, Sequence)):
             return None
         items = dict(tree) if isinstance(tree, Mapping) else list(tree)
-        keys = _identities(list(items)) if isinstance(items, dict) else set()
-        return (
-            Node(items) if self._children == _identities(items) and self._static <= keys else None
-        )
+        keys = _identities(list(items) if isinstance(items, dict) else [])
+        is_whole = self._children == _identities(items) and self._static in (keys, Counter())
+        return Node(items) if is_whole else None
 
     def as_attributes(self) -> Node | None:
-        """Give an object whose attributes hold its children, and nothing that is left out."""
+        """Give a plain object, or any whose attributes are its children and static data."""
         attributes = _attributes(self._tree)
-        held = _identities(attributes)
-        is_whole = self._children <= held <= self._children | self._static
-        if not attributes or not (is_whole or self._check_private):
-            return None
-        return Node(attributes, meta={"type": self.meta["type"]}, attrs=True)
+        held = _identities(attributes).keys()
+        is_whole = self._children.keys() <= held <= (self._children | self._static).keys()
+        if attributes and (is_whole or self._check_private or _is_plain(type(self._tree))):
+            return Node(attributes, meta={"type": self.meta["type"]}, attrs=True)
+        return None
+
+
+def _is_plain(cls: type) -> bool:
+    """Tell whether the general rules would compare every attribute, and so miss nothing."""
+    has_own_eq = cls.__eq__ is not object.__eq__  # type: ignore[comparison-overlap]
+    return not (has_own_eq or _has_state_in_c(cls) or issubclass(cls, (Mapping, Sequence)))
+
+
+def _has_state_in_c(cls: type) -> bool:
+    """Tell whether a base that is written in C makes the instances."""
+    makers = (vars(base).get("__new__") for base in cls.__mro__[:-1])
+    return any(isinstance(maker, BuiltinFunctionType) for maker in makers)
 
 
 def _plain_key(key: Any) -> Hashable:
@@ -81,6 +101,7 @@ def _plain_key(key: Any) -> Hashable:
 
 def _attributes(value: object) -> dict[str, object]:
     found = dict(getattr(value, "__dict__", {}))
+    found.pop("__orig_class__", None)  # Calling a generic alias leaves it.
     for base in type(value).__mro__:
         for name, slot in vars(base).items():
             if isinstance(slot, MemberDescriptorType) and "__slots__" in vars(base):
@@ -89,10 +110,15 @@ def _attributes(value: object) -> dict[str, object]:
     return found
 
 
-def _identities(value: Any) -> set[int]:
-    """Identify what a value holds, since a registration may repack a list as a tuple."""
+def _identities(value: Any) -> Counter[int]:
+    """Identify what a value holds, since a registration may repack a list as a tuple.
+
+    They are counted, since equal small numbers and strings are often one object.
+    """
     if type(value) not in (list, tuple, dict):
-        return {id(value)}
-    items = value.values() if type(value) is dict else value
-    # An empty container counts itself, since it may be a cache that is yet to be filled.
-    return set().union(*(_identities(item) or {id(item)} for item in items))
+        return Counter([id(value)])
+    found: Counter[int] = Counter()
+    for item in value.values() if type(value) is dict else value:
+        # An empty container counts itself, since it may be a cache that is yet to be filled.
+        found.update(_identities(item) or [id(item)])
+    return found

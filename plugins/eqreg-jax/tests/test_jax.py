@@ -1,4 +1,6 @@
-from collections.abc import Mapping
+import datetime as dt
+import enum
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pytest
@@ -196,11 +198,89 @@ def test_the_static_data_of_a_mapping_are_compared():
     assert findings(Tagged(x=1.0), Tagged(x=2.0)) == [("x", "value")]
 
 
+def test_static_data_that_repeat_a_key_are_compared():
+    assert not verdict(Tagged("x", x=1.0, y=2.0), Tagged("y", x=1.0, y=2.0))
+
+
+def test_children_that_repeat_an_item_are_compared():
+    class Head(Sequence):
+        def __init__(self, *items):
+            self._items = items
+
+        def __getitem__(self, index):
+            return self._items[:1][index]
+
+        def __len__(self):
+            return 1
+
+    jax.tree_util.register_pytree_node(Head, lambda head: (head._items, None), lambda *_: None)
+    assert not verdict(Head(1), Head(1, 1))
+
+
+def noted(note):
+    tree = Scaled([1.0])
+    tree.note = note
+    return tree
+
+
+def test_a_class_without_an_eq_is_all_of_its_attributes():
+    assert findings(noted("a"), noted("b")) == [("note", "value")]
+
+
+@jax.tree_util.register_static
+class Config:
+    def __init__(self, size):
+        self.size = size
+
+
+@jax.tree_util.register_static
+class ComparedConfig(Config):
+    def __eq__(self, other):
+        return self.size == other.size
+
+    def __hash__(self):
+        return hash(self.size)
+
+
+@jax.tree_util.register_static
+class Name(str):
+    pass
+
+
+@jax.tree_util.register_static
+class Mode(enum.Enum):
+    TRAIN = 1
+    TEST = 2
+
+
+def test_a_static_class_is_its_exact_state():
+    check_laws([Config(1), Config(2), ComparedConfig(1), ComparedConfig(2), Name("a"), *Mode])
+    assert not verdict(Config(1), Config(2), atol=5)
+
+
+def test_a_static_class_with_state_out_of_reach_is_refused():
+    day = jax.tree_util.register_static(type("Day", (dt.date,), {}))
+    with pytest.raises(eqreg.ComparisonError, match="its own static data"):
+        eqreg.equal(day(2020, 1, 1), day(2020, 1, 2))
+
+
+def test_a_users_comparator_for_a_base_class_wins():
+    registry = eqreg.Registry()
+    registry.register(Scaled, eqreg.compare_as(lambda tree: tree.scale, reads=["values", "scale"]))
+    assert verdict(Elementwise([0.0]), Elementwise([1.0]), registry=registry)
+
+
 def test_the_plugin_keeps_the_fingerprints_of_the_core():
     core = eqreg.Registry(plugins=False)
     for value in (
         jnp.ones(2),
         Scaled([1.0]),
+        Scaled([1.0], None),
+        Scaled([1.0], ()),
+        noted("left out"),
+        Config(1),
+        Name("a"),
+        Mode.TRAIN,
         Tagged(x=1.0),
         {"x": [jnp.zeros((), jnp.bfloat16), None]},
     ):
