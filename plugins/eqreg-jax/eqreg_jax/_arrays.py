@@ -68,6 +68,13 @@ class Refs(Comparator):
         return ref[...]
 
 
+class Literals(Comparator):
+    """A NumPy array on which JAX noted its type, such as the gradient of an integer."""
+
+    def unpack(self, array: NDArray[Any], options: Options, /) -> NDArray[Any]:
+        return np.asarray(array)
+
+
 def _require_values(array: jax.Array) -> None:
     if isinstance(array, jax.core.Tracer):
         raise ComparisonError("a tracer has no values yet. Compare outside jit, grad and vmap")

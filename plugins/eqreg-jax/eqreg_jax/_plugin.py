@@ -23,6 +23,7 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     """Register JAX's arrays and pytrees, and the classes of Flax and Optax."""
     registry.register("jax.Array", "eqreg_jax._arrays:Arrays")
     registry.register("jax.Ref", "eqreg_jax._arrays:Refs")
+    registry.register(_is_literal, "eqreg_jax._arrays:Literals")
     registry.register(_is_typed_key, "eqreg_jax._arrays:Keys")
     registry.register("eqreg_jax._arrays.Key", "eqreg_jax._arrays:KeyStates")
     for name in ("BCOO", "BCSR", "COO", "CSR", "CSC"):
@@ -30,10 +31,11 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register(_is_custom_pytree, "eqreg_jax._pytrees:Pytrees")
 
     registry.register("flax.nnx.Pytree", "eqreg_jax._flax:Modules")
-    registry.register("flax.nnx.List", "eqreg_jax._flax:Containers")
-    registry.register("flax.nnx.Dict", "eqreg_jax._flax:Containers")
+    for name in ("List", "Dict"):  # Under the name that a fingerprint has without this plugin.
+        registry.register(f"flax.nnx.helpers.{name}", "eqreg_jax._flax:Containers")
     registry.register("flax.nnx.Variable", "eqreg_jax._flax:Variables")
     registry.register("optax.GradientTransformation", "eqreg_jax._settings:Transformations")
+    registry.register("optax.MultiSteps", "eqreg_jax._settings:Accumulators")
     for name in ("custom_jvp", "custom_vjp"):
         registry.register(f"jax.{name}", "eqreg_jax._settings:CustomDerivatives")
     registry.register(_is_jitted, "eqreg_jax._settings:Jitted")
@@ -42,6 +44,10 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 
 def _is_typed_key(cls: type) -> bool:
     return cls.__name__ == "PRNGKeyArray" and cls.__module__.startswith("jax.")
+
+
+def _is_literal(cls: type) -> bool:
+    return cls.__name__ == "TypedNdArray" and cls.__module__.startswith("jax.")
 
 
 def _is_jitted(cls: type) -> bool:

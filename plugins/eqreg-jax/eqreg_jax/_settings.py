@@ -75,6 +75,15 @@ class Transformations(Comparator):
         return Node(as_setting(transformation._asdict()), attrs=True)
 
 
+class Accumulators(Comparator):
+    """``optax.MultiSteps`` keeps its optimizer and its schedule as attributes."""
+
+    covers_subclasses = True
+
+    def unpack(self, optimizer: Any, options: Options, /) -> Node:
+        return Node(as_setting(vars(optimizer)), attrs=True)
+
+
 def as_setting(value: Any) -> Any:
     """Wrap the numbers and the known functions in a value. Other functions go by identity."""
     if type(value) in (list, tuple):

@@ -145,3 +145,19 @@ def test_a_chex_dataclass_is_reported_once():
         reward: object
 
     assert findings(Step(reward=jnp.ones(2)), Step(reward=jnp.zeros(2))) == [("reward", "value")]
+
+
+def test_accumulating_optimizers_are_their_settings():
+    def made(rate=0.1, every=2):
+        return optax.MultiSteps(optax.sgd(rate), every)
+
+    assert verdict(made(), made())
+    assert verdict(made().gradient_transformation(), made().gradient_transformation())
+    assert not verdict(made(), made(rate=0.2), atol=5)
+    assert not verdict(made(), made(every=3), atol=5)
+
+
+def test_lists_and_dicts_keep_the_fingerprints_of_the_core():
+    core = eqreg.Registry(plugins=False)
+    for value in (nnx.List([1.0]), nnx.Dict(x=1.0)):
+        assert eqreg.fingerprint(value) == eqreg.fingerprint(value, registry=core)

@@ -292,3 +292,11 @@ def test_rows_pair_by_a_key():
     flipped = {name: column[::-1] for name, column in batch.items()}
     assert verdict(batch, flipped, align_by="uid")
     assert not verdict(batch, {**flipped, "rng": batch["rng"]}, align_by="uid")
+
+
+def test_the_gradients_of_integers_are_their_shapes():
+    gradient = jax.grad(lambda counts: 1.0, allow_int=True)
+    two, three = gradient(jnp.arange(2)), gradient(jnp.arange(3))
+    assert verdict(two, gradient(jnp.arange(2)))
+    assert not verdict(two, three)
+    assert eqreg.fingerprint(two) != eqreg.fingerprint(three)
