@@ -43,4 +43,5 @@ class SparseArrays(ArrayComparator):
         return unique, sums
 
     def take(self, array: Any, rows: NDArray[np.int64], /) -> object:
-        return array.tocsr()[rows].asformat(array.format)
+        # Not every format takes an index, and only COO has more than two axes.
+        return (array.tocsr() if array.ndim <= 2 else array)[rows].asformat(array.format)

@@ -85,3 +85,14 @@ def test_a_subclass_has_its_own_attributes_compared():
     assert verdict(a, b)
     a.directed, b.directed = True, False
     assert not verdict(a, b)
+
+
+def test_rows_of_three_axes_pair_by_a_key():
+    if not hasattr(sparse.coo_array, "__getitem__"):
+        pytest.skip("this SciPy cannot index COO")
+
+    def batch(uids, rows):
+        return {"uid": np.array(uids), "x": sparse.coo_array(np.arange(8).reshape(2, 2, 2)[rows])}
+
+    assert verdict(batch([0, 1], [0, 1]), batch([1, 0], [1, 0]), align_by="uid")
+    assert not verdict(batch([0, 1], [0, 1]), batch([1, 0], [0, 1]), align_by="uid")
