@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -30,7 +32,7 @@ class _Stored(Annotated):
     def notes(self, stored: Any, options: Options, /) -> dict[str, Mapping[Any, object]]:
         if not stored.id.valid:
             raise ComparisonError("its HDF5 file is closed. Compare it while the file is open")
-        return {"attrs": {name: _attribute(item, stored) for name, item in stored.attrs.items()}}
+        return {"attrs": {name: _attribute(stored, name) for name in stored.attrs}}
 
 
 class Groups(_Stored):
@@ -46,6 +48,8 @@ class Datasets(_Stored):
     def content(self, dataset: Any, /) -> object:
         if dataset.shape is None:
             return Node((), meta={"shape": None, "dtype": dataset.dtype})
+        if dataset.is_virtual:
+            _require_sources(dataset)
         return Values(_Reader(dataset), _meaning(dataset.dtype))
 
 
@@ -136,16 +140,43 @@ class _Reader:
         return _dereferenced(np.asarray(block, self.dtype), self._dataset)
 
 
+def _require_sources(dataset: Any) -> None:
+    """Refuse a virtual dataset that lacks a file, since HDF5 would read the fill value for it."""
+    here = Path(dataset.file.filename).parent
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(here))
+    folders = [here, *prefixes.split(os.pathsep)]
+    for name in sorted({source.file_name for source in dataset.virtual_sources()}):
+        places = (Path(folder, each) for folder in folders for each in (name, Path(name).name))
+        is_pattern = "%" in name
+        if not (is_pattern or any(place.exists() for place in places)):
+            raise ComparisonError(
+                f"its values are in {name}, which is missing. Skip it with ignore="
+            )
+
+
 def _meaning(dtype: np.dtype[Any]) -> dict[str, object]:
-    """Give the names of each enum in a dtype, which h5py notes beside it."""
+    """Give what h5py notes beside a dtype: the names of an enum, or what its objects are."""
     if dtype.base.names:
         fields = {name: _meaning(dtype.base[name]) for name in dtype.base.names}
         return {f"{name}.{key}": item for name in fields for key, item in fields[name].items()}
-    enum = h5py.check_enum_dtype(dtype.base)
-    return {"enum": enum} if enum else {}
+    if enum := h5py.check_enum_dtype(dtype.base):
+        return {"enum": enum}
+    if dtype.base.kind != "O" or h5py.check_string_dtype(dtype.base):
+        return {}
+    items = h5py.check_vlen_dtype(dtype.base)
+    if items is None:
+        return {"dtype": "reference"}
+    return {"dtype": f"sequence of {items.name}", **_meaning(items)}
 
 
-def _attribute(item: Any, owner: Any) -> object:
+def _attribute(owner: Any, name: str) -> object:
+    item, dtype = owner.attrs[name], owner.attrs.get_id(name).dtype
+    if not isinstance(item, (h5py.Empty, h5py.Reference)) and (meaning := _meaning(dtype)):
+        return Values(_dereferenced(np.asarray(item), owner), meaning)
+    return _portable(item, owner)
+
+
+def _portable(item: Any, owner: Any) -> object:
     """Give an attribute, or an item of an array of objects, in a form that any file shares."""
     if isinstance(item, h5py.Empty):
         return {"empty": str(item.dtype)}
@@ -165,7 +196,7 @@ def _dereferenced(block: NDArray[Any], owner: Any) -> NDArray[Any]:
         block[name] = _dereferenced(block[name], owner)
     if block.dtype.names is None:
         for index, item in np.ndenumerate(block):
-            block[index] = _attribute(item, owner)
+            block[index] = _portable(item, owner)
     return block
 
 
@@ -173,6 +204,7 @@ def _target(reference: Any, owner: Any) -> dict[str, object]:
     if not reference:
         return {"reference": None}
     member = owner.file[reference]
+    target = member.name or member  # One that no link leads to is known only by its content.
     if not isinstance(reference, h5py.RegionReference):
-        return {"reference": member.name}
-    return {"reference": member.name, "region": h5py.h5r.get_region(reference, member.id).encode()}
+        return {"reference": target}
+    return {"reference": target, "region": h5py.h5r.get_region(reference, member.id).encode()}

@@ -178,3 +178,44 @@ def test_a_dataset_that_minari_wrote(tmp_path, monkeypatch):
         ("episode_1.observations", "value"),
         ("episode_1.attrs.seed", "value"),
     ]
+
+
+def test_the_enum_of_an_attribute_is_data():
+    def flagged(name, value=1):
+        made = file()
+        made.attrs.create("state", value, dtype=h5py.enum_dtype({name: 1, "off": 0}, "i1"))
+        return made
+
+    assert verdict(flagged("on"), flagged("on"))
+    assert not verdict(flagged("on"), flagged("broken"))
+    assert not verdict(flagged("on"), flagged("on", 0))
+
+
+def test_what_an_array_of_objects_holds_is_its_dtype():
+    dtypes = [h5py.vlen_dtype("i4"), h5py.vlen_dtype("f4"), h5py.string_dtype(), h5py.ref_dtype]
+    files = [file(x=np.empty(0, dtype)) for dtype in dtypes]
+    check_laws(files, copy=copied)
+    assert verdict(*files[:2], check_dtype=False)
+
+
+def test_a_reference_to_a_nameless_dataset_is_its_content():
+    nameless = [file().create_dataset(None, data=value) for value in (1, 1, 2)]
+    for dataset in nameless:
+        dataset.file.attrs["target"] = dataset.ref
+    a, b, c = (dataset.file for dataset in nameless)
+    assert verdict(a, b)
+    assert not verdict(a, c)
+
+
+def test_a_virtual_dataset_without_its_source_is_refused(tmp_path):
+    with h5py.File(tmp_path / "part.h5", "w") as part:
+        part["x"] = [1, 2]
+    layout = h5py.VirtualLayout((2,), "i8")
+    layout[:] = h5py.VirtualSource("part.h5", "x", (2,))
+    with h5py.File(tmp_path / "whole.h5", "w") as whole:
+        whole.create_virtual_dataset("x", layout)
+
+    assert verdict(eqreg.load(tmp_path / "whole.h5"), file(x=[1, 2]))
+    (tmp_path / "part.h5").unlink()
+    with pytest.raises(eqreg.ComparisonError, match=r"part\.h5, which is missing"):
+        eqreg.equal(eqreg.load(tmp_path / "whole.h5"), file(x=[0, 0]))
