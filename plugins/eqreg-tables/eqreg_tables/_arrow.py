@@ -20,10 +20,20 @@ _TEXT = frozenset(
 _UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
+# Writers record versions and layouts under these keys.
+_WRITERS = (b"content_defined_chunking", b"ARROW:schema", b"PARQUET:", b"_PL_")
+
+
+def user_metadata(owner: Any) -> dict[bytes, bytes]:
+    """Give the metadata of a schema or a field, without what writers note about storage."""
+    entries = sorted((owner.metadata or {}).items())
+    return {key: text for key, text in entries if not key.startswith(_WRITERS)}
+
+
 def arrow_column(data: Any) -> Column:
     """Wrap an array or a chunked array."""
     orders = list(_orders(data)) if "ordered=1" in str(data.type) else []
-    return ArrowColumn(data, _type_name(data.type) + "".join(map(repr, orders)))
+    return ArrowColumn(data, type_name(data.type) + "".join(map(repr, orders)))
 
 
 class ArrowColumn(Column):
@@ -80,7 +90,7 @@ class ArrowColumn(Column):
         array = _joined(self.data)
         while (plain := _decode(array)) is not array:
             array = plain
-        return ArrowColumn(array, _type_name(array.type))
+        return ArrowColumn(array, type_name(array.type))
 
     def same_text(self, other: Column, /) -> bool:
         is_text = isinstance(other, ArrowColumn) and self.data.type.id in _TEXT
@@ -135,22 +145,27 @@ def _numpy_dtype(kind: Any) -> np.dtype[Any] | None:
     return np.dtype(str(kind)) if types.is_integer(kind) or types.is_boolean(kind) else None
 
 
-def _type_name(kind: Any) -> str:
+def type_name(kind: Any) -> str:
     """Name a type without its storage: the width of codes, and what a list calls its items."""
     family = str(kind).partition("<")[0]
     if isinstance(kind, pa.BaseExtensionType):
         parameters = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else kind
-        return f"{kind.extension_name}<{_type_name(kind.storage_type)}, {parameters}>"
+        return f"{kind.extension_name}<{type_name(kind.storage_type)}, {parameters}>"
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
-        return f"{family}<{_type_name(kind.value_type)}>"
+        return f"{family}<{type_name(kind.value_type)}>"
     if types.is_map(kind):
-        return f"map<{_type_name(kind.key_type)}, {_type_name(kind.item_type)}>"
+        return f"map<{_field_type(kind.key_field)}, {_field_type(kind.item_field)}>"
     if _is_list(kind):
         size = f"[{kind.list_size}]" if types.is_fixed_size_list(kind) else ""
-        return f"{family}<{_type_name(kind.value_type)}>{size}"
+        return f"{family}<{_field_type(kind.value_field)}>{size}"
     if types.is_struct(kind):
-        return f"struct<{', '.join(f'{each.name}: {_type_name(each.type)}' for each in kind)}>"
+        return f"struct<{', '.join(f'{each.name}: {_field_type(each)}' for each in kind)}>"
     return f"float{kind.bit_width}" if types.is_floating(kind) else str(kind)
+
+
+def _field_type(field: Any) -> str:
+    """Name a nested type with its metadata, which is all that an unknown extension leaves."""
+    return f"{type_name(field.type)}{user_metadata(field) or ''}"
 
 
 def _orders(data: Any) -> Iterator[list[object]]:
@@ -168,3 +183,5 @@ def _orders(data: Any) -> Iterator[list[object]]:
             yield from _orders(field)
     elif _is_list(data.type):
         yield from _orders(pc.list_flatten(data))
+    elif types.is_map(data.type):
+        yield from _orders(_decode(_joined(data)))

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from eqreg import Comparator, Node, Options
-from eqreg_tables._arrow import arrow_column, gather
+from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
 from eqreg_tables._column import Column, Rows
 from eqreg_tables._comparators import present, table_node
 
-# Writers record versions and layouts under these keys. What is data in them is read apart.
-_WRITERS = (b"pandas", b"huggingface", b"content_defined_chunking", b"ARROW:", b"PARQUET:", b"_PL_")
+# These keep JSON in a schema, mostly about versions and layouts. What is data in it is read apart.
+_LIBRARIES = (b"pandas", b"huggingface")
 _PLAIN_FEATURES = ("Value", "List", "LargeList", "Sequence")
 
 
@@ -33,14 +33,26 @@ class Tables(Comparator):
     """Tables and record batches."""
 
     def unpack(self, table: Any, options: Options, /) -> Node:
-        features = _recorded(table, b"huggingface").get("info", {}).get("features", {})
-        meta = {"metadata": _metadata(table.schema, options)}
-        return table_node(named_columns(_labelled(table), features, options), len(table), meta)
+        features = _recorded(table.schema, b"huggingface").get("info", {}).get("features", {})
+        labelled = _labelled(table)
+        meta = {"metadata": _metadata(table.schema, options), **_pandas_notes(labelled)}
+        return table_node(named_columns(labelled, features, options), len(table), meta)
 
     def take(self, table: Any, rows: Rows, /) -> object:
         table = _labelled(table)
         columns = [gather(column, rows) for column in table.columns]
         return table.from_arrays(columns, schema=table.schema)
+
+
+class Schemas(Comparator):
+    """Schemas and fields, whose own ``==`` skips their metadata."""
+
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool:
+        if not a.equals(b) or _metadata(a, options) != _metadata(b, options):
+            return False
+        if isinstance(a, pa.Schema):
+            return all(self.equal(x, y, options) for x, y in zip(a, b, strict=True))
+        return type_name(a.type) == type_name(b.type)
 
 
 def named_columns(
@@ -54,14 +66,19 @@ def named_columns(
 
 
 def _metadata(owner: Any, options: Options) -> dict[bytes, bytes]:
-    entries = (owner.metadata or {}).items()
-    return {
-        key: text for key, text in entries if options.check_private or not key.startswith(_WRITERS)
-    }
+    if options.check_private:
+        return dict(owner.metadata or {})
+    read_apart = [key for key in _LIBRARIES if _recorded(owner, key)]
+    return {key: text for key, text in user_metadata(owner).items() if key not in read_apart}
 
 
-def _recorded(table: Any, writer: bytes) -> Any:
-    return json.loads((table.schema.metadata or {}).get(writer, b"{}"))
+def _recorded(owner: Any, library: bytes) -> dict[str, Any]:
+    """Give a library's JSON. Other text under that key is somebody's own metadata."""
+    try:
+        recorded = json.loads((owner.metadata or {}).get(library, b"{}"))
+    except ValueError:
+        return {}
+    return recorded if isinstance(recorded, dict) else {}
 
 
 def _meanings(feature: object, path: str) -> Iterator[tuple[str, object]]:
@@ -80,15 +97,26 @@ def _meanings(feature: object, path: str) -> Iterator[tuple[str, object]]:
                 yield from _meanings(field, f"{path}{name}.")
 
 
+def _pandas_notes(table: Any) -> dict[str, object]:
+    """Give what pandas records of a frame beside its columns and their dtypes."""
+    recorded = _recorded(table.schema, b"pandas")
+    index = [name for name in recorded.get("index_columns", ()) if isinstance(name, str)]
+    axis = [level["name"] for level in recorded.get("column_indexes", ())]
+    is_named = any(name is not None for name in axis)
+    return present(index=index, column_names=is_named and axis, attrs=recorded.get("attributes"))
+
+
 def _labelled(table: Any) -> Any:
     """Make a column of the row labels that pandas records as a mere range in the metadata."""
-    for index in _recorded(table, b"pandas").get("index_columns", ()):
+    recorded = _recorded(table.schema, b"pandas")
+    for index in recorded.get("index_columns", ()):
         if isinstance(index, dict):
             labels = range(index["start"], index["stop"], index["step"])
             is_default = index["name"] is None and labels == range(len(labels))
             if len(labels) == len(table) and not is_default:
                 name = "__index_level_0__" if index["name"] is None else str(index["name"])
                 column = pa.array(np.arange(labels.start, labels.stop, labels.step, dtype=np.int64))
-                metadata = {**table.schema.metadata, b"pandas": b"{}"}
+                rewritten = json.dumps({**recorded, "index_columns": [name]})
+                metadata = {**table.schema.metadata, b"pandas": rewritten}
                 return table.append_column(name, column).replace_schema_metadata(metadata)
     return table

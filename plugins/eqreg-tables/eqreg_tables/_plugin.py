@@ -20,6 +20,8 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     arrow_arrays = [f"pyarrow.{name}Array" for name in ["", *_ARROW_ARRAYS.split()]]
     registry.register(arrow_arrays, "eqreg_tables._arrow_tables:Arrays")
     registry.register(["pyarrow.Table", "pyarrow.RecordBatch"], "eqreg_tables._arrow_tables:Tables")
+    for name in ("Schema", "Field"):
+        registry.register(f"pyarrow.{name}", "eqreg_tables._arrow_tables:Schemas")
     registry.register("datasets.Dataset", "eqreg_tables._datasets:Datasets")
 
     registry.register("pandas.DataFrame", "eqreg_tables._pandas_frames:Frames")

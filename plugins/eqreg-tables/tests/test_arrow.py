@@ -260,3 +260,26 @@ def test_a_nested_column_compares_as_its_python_values(a, b, options, same):
     left, right = pa.array(a, kind), pa.array(a if same else b, kind)
     expected = eqreg.equal(left.to_pylist(), right.to_pylist(), **options)
     assert verdict(left, rechunked(right), **options) == expected
+
+
+@pytest.mark.parametrize("key", ["unit", "pandas_split", "huggingface", "ARROW:extension:metadata"])
+def test_metadata_are_data_at_any_depth(key):
+    def holders(text):
+        field = pa.field("x", pa.int8(), metadata={key: text})
+        nested = [pa.struct([field]), pa.list_(field), pa.map_(pa.string(), field)]
+        schemas = [pa.schema([field]), pa.schema([], {key: text})]
+        schemas += [pa.schema({"x": kind}) for kind in nested]
+        return [field, *schemas, *(schema.empty_table() for schema in schemas)]
+
+    for a, same, other in zip(holders("m"), holders("m"), holders("km"), strict=True):
+        assert verdict(a, same)
+        assert not verdict(a, other)
+
+
+def test_the_order_of_categories_in_a_map_is_data():
+    def ranked(*labels):
+        values = pa.DictionaryArray.from_arrays([0], labels, ordered=True)
+        return pa.MapArray.from_arrays([0, 1], pa.array(["k"]), values)
+
+    assert verdict(ranked("a", "b", "c"), ranked("a", "b", "c"))
+    assert not verdict(ranked("a", "b", "c"), ranked("a", "c", "b"))

@@ -148,3 +148,22 @@ def test_a_snapshot_compares_as_the_table_would(options, tmp_path):
 
 def test_the_fingerprint_of_a_table_stays():
     assert eqreg.fingerprint(table()) == "v1:caf24dd1f03ee4dd82e0639922d6ce7b"
+
+
+def test_what_pandas_records_of_a_frame_is_data():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"x": [5, 6], "uid": ["p", "q"]})
+    frames = [frame, frame.set_index("uid"), frame.rename_axis(columns="metric"), frame.copy()]
+    frames[-1].attrs["split"] = "test"
+    for a in frames:
+        for b in frames:
+            assert verdict(pa.table(a), pa.table(b)) == (a is b)
+
+
+def test_an_extension_type_that_the_reader_lacks_is_data(tmp_path):
+    pd = pytest.importorskip("pandas")
+    for unit in "MD":
+        periods = pd.PeriodIndex.from_ordinals([600], freq=unit)
+        pd.DataFrame({"when": periods}).to_feather(tmp_path / f"{unit}.arrow")
+    script = "import eqreg; assert eqreg.diff_files('M.arrow', 'D.arrow')"
+    run(sys.executable, "-c", script, cwd=tmp_path)
