@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import chain, pairwise
@@ -101,8 +102,10 @@ def _times(values: NDArray[Any], *, aware: bool) -> list[object]:
     rounded = values.astype(f"{values.dtype.kind}8[us]") if unit == "ns" else values
     cells = rounded.tolist()
     for row, (cell, is_exact) in enumerate(zip(cells, (rounded == values).tolist(), strict=True)):
-        if isinstance(cell, int) or (cell is not None and not is_exact):
+        if cell is None:  # NaT is no null, and follows equal_nan.
+            cells[row] = math.nan
+        elif isinstance(cell, int) or not is_exact:
             cells[row] = f"{values[row]}{'Z' * aware}"
-        elif aware and cell is not None:
+        elif aware:
             cells[row] = cell.replace(tzinfo=timezone.utc)
     return list(cells)

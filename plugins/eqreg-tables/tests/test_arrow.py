@@ -283,3 +283,8 @@ def test_the_order_of_categories_in_a_map_is_data():
 
     assert verdict(ranked("a", "b", "c"), ranked("a", "b", "c"))
     assert not verdict(ranked("a", "b", "c"), ranked("a", "c", "b"))
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.timestamp("s", "UTC"), pa.duration("us")])
+def test_the_time_that_numpy_reads_as_nat_is_no_null(kind):
+    assert not verdict(pa.array([-(2**63)], kind), pa.array([None], kind))
