@@ -34,6 +34,15 @@ class Datasets(Comparator):
         return dataset.select(rows, keep_in_memory=True)
 
 
+class DatasetColumns(Comparator):
+    """``dataset[name]`` is its cells. The other columns of its source are no part of it."""
+
+    covers_subclasses = True
+
+    def unpack(self, column: Any, options: Options, /) -> Node:
+        return Node(list(column))
+
+
 def _format(dataset: Any) -> dict[str, object]:
     """Give what `set_format` and `set_transform` changed, since they change what a row is."""
     settings = dataset.format

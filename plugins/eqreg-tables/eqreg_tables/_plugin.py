@@ -23,6 +23,7 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     for name in ("Schema", "Field"):
         registry.register(f"pyarrow.{name}", "eqreg_tables._arrow_tables:Schemas")
     registry.register("datasets.Dataset", "eqreg_tables._datasets:Datasets")
+    registry.register("datasets.arrow_dataset.Column", "eqreg_tables._datasets:DatasetColumns")
 
     registry.register("pandas.DataFrame", "eqreg_tables._pandas_frames:Frames")
     registry.register("pandas.Series", "eqreg_tables._pandas_frames:Series")

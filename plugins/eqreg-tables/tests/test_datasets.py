@@ -76,3 +76,9 @@ def test_the_names_of_classes_are_data_in_a_file_too(tmp_path):
     assert verdict(good, stored(labelled("good", "bad").shuffle(seed=0).sort("uid"), "b.parquet"))
     assert findings(good, stored(labelled("bad", "good"), "c.parquet")) == [("label", "meta")]
     assert verdict(good, labelled("good", "bad"), check_types=False)
+
+
+def test_a_column_is_its_cells_alone():
+    assert verdict(dataset()["uid"], dataset(label=[1, 1, 1])["uid"])
+    assert findings(dataset()["label"], dataset(label=[0, 1, 1])["label"]) == [("[2]", "value")]
+    assert eqreg.fingerprint(dataset()["uid"]) != eqreg.fingerprint(dataset()["label"])
