@@ -157,7 +157,6 @@ def test_accumulating_optimizers_are_their_settings():
     assert not verdict(made(), made(every=3), atol=5)
 
 
-def test_lists_and_dicts_keep_the_fingerprints_of_the_core():
-    core = eqreg.Registry(plugins=False)
-    for value in (nnx.List([1.0]), nnx.Dict(x=1.0)):
-        assert eqreg.fingerprint(value) == eqreg.fingerprint(value, registry=core)
+def test_lists_and_dicts_keep_their_released_fingerprints():
+    assert eqreg.fingerprint(nnx.List([1])).startswith("v1:3e0cee44ab3639c2")
+    assert eqreg.fingerprint(nnx.Dict(a=1)).startswith("v1:4ff6a0792629f582")

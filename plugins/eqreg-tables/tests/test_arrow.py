@@ -269,7 +269,8 @@ def test_metadata_are_data_at_any_depth(key):
         nested = [pa.struct([field]), pa.list_(field), pa.map_(pa.string(), field)]
         schemas = [pa.schema([field]), pa.schema([], {key: text})]
         schemas += [pa.schema({"x": kind}) for kind in nested]
-        return [field, *schemas, *(schema.empty_table() for schema in schemas)]
+        tables = [pa.table([pa.nulls(1, kind) for kind in each.types], each) for each in schemas]
+        return [field, *schemas, *tables]
 
     for a, same, other in zip(holders("m"), holders("m"), holders("km"), strict=True):
         assert verdict(a, same)
