@@ -39,6 +39,7 @@ class _Opened:
     """One level of a pytree, in each of the forms that can hold all of it."""
 
     def __init__(self, tree: object, options: Options) -> None:
+        static: object
         keyed, static = tree_util.flatten_one_level_with_keys(tree)
         if static is tree:  # As register_static has it.
             static = _attributes(tree)

@@ -144,7 +144,7 @@ def _require_sources(dataset: Any) -> None:
     """Refuse a virtual dataset that lacks a file, since HDF5 would read the fill value for it."""
     here = Path(dataset.file.filename).parent
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(here))
-    folders = [here, *prefixes.split(os.pathsep)]
+    folders = [str(here), *prefixes.split(os.pathsep)]
     for name in sorted({source.file_name for source in dataset.virtual_sources()}):
         places = (Path(folder, each) for folder in folders for each in (name, Path(name).name))
         is_pattern = "%" in name
