@@ -14,8 +14,8 @@ from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
 from eqreg_tables._column import Column, Rows
 from eqreg_tables._comparators import present, table_node
 
-# These keep JSON in a schema, mostly about versions and layouts. What is data in it is read apart.
-_LIBRARIES = (b"pandas", b"huggingface")
+# These keys hold JSON, mostly about versions and layouts. What is data in it is read apart.
+_LIBRARIES = (b"pandas", b"PANDAS_ATTRS", b"huggingface")
 _PLAIN_FEATURES = ("Value", "List", "LargeList", "Sequence")
 
 
@@ -103,7 +103,8 @@ def _pandas_notes(table: Any) -> dict[str, object]:
     index = [name for name in recorded.get("index_columns", ()) if isinstance(name, str)]
     axis = [level["name"] for level in recorded.get("column_indexes", ())]
     is_named = any(name is not None for name in axis)
-    return present(index=index, column_names=is_named and axis, attrs=recorded.get("attributes"))
+    attrs = _recorded(table.schema, b"PANDAS_ATTRS") or recorded.get("attributes")
+    return present(index=index, column_names=is_named and axis, attrs=attrs)
 
 
 def _labelled(table: Any) -> Any:

@@ -167,3 +167,12 @@ def test_an_extension_type_that_the_reader_lacks_is_data(tmp_path):
         pd.DataFrame({"when": periods}).to_feather(tmp_path / f"{unit}.arrow")
     script = "import eqreg; assert eqreg.diff_files('M.arrow', 'D.arrow')"
     run(sys.executable, "-c", script, cwd=tmp_path)
+
+
+def test_attrs_are_the_same_in_either_format(tmp_path):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"x": [5, 6]})
+    frame.attrs["split"] = "test"
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_feather(tmp_path / "b.feather")
+    assert not eqreg.diff_files(tmp_path / "a.parquet", tmp_path / "b.feather")
