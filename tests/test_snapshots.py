@@ -2,10 +2,12 @@
 
 import array
 import collections
+import copy
 import dataclasses
 import datetime as dt
 import enum
 import importlib
+import itertools
 import json
 import pathlib
 import random
@@ -308,6 +310,49 @@ def test_times_of_pandas(saved):
     a, b = ([pd.Timestamp(n, tz="UTC"), pd.Timestamp(1), pd.Timedelta(n), pd.NaT] for n in (1, 2))
     assert_stands_for(saved, a, b)
     assert_stands_for(saved, a, b, equal_nan=False)
+
+
+class Measure(float):
+    def __new__(cls, number, unit):
+        measure = super().__new__(cls, number)
+        measure.unit = unit
+        return measure
+
+    def __eq__(self, other):
+        return (float(self), self.unit) == (other.real, getattr(other, "unit", None))
+
+    __hash__ = float.__hash__
+
+
+class Token(str):
+    __slots__ = ()
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+@pytest.mark.parametrize("check_types", [True, False])
+def test_keys_that_are_more_than_their_text_stay_apart(saved, check_types):
+    pd = pytest.importorskip("pandas")
+    for one, other in [
+        (pd.Timestamp(0), pd.Timestamp(1)),
+        (pd.Timedelta(1), pd.Timedelta(2)),
+        (Measure(1, "m"), Measure(1, "s")),
+        (Token("a"), Token("a")),
+    ]:
+        values = [{one}, {other}, {one, other}, {(one,): 1, (other,): 1}, {(one,): 1}]
+        for a, b in itertools.product(values, repeat=2):
+            expected = eqreg.equal(a, b, check_types=check_types)
+            assert eqreg.equal(saved(a), b, check_types=check_types) == expected
+            assert eqreg.equal(saved(a), saved(b), check_types=check_types) == expected
+    assert saved({pd.Timestamp(0): 1})[pd.Timestamp(0)] == 1
+    assert verdict(copy.deepcopy(saved(pd.Timestamp(1))), pd.Timestamp(1))
+
+
+def test_members_that_would_merge_are_refused(saved):
+    class Apart(strategies.Pair):
+        __eq__, __hash__ = object.__eq__, object.__hash__
+
+    with pytest.raises(ValueError, match="members of a set repeat"):
+        saved({Apart(1, 2), Apart(1, 2)})
 
 
 def test_a_process_with_neither_the_classes_nor_torch(tmp_path):

@@ -207,6 +207,18 @@ class SavedArray(Saved):
         return result[()] if scalar else result
 
 
+class OwnKey:
+    """Mixed into a leaf that is more than its text, such as a time with nanoseconds.
+
+    Under the hash of its text, two such keys would merge. By identity, they are paired by content.
+    """
+
+    __hash__ = object.__hash__
+
+    def __deepcopy__(self, memo: object) -> OwnKey:
+        return self  # The base class would copy only the text.
+
+
 class Unsaved:
     """Takes the place of what a snapshot lacks. It equals nothing."""
 

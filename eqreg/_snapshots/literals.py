@@ -6,7 +6,7 @@ import datetime as dt
 import math
 import pathlib
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from decimal import Decimal
 from fractions import Fraction
 from types import EllipsisType
@@ -102,8 +102,20 @@ def describe_literal(value: object, comparator: Builtin) -> Entry | None:
     for name, literal in LITERALS.items():
         if isinstance(value, literal.cls):
             entry: Entry = {"type": name, "text": literal.spell(value)}
-            if isinstance(comparator, Times) and type(value) is not literal.cls:
+            if type(value) is literal.cls:
+                return entry
+            if isinstance(comparator, Times):
                 # pandas' times have nanoseconds, which the standard classes cannot hold.
                 entry["spelling"] = comparator.canonical(value).decode()
+            if _is_own_key(value, literal.parse(literal.cls, entry["text"])):
+                entry["flags"] = ["own_key"]
             return entry
     return None
+
+
+def _is_own_key(value: object, plain: object) -> bool:
+    """Tell whether a dict keeps an instance of a subclass apart from its plain value."""
+    try:
+        return isinstance(value, Hashable) and plain not in {value}
+    except Exception:  # Its __eq__ may expect its own class.
+        return True

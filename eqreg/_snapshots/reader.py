@@ -64,7 +64,7 @@ class _Table:
     def _mapping(self, pairs: Pairs) -> dict[Hashable, object]:
         mapping = {self.value(key): self.value(item) for key, item in pairs}
         if len(mapping) != len(pairs):
-            raise ValueError("the keys of a mapping repeat")
+            raise ValueError("the keys of a mapping or the members of a set repeat")
         return mapping
 
     def _read(self, entry: Entry) -> object:
@@ -100,7 +100,7 @@ class _Table:
         if "pairs" in entry:
             return self._mapping(entry["pairs"])
         if "members" in entry:
-            return set(map(self.value, entry["members"]))
+            return set(self._mapping([(member, None) for member in entry["members"]]))
         return list(map(self.value, entry["items"]))
 
     def _array(self, entry: Entry, meta: Keyed, contents: Contents) -> object:
@@ -160,7 +160,8 @@ def _literal(entry: Entry, contents: Contents) -> object:
     for cls in real:
         if class_name(cls) == label and not contents.extras:
             return literal.parse(cls, entry["text"])
-    leaf = literal.parse(_class_of(entry, literal.cls, saved.Saved), entry["text"])
+    mixins = [saved.OwnKey] if "own_key" in entry.get("flags", ()) else []
+    leaf = literal.parse(_class_of(entry, *mixins, literal.cls, saved.Saved), entry["text"])
     if "spelling" in entry:
         vars(leaf)["_saved_spelling"] = entry["spelling"]
     return _filled(leaf, contents)
