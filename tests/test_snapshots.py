@@ -221,6 +221,15 @@ def test_ignored_places_are_left_out(saved):
     assert findings(saved(fields, ignore="f0"), fields) == [("f0", "missing")]
 
 
+def test_the_fields_of_a_namedtuple_do_not_move_up(saved):
+    value = specimens.Point(1, 2)
+    back = saved(value, ignore="x")
+    assert back.y == 2
+    assert verdict(back, value, ignore="x")
+    assert eqreg.fingerprint(back, ignore="x") == eqreg.fingerprint(value, ignore="x")
+    assert not verdict(back, (2,), check_types=False)
+
+
 def test_a_registry_of_ones_own(saved):
     registry = eqreg.Registry()
     registry.register(slice, eqreg.compare_as(lambda span: (span.start, span.stop)))

@@ -120,7 +120,7 @@ class _Writer(Fold[Value]):
         )
 
     def _node(self, link: Link, node: Node, scope: Scope) -> Steps[Value, Entry]:
-        entry = _describe_container(link, node)
+        entry = _describe_container(link, node, scope)
         meta = checked_meta(node.meta, _ALL_META)
         if node.meta is not None:
             entry["meta"] = yield from self._pairs(meta, UNPATTERNED)
@@ -193,7 +193,7 @@ class _Writer(Fold[Value]):
         return {"entry": len(self._entries) - 1}
 
 
-def _describe_container(link: Link, node: Node) -> Entry:
+def _describe_container(link: Link, node: Node, scope: Scope) -> Entry:
     """Note what, besides its node, decides how a container compares or is made again."""
     value, comparator = link.value, link.rule.comparator
     entry: Entry = {}
@@ -202,6 +202,8 @@ def _describe_container(link: Link, node: Node) -> Entry:
     if type(value) is defaultdict and value.default_factory in FACTORIES.values():
         entry["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
     if node.attrs and isinstance(value, tuple):
+        if not all(map(scope.child, node.children)):
+            return {"flags": ["attrs"]}  # A mere record, or later fields would move up a place.
         entry["fields"] = len(value)
     flags = {
         "attrs": node.attrs,

@@ -280,3 +280,10 @@ def test_a_mujoco_rollout_that_gymnasium_1_2_2_saved():
     assert_replays(gym.make("Hopper-v5"), rollout, atol=1e-6)
     with pytest.raises(eqreg.MismatchError, match="reward"):
         assert_replays(gym.make("Hopper-v5", ctrl_cost_weight=0.1), rollout, atol=1e-6)
+
+
+@pytest.mark.parametrize("ignore", ["**.reward", "**.action", "start.info", "steps[1]"])
+def test_a_rollout_that_was_saved_in_part_is_not_loaded(tmp_path, ignore):
+    eqreg.save(record(cartpole(), seed=0, steps=3), tmp_path / "part.eqreg", ignore=ignore)
+    with pytest.raises(ValueError, match="does not hold a whole rollout"):
+        Rollout.load(tmp_path / "part.eqreg")
