@@ -115,6 +115,26 @@ def test_a_damaged_snapshot_fails_and_is_replaced_by_an_update(project):
     assert "1 passed" in run_pytest(project, "--eqreg-update", "-k", "model")
 
 
+def test_an_update_that_cannot_pass_keeps_the_old_snapshot(project):
+    run_pytest(project, "--eqreg-update", "-k", "model")
+    before = snapshots(project)
+    for options in ('only="los"', "equal_nan=False"):
+        check = f'eqreg_golden.check({{"loss": float("nan")}}, {options})'
+        (project / "test_suite.py").write_text(f"def test_model(eqreg_golden): {check}")
+        output = run_pytest(project, "--eqreg-update")
+        assert re.search("(?s)was not written.*1 failed", output)
+        assert (snapshots(project), listed(output, "written")) == (before, [])
+
+
+def test_failures_are_not_kept_in_the_place_of_the_snapshots(project):
+    run_pytest(project, "--eqreg-update", "-k", "model")
+    before = snapshots(project)
+    for drift in (0, 1):
+        output = run_pytest(project, "-k", "model", "--eqreg-failures=__golden__", DRIFT=drift)
+        assert "must lie outside __golden__" in output
+        assert snapshots(project) == before
+
+
 def test_like_shows_the_whole_report_and_an_unused_plugin_imports_nothing(project):
     (project / "test_suite.py").write_text("""
 import sys

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import pytest
@@ -15,7 +16,7 @@ from eqreg._files.loading import load
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._noise import stats
 from eqreg._pytest.ledger import Ledger
-from eqreg._pytest.names import path_of
+from eqreg._pytest.names import FOLDER, path_of
 from eqreg._report.diff import MismatchError
 from eqreg._snapshots.entry import SUFFIX
 from eqreg._snapshots.saving import save
@@ -47,11 +48,11 @@ class Golden:
         __tracebackhide__ = True
         check_options(**options)
         path = self._claim(name)
+        actual, page = self._evidence_paths(path)
         if self._item.config.getoption("eqreg_update") and not _passes(value, path, options):
-            _save(value, path, options)
+            _update(value, path, options)
             self._ledger.written.add(str(path))
         expected = _load(path)
-        actual, page = self._evidence_paths(path)
         try:
             assert_equal(value, expected, **options)
         except MismatchError as error:
@@ -84,6 +85,8 @@ class Golden:
         )
         root = config.rootpath if module.is_relative_to(config.rootpath) else module.anchor
         actual = top / module.relative_to(root) / snapshot.name
+        if FOLDER in actual.parts or actual.resolve() == snapshot.resolve():
+            pytest.fail(f"--eqreg-failures must lie outside {FOLDER}, or it would erase snapshots")
         return actual, actual.with_name(f"{snapshot.name.removesuffix(SUFFIX)}.html")
 
 
@@ -106,8 +109,22 @@ def _passes(value: object, path: Path, options: OptionKeywords) -> bool:
     return True
 
 
-def _save(value: object, path: Path, options: OptionKeywords) -> None:
+def _update(value: object, path: Path, options: OptionKeywords) -> None:
+    """Write a snapshot that passes. If the options are at fault, the old one must not be lost."""
+    __tracebackhide__ = True
     path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
+        trial = Path(folder, f"trial{SUFFIX}")
+        _save(value, trial, options)
+        try:
+            assert_equal(value, load(trial), **options)
+        except (MismatchError, ComparisonError) as error:
+            trouble = f"{path} was not written, since the value would not pass against it: {error}"
+            raise pytest.fail.Exception(trouble) from None
+    _save(value, path, options)
+
+
+def _save(value: object, path: Path, options: OptionKeywords) -> None:
     save(value, path, ignore=options.get("ignore", ()), registry=options.get("registry"))
 
 
