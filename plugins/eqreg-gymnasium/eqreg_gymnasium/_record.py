@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import is_dataclass
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 from eqreg_gymnasium._drivers import driver_for, reset_keywords
@@ -109,5 +112,22 @@ def _copied(value: Any) -> Any:
         return value.detach().clone()
     try:
         return value if type(value) is object else deepcopy(value)
-    except TypeError:
-        return value
+    except (TypeError, RuntimeError):  # It holds a lock, or a tensor that has a graph.
+        return _copied_by_parts(value)
+
+
+def _copied_by_parts(value: Any) -> Any:
+    """Copy a container around what cannot be copied, or all steps would share its buffers."""
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_copied, value))
+    if isinstance(value, (dict, list, deque)):
+        twin = copy(value)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            twin[key] = _copied(item)
+        return twin
+    if isinstance(value, (UserDict, UserList, SimpleNamespace)) or is_dataclass(value):
+        record: Any = copy(value)
+        for name in getattr(value, "__dict__", None) or getattr(value, "__dataclass_fields__", ()):
+            object.__setattr__(record, name, _copied(getattr(value, name)))
+        return record
+    return value

@@ -1,6 +1,10 @@
+import collections
 import copy
+import dataclasses
 import itertools
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -287,3 +291,27 @@ def test_a_rollout_that_was_saved_in_part_is_not_loaded(tmp_path, ignore):
     eqreg.save(record(cartpole(), seed=0, steps=3), tmp_path / "part.eqreg", ignore=ignore)
     with pytest.raises(ValueError, match="does not hold a whole rollout"):
         Rollout.load(tmp_path / "part.eqreg")
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        collections.OrderedDict,
+        collections.UserDict,
+        SimpleNamespace,
+        collections.namedtuple("Shared", "lock count"),
+        dataclasses.make_dataclass("Shared", ["lock", "count"], frozen=True, slots=True),
+        lambda **parts: collections.deque(parts.values()),
+    ],
+)
+def test_a_buffer_is_copied_though_what_lies_beside_it_cannot_be(container):
+    count = np.zeros(1)
+    shared = container(lock=threading.Lock(), count=count)
+
+    class Counting(gym.Wrapper):
+        def step(self, action):
+            count[0] += 1
+            return *self.env.step(action)[:4], {"shared": shared}
+
+    with pytest.raises(eqreg.MismatchError, match="at step 0: 1 difference"):
+        assert_deterministic(lambda: Counting(cartpole()), seed=0, steps=2, reuse=True)
