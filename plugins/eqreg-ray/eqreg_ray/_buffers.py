@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -40,9 +41,25 @@ def as_numpy(item: Any) -> Any:
     if isinstance(item, np.ndarray) and item.ndim:
         return item
     with suppress(TypeError, ValueError, RuntimeError):  # Ragged lists, bfloat16 tensors
-        if (array := np.asarray(item)).dtype.kind in "biufc":
+        if (array := np.asarray(item)).dtype.kind in "biufc" and _holds(array, item):
             return array[()]
     return list(map(as_numpy, item)) if isinstance(item, list) else item
+
+
+def _holds(array: Any, item: Any) -> bool:
+    """Tell whether an array has all of an item: NumPy drops masks and labels, and rounds ints."""
+    import numpy as np
+
+    if isinstance(item, (float, complex)):
+        return True
+    if isinstance(item, Sequence):
+        return all(map(_holds, array, item))
+    is_plain = isinstance(item, (int, np.generic)) or hasattr(item, "__dlpack__")
+    if not is_plain or np.ma.isMaskedArray(item):
+        return False
+    own = np.asarray(item)
+    is_promoted = own.dtype.kind in "iu" and own.dtype != array.dtype
+    return not is_promoted or bool(own.tolist() == array.tolist())
 
 
 def stackable(steps: list[Any]) -> bool:
@@ -61,7 +78,11 @@ def stackable(steps: list[Any]) -> bool:
 
 
 def as_reward(reward: Any) -> Any:
-    """Give a reward as float64: NumPy storage promotes a list that mixes 1 with 0.5."""
+    """Give a reward as float64 if that loses nothing: NumPy storage promotes 1 beside 0.5."""
     import numpy as np
 
-    return np.asarray(reward, dtype=np.float64)[()]
+    plain = as_numpy(list(reward) if isinstance(reward, tuple) else reward)
+    if isinstance(plain, (np.ndarray, np.generic)) and np.can_cast(plain.dtype, np.float64):
+        wide = np.asarray(plain, np.float64)
+        return wide[()] if _holds(wide, plain) else plain
+    return plain

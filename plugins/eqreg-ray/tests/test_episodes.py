@@ -253,3 +253,37 @@ def test_check_private_adds_the_spaces():
     assert verdict(a, b)
     assert verdict(a, SingleAgentEpisode(action_space=gym.spaces.Discrete(2)), check_private=True)
     assert findings(a, b, check_private=True) == [("action_space", "meta")]
+
+
+class Labelled:
+    def __init__(self, label):
+        self.label = label
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones(1)
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (2**53 + 1, 2**53),
+        ([2**53 + 1, 0.5], [2**53, 0.5]),
+        ([2**63 + 1, -1], [2**63, -1]),
+        (np.ma.array(1, mask=True), np.ma.array(1)),
+        ([np.ma.array([1], mask=True)], [np.ma.array([1])]),
+        (Labelled("a"), Labelled("b")),
+        (None, np.nan),
+        ("1", 1),
+        (np.complex64(1j), 0),
+        ({"speed": 1}, {"speed": 2}),
+    ],
+)
+def test_steps_lose_nothing_to_the_types_of_numpy_storage(x, y):
+    def rewarded(reward):
+        episode = started()
+        episode.add_env_step(observation(1), 0, reward)
+        return episode
+
+    for make in (rewarded, lambda step: InfiniteLookbackBuffer([step, 0.5])):
+        assert eqreg.equal(make(x), make(copy.deepcopy(x)))
+        assert not eqreg.equal(make(x), make(y))
