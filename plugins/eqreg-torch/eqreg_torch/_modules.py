@@ -53,13 +53,14 @@ class Modules(Comparator):
 
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
         state = stored_state(module)
-        # A wrapper's own attributes are machinery, such as streams and reducers.
-        children = {} if _is_wrapper(module) else _settings(module, state, options)
+        children = _scattering(state) if _is_wrapper(module) else _settings(module, state, options)
         children |= _hooks(state, options)
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
         if options.check_private:
             children |= _switches(state)
+            if isinstance(module, torch.nn.ModuleDict):  # A loop over it follows this order.
+                children["_key_order"] = list(state["_modules"])
         meta: dict[str, object] = {"type": type(module).__qualname__}
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
@@ -89,6 +90,11 @@ class Generators(Comparator):
 
 def _is_wrapper(module: torch.nn.Module) -> bool:
     return type(module).__module__ in _WRAPPERS
+
+
+def _scattering(state: dict[str, Any]) -> dict[str, object]:
+    """Give the setting of a wrapper that changes results. The rest is streams and reducers."""
+    return {"dim": state["dim"]} if state.get("dim") else {}
 
 
 def _settings(module: Any, state: dict[str, Any], options: Options) -> dict[str, object]:

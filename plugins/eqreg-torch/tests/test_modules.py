@@ -172,6 +172,20 @@ def test_what_is_added_to_a_wrapper_is_data():
     assert not verdict(scaled, plain, check_types=False)
 
 
+def test_the_axis_along_which_a_wrapper_scatters_is_data():
+    by_row, by_column = nn.DataParallel(nn.ReLU()), nn.DataParallel(nn.ReLU())
+    by_row.dim, by_column.dim = 0, 1  # The constructor keeps it only where there is a GPU.
+    assert verdict(by_column, copy.deepcopy(by_column))
+    assert findings(by_column, by_row) == [("dim", "extra")]
+
+
+def test_check_private_sees_the_order_of_a_module_dict():
+    a, b = (nn.ModuleDict({name: nn.ReLU() for name in names}) for names in ("xy", "yx"))
+    assert verdict(a, b)
+    assert verdict(a, copy.deepcopy(a), check_private=True)
+    assert not verdict(a, b, check_private=True)
+
+
 @pytest.mark.parametrize(
     ("base", "arguments"),
     [(nn.ReLU, ()), (nn.DataParallel, (nn.ReLU(),)), (torch.optim.SGD, ([torch.ones(1)],))],
