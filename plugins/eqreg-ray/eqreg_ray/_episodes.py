@@ -8,8 +8,6 @@ from typing import Any
 from eqreg import Comparator, Node, Options
 from eqreg_ray._buffers import all_steps, as_numpy, as_reward
 
-_LARGEST_EXACT = 2**53  # A float would round an integer beyond it.
-
 
 class _Episodes(Comparator):
     def reads(self, registered: type, /) -> tuple[str, ...]:
@@ -91,7 +89,7 @@ class Buffers(Comparator):
 def _split(buffer: Any, read: Callable[[Any], Any] | None) -> tuple[list[Any], list[Any]]:
     steps = all_steps(buffer)
     if set(map(type, steps)) == {int, float}:  # NumPy storage promotes them all.
-        steps = [float(step) if abs(step) <= _LARGEST_EXACT else step for step in steps]
+        steps = [float(step) if float(step) == step else step for step in steps]
     steps = steps if read is None else list(map(read, steps))
     return steps[: buffer.lookback], steps[buffer.lookback :]
 
