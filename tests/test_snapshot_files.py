@@ -187,3 +187,15 @@ def test_the_command_line_takes_snapshots(cli):
     assert (
         eqreg.fingerprint({"job": specimens.Plain(np.ones(2))}) in cli("fingerprint", "a.eqreg")[1]
     )
+
+
+def test_a_file_that_holds_two_saves_is_refused(tmp_path):
+    first, second, joined = (tmp_path / f"{name}.eqreg" for name in ("first", "second", "joined"))
+    eqreg.save(1, first)
+    eqreg.save(2, second)
+    joined.write_bytes(first.read_bytes() + second.read_bytes())
+    with zipfile.ZipFile(first, "a") as archive, zipfile.ZipFile(second) as other:
+        archive.writestr("snapshot.json", other.read("snapshot.json"))
+    for path in (joined, first):
+        with pytest.raises(ValueError, match="more than one snapshot"):
+            eqreg.load(path)

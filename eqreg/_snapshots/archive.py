@@ -24,6 +24,7 @@ DOCUMENT = "snapshot.json"
 
 _ALIGNMENT = 64  # That of npy, so that a mapped array is as fast as any other.
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of a name and of extra fields.
+_NPY_PREFIX = struct.Struct("<8xH")  # It ends with the length of the rest of the header.
 _ZIP64_FIELD = 20
 _PADDING_FIELD = struct.Struct("<HH")
 _PADDING_ID = 0xD935  # The one that Android's zipalign uses.
@@ -92,6 +93,10 @@ class ArchiveReader:
     def __init__(self, file: IO[bytes]) -> None:
         with zipfile.ZipFile(file) as archive:
             self._members = {info.filename: info for info in archive.infolist()}
+            # zipfile would read only the last of two saves that were written to one file.
+            is_first = min(info.header_offset for info in archive.infolist()) == 0
+            if not is_first or len(self._members) != len(archive.infolist()):
+                raise ValueError("the file holds more than one snapshot's data")
             for info in self._members.values():
                 if info.compress_type != zipfile.ZIP_STORED:
                     raise ValueError(f"{info.filename} is compressed, so it cannot be mapped")
@@ -108,7 +113,7 @@ class ArchiveReader:
         info = self._members[name]
         start = info.header_offset + _LOCAL_HEADER.size
         start += sum(_LOCAL_HEADER.unpack_from(self._map, info.header_offset))
-        data = start + 10 + int.from_bytes(self._map[start + 8 : start + 10], "little")
+        data = start + _NPY_PREFIX.size + _NPY_PREFIX.unpack_from(self._map, start)[0]
         shape, dtype = _parse_header(self._map[start:data])
         if data + math.prod(shape) * dtype.itemsize != start + info.file_size:
             raise ValueError(f"{name} does not have the size that its header states")
