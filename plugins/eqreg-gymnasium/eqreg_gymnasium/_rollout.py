@@ -145,8 +145,9 @@ class Rollout:
                 for step in saved.steps
             ]
             observation, info = saved.start
+            eqreg.fingerprint(saved.options)  # It refuses a placeholder, which reset must not get.
             return cls(observation, steps, info=info, seed=saved.seed, options=saved.options)
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError, eqreg.ComparisonError):
             raise ValueError(f"{path} does not hold a whole rollout") from None
 
     def __len__(self) -> int:

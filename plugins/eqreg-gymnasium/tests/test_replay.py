@@ -315,3 +315,9 @@ def test_a_buffer_is_copied_though_what_lies_beside_it_cannot_be(container):
 
     with pytest.raises(eqreg.MismatchError, match="at step 0: 1 difference"):
         assert_deterministic(lambda: Counting(cartpole()), seed=0, steps=2, reuse=True)
+
+
+def test_a_rollout_whose_options_were_not_saved_is_not_loaded(tmp_path):
+    eqreg.save(Rollout(0, seed=0, options={"shape": len}), tmp_path / "part.eqreg")
+    with pytest.raises(ValueError, match="does not hold a whole rollout"):
+        Rollout.load(tmp_path / "part.eqreg")
