@@ -71,6 +71,9 @@ class Comparator:
     covers_subclasses: ClassVar[bool] = False
     """Set it if `unpack` reads all of a subclass's attributes, so the engine need not."""
 
+    is_catch_all: ClassVar[bool] = False
+    """Set it in a plugin that takes classes it does not know, to yield to a user's base class."""
+
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         """Give a verdict on two whole values, or None to have them unpacked."""
         return None

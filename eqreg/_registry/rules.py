@@ -114,22 +114,24 @@ class Rules(dict[type, Rule]):
     def _resolve(self, cls: type) -> Rule:
         # In reverse, so that of two registrations that tie the later one wins.
         found = [(match, each) for each in self._registrations[::-1] if (match := each.match(cls))]
-        if not found:
-            return _alone(cls, *reading_of(cls))
-        if any(each.rank is Rank.USER for _, each in found):
-            # A catch-all, as for JAX's pytrees, knows less than a user who registered a base.
-            found = [pair for pair in found if not hasattr(pair[1].targets[0], "_is_catch_all")]
-        match, best = min(
-            found, key=lambda each: (each[0].depth, -each[1].rank, each[0].by_predicate)
-        )
-        rivals = {other.plugin for its, other in found if its == match and other.rank is best.rank}
-        if len(rivals) > 1 and best.rank is Rank.PLUGIN:
-            reason = (
-                f"the plugins {' and '.join(sorted(rivals))} each claim it. Register the "
-                "comparator that you want, or name one plugin in EQREG_DISABLE_PLUGINS"
-            )
-            return _alone(cls, Refusal(reason))
+        return _most_specific(cls, found) if found else _alone(cls, *reading_of(cls))
+
+
+def _most_specific(cls: type, found: list[tuple[Match, Registration]]) -> Rule:
+    match, best = min(found, key=lambda each: (each[0].depth, -each[1].rank, each[0].by_predicate))
+    if best.rank is not Rank.PLUGIN:
         return _registered(cls, best, match)
+    rivals = {other.plugin for its, other in found if its == match and other.rank is best.rank}
+    if len(rivals) > 1:
+        reason = (
+            f"the plugins {' and '.join(sorted(rivals))} each claim it. Register the "
+            "comparator that you want, or name one plugin in EQREG_DISABLE_PLUGINS"
+        )
+        return _alone(cls, Refusal(reason))
+    rule = _registered(cls, best, match)
+    if rule.comparator.is_catch_all and any(each.rank is Rank.USER for _, each in found):
+        return _most_specific(cls, [pair for pair in found if pair[1] is not best])
+    return rule
 
 
 def _registered(cls: type, registration: Registration, match: Match) -> Rule:

@@ -66,7 +66,3 @@ def _is_custom_pytree(cls: type) -> bool:
     ]
     is_record = any(hasattr(cls, mark) for mark in _RECORD_MARKS)
     return not (is_record or issubclass(cls, (*_STANDARD, *_LEAVES, *known)))
-
-
-# A user's comparator for a base class then wins, although that class is less specific.
-_is_custom_pytree._is_catch_all = True  # type: ignore[attr-defined]

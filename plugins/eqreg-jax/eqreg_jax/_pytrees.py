@@ -20,6 +20,8 @@ class Pytrees(Comparator):
     it. Paths then name them, and the fingerprint is the same with or without this plugin.
     """
 
+    is_catch_all = True
+
     def unpack(self, tree: Any, options: Options, /) -> Node:
         opened = _Opened(tree, options)
         return opened.as_items() or opened.as_attributes() or opened.as_registered()
