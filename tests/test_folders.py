@@ -144,5 +144,6 @@ def test_selecting_a_file_names_the_others(cli):
 
 @pytest.mark.parametrize("command", ["diff a b/config.json", "diff a b --skip-other-files"])
 def test_a_folder_without_weights_stands_for_nothing(cli, command):
+    pytest.importorskip("eqreg_tensordict")  # Without it, meta.json might mark a TensorDict.
     status, text = cli(*command.split())
     assert (status, "the folder holds none of" in text) == (2, True)

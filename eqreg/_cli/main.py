@@ -21,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     try:
         return _run(argv)
+    except OSError:  # Before Python 3.11, argparse raises if it cannot write its complaint.
+        return TROUBLE
     finally:
         terminal.drop_unwritable_output()
 

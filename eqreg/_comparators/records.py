@@ -56,7 +56,8 @@ def declares_its_data(cls: type) -> bool:
     if code is None:
         return owner_of_eq(cls) is Mapping
     # Neither library marks the methods that it writes, except by where they come from.
-    maker = getattr(code, "co_qualname", "__create_fn__")
+    # Python 3.10 does not note the enclosing function, which starts on the line before.
+    maker = getattr(code, "co_qualname", "__create_fn__" if code.co_firstlineno == 2 else "")
     by_dataclasses = code.co_filename == "<string>" and maker.startswith("__create_fn__")
     return by_dataclasses or code.co_filename.startswith("<attrs generated")
 
