@@ -37,6 +37,7 @@ def first_divergence(
     A TensorDict's steps lie along the batch axis that is named ``time``, or else its last one.
     Paths and patterns look like ``steps[7].observation.position``.
     """
+    given = a, b
     a, b = _by_step(a), _by_step(b)
     common = min(len(a), len(b))
     # A nest is walked in order, so with steps outermost the first difference is the earliest.
@@ -48,7 +49,10 @@ def first_divergence(
         return Divergence(
             max(moment, 0), eqreg.Diff(there, truncated=truncated, unmatched=found.unmatched)
         )
-    found = eqreg.diff(_nest(a), _nest(b), **options) if len(a) != len(b) else found
+    if len(a) != len(b):
+        found = eqreg.diff(_nest(a), _nest(b), **options)
+    elif not common and a is not given[0] and b is not given[1]:  # No steps, but keys and dtypes.
+        found = eqreg.diff({"steps": given[0]}, {"steps": given[1]}, **options)
     return Divergence(common, found) if found else None
 
 

@@ -233,6 +233,9 @@ def test_a_tensordict_with_a_time_axis(shape, names, cell, step):
     assert [each.path for each in divergence.diff] == [("steps", step, "next", "reward")]
     assert (divergence.step, first_divergence(a, b, ignore="**.reward").step) == (step, 4)
     assert first_divergence(a, a[:2] if names else a[..., :2]).step == 2
+    empty = a[:0] if names else a[..., :0]
+    assert first_divergence(empty, empty.clone()) is None
+    assert first_divergence(empty, empty.exclude("action")).step == 0
 
 
 def test_replaying_imports_neither_torch_nor_tensordict():

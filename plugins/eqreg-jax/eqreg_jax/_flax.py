@@ -10,6 +10,7 @@ from eqreg import Comparator, Node, Options
 from eqreg_jax._settings import as_setting
 
 _BOOKKEEPING = ("_pytree__state", "_pytree__nodes", "_object__state")
+_FLAGS = ("_initializing", "_is_setup")
 _STORAGE = ("hijax", "ref", "eager_sharding")
 
 
@@ -25,7 +26,18 @@ class Modules(Comparator):
             for name, item in vars(module).items()
             if name not in _BOOKKEEPING
         }
+        if options.check_private:
+            children |= _bookkeeping(module)
         return Node(children, meta={"type": type(module).__qualname__}, attrs=True)
+
+
+def _bookkeeping(module: Any) -> dict[str, object]:
+    """Give which attributes are data, and the flags. The trace that made a module is no state."""
+    state = vars(module).get("_pytree__state")
+    return {
+        "_pytree__nodes": dict(vars(module).get("_pytree__nodes", {})),
+        "_pytree__state": {name: getattr(state, name, None) for name in _FLAGS},
+    }
 
 
 class Containers(Comparator):

@@ -53,7 +53,10 @@ class Modules(Comparator):
 
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
         state = stored_state(module)
-        children = _scattering(state) if _is_wrapper(module) else _settings(module, state, options)
+        if _is_wrapper(module):
+            children = _wrapper_settings(state, options)
+        else:
+            children = _settings(module, state, options)
         children |= _hooks(state, options)
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
@@ -76,9 +79,10 @@ class Modules(Comparator):
 
     def _unwrapped(self, module: torch.nn.Module, options: Options) -> object:
         """Give what a wrapper wraps, unless something was added to the wrapper itself."""
-        if _is_wrapper(module) and len(self.unpack(module, options).children) == 1:
-            return next(module.children())
-        return module
+        if not _is_wrapper(module):
+            return module
+        parts = {*self.unpack(module, options).children} - {"training"}
+        return next(module.children()) if len(parts) == 1 else module
 
 
 class Generators(Comparator):
@@ -92,9 +96,15 @@ def _is_wrapper(module: torch.nn.Module) -> bool:
     return type(module).__module__ in _WRAPPERS
 
 
-def _scattering(state: dict[str, Any]) -> dict[str, object]:
-    """Give the setting of a wrapper that changes results. The rest is streams and reducers."""
-    return {"dim": state["dim"]} if state.get("dim") else {}
+def _wrapper_settings(state: dict[str, Any], options: Options) -> dict[str, object]:
+    """Give the one that changes results, or all plain ones. The rest is streams and reducers."""
+    if not options.check_private:
+        return {"dim": state["dim"]} if state.get("dim") else {}
+    return {
+        name: value
+        for name, value in state.items()
+        if isinstance(value, (int, float, str, torch.Tensor)) and _is_setting(name, value)
+    }
 
 
 def _settings(module: Any, state: dict[str, Any], options: Options) -> dict[str, object]:

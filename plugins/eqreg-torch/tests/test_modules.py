@@ -172,6 +172,14 @@ def test_what_is_added_to_a_wrapper_is_data():
     assert not verdict(scaled, plain, check_types=False)
 
 
+def test_check_private_sees_the_plain_attributes_of_a_wrapper():
+    a, b = nn.DataParallel(nn.ReLU()), nn.DataParallel(nn.ReLU())
+    a.scale, b.scale = 2, 3
+    assert findings(a, b, check_private=True) == [("scale", "value")]
+    assert verdict(a, copy.deepcopy(a), check_private=True)
+    assert not verdict(a, nn.ReLU(), check_types=False, check_private=True)
+
+
 def test_the_axis_along_which_a_wrapper_scatters_is_data():
     by_row, by_column = nn.DataParallel(nn.ReLU()), nn.DataParallel(nn.ReLU())
     by_row.dim, by_column.dim = 0, 1  # The constructor keeps it only where there is a GPU.
