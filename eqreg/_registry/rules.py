@@ -71,9 +71,9 @@ class Rules(dict[type, Rule]):
     def __init__(self, registrations: Sequence[Registration]) -> None:
         super().__init__()
         self._registrations = registrations
-        self._module_names = sorted({name for each in registrations for name in each.modules()})
         self._module_count = len(sys.modules)
-        self._modules = list(map(sys.modules.get, self._module_names))
+        self._module_names = [(name, each.rank) for each in registrations for name in each.modules()]
+        self._watched: tuple[list[str], list[object]] = [], []
         self.equal_by_type: dict[type, Callable[[object, object, Options], object]] = {}
         self.array_comparators: dict[type, ArrayComparator] = {}
         self.scalar_types = frozenset(
@@ -89,17 +89,25 @@ class Rules(dict[type, Rule]):
 
     def is_stale(self) -> bool:
         """Tell whether a dotted name may have gained or changed its meaning."""
-        modules = sys.modules
-        return (
-            len(modules) != self._module_count
-            or list(map(modules.get, self._module_names)) != self._modules
-        )
+        modules, (names, seen) = sys.modules, self._watched
+        return len(modules) != self._module_count or [*map(modules.get, names)] != seen
+
+    def _watch(self, cls: type) -> None:
+        """Note the modules that a class's rule rests on. All would be too many for each call."""
+        packages = {str(base.__module__).partition(".")[0] for base in cls.__mro__}
+        watched = {
+            name: sys.modules.get(name)
+            for name, rank in self._module_names
+            if rank is Rank.USER or name.partition(".")[0] in packages
+        } | dict(zip(*self._watched, strict=True))
+        self._watched = list(watched), list(watched.values())
 
     def __missing__(self, cls: type) -> Rule:
         if len(self) >= _MAX_CLASSES:  # Classes made on the fly must not pile up.
             self.clear()
             # A walk in another thread may be reading the old ones.
             self.equal_by_type, self.array_comparators = {}, {}
+        self._watch(cls)
         rule = self._resolve(cls)
         if vars(cls).get("_meets_by_label"):
             comparator = getattr(cls, "_comparator", None) or rule.comparator

@@ -60,11 +60,11 @@ class Scope:
     notes = Notes()
     rearranges = False
     settings: Mapping[str, object] = MappingProxyType({})
-    is_uniform = is_routine = is_selected = True
-    renames: Sequence[tuple[re.Pattern[str], str]] = ()
 
     def __init__(self, options: Options = DEFAULTS) -> None:
         self.options = options
+        self.is_uniform = self.is_routine = self.is_selected = True
+        self.renames: Sequence[tuple[re.Pattern[str], str]] = ()
 
     def child(self, key: object) -> Scope | None:
         """Return the scope under `key`, or None if that place is skipped."""

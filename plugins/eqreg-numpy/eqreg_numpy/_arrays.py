@@ -61,7 +61,7 @@ class Arrays(Scalars):
             return None  # Its bytes are pointers, and == on StringDType stops at a NUL.
         if (
             a.nbytes <= _SMALL
-            and dtype == b.dtype
+            and (dtype is b.dtype or dtype == b.dtype)
             and a.shape == b.shape
             and options.equal_nan
             and options.where is None

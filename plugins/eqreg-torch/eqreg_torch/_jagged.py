@@ -57,6 +57,11 @@ def pack(tensor: Any, chosen: torch.Tensor | None = None) -> Packed:
     return Packed(values.index_select(axis, cells.to(values.device)), lengths, axis)
 
 
+def same_layout(a: Any, b: Any) -> bool:
+    """Tell whether two jagged tensors cut their buffers into the same rows."""
+    return ragged_axis(a) == ragged_axis(b) and all(map(torch.equal, _extents(a), _extents(b)))
+
+
 def rows(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
     """Give the rows of a nested tensor of either layout, as views."""
     if is_jagged(tensor):

@@ -92,7 +92,10 @@ class Tensors(ArrayComparator):
     def widen(self, block: torch.Tensor, /) -> torch.Tensor:
         return widen(block)
 
-    def equal(self, a: torch.Tensor, b: torch.Tensor, options: Options, /) -> bool | None:
+    def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+        if _jagged.is_jagged(a) and _jagged.is_jagged(b):
+            same = self.equal(a._values, b._values, options) and _jagged.same_layout(a, b)
+            return same or None
         # On a GPU this would wait for each pair, which the walk's queue is there to avoid.
         if options.where is None and not self._is_on_gpu(a) and identical(a, b, options.equal_nan):
             return True
