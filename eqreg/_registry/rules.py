@@ -73,7 +73,7 @@ class Rules(dict[type, Rule]):
         self._registrations = registrations
         self._module_count = len(sys.modules)
         self._module_names = [(name, each.rank) for each in registrations for name in each.modules()]
-        self._watched: tuple[list[str], list[object]] = [], []
+        self._watched: list[tuple[str, object]] = []
         self.equal_by_type: dict[type, Callable[[object, object, Options], object]] = {}
         self.array_comparators: dict[type, ArrayComparator] = {}
         self.scalar_types = frozenset(
@@ -89,18 +89,25 @@ class Rules(dict[type, Rule]):
 
     def is_stale(self) -> bool:
         """Tell whether a dotted name may have gained or changed its meaning."""
-        modules, (names, seen) = sys.modules, self._watched
-        return len(modules) != self._module_count or [*map(modules.get, names)] != seen
+        modules = sys.modules
+        for name, seen in self._watched:
+            if modules.get(name) is not seen:
+                return True
+        return len(modules) != self._module_count
 
     def _watch(self, cls: type) -> None:
-        """Note the modules that a class's rule rests on. All would be too many for each call."""
+        """Note the modules that could change a class's rule. All would be too many for each call.
+
+        They are those that the user names, and those of the class's packages that are missing.
+        """
         packages = {str(base.__module__).partition(".")[0] for base in cls.__mro__}
-        watched = {
-            name: sys.modules.get(name)
-            for name, rank in self._module_names
-            if rank is Rank.USER or name.partition(".")[0] in packages
-        } | dict(zip(*self._watched, strict=True))
-        self._watched = list(watched), list(watched.values())
+        known = {name for name, _ in self._watched}
+        for name, rank in self._module_names:
+            module = sys.modules.get(name)
+            is_missing = module is None and name.partition(".")[0] in packages
+            if name not in known and (is_missing or rank is Rank.USER):
+                known.add(name)
+                self._watched.append((name, module))
 
     def __missing__(self, cls: type) -> Rule:
         if len(self) >= _MAX_CLASSES:  # Classes made on the fly must not pile up.

@@ -60,14 +60,13 @@ class Walk(WalkState):
     def _descend(self, a: object, b: object, root: Scope) -> None:
         self._unremembered = 0 if self.findings.limit else _UNREMEMBERED
         keys, rules = self.findings.keys, self.rules
-        level = self._enter(a, b, root, UNASKED)
+        level, revisits = self._enter(a, b, root, UNASKED), False
         if level and self.observer:
-            level = _announced(level[0], self.observer), level[1]
-        # A rule that goes by path may judge one pair differently at each place where it occurs.
-        revisits = (measurer := measurer_of(self)) and measurer.overrules
+            # A rule that goes by path may judge one pair differently at each place where it occurs.
+            revisits = bool((measurer := measurer_of(self)) and measurer.overrules)
+            pairs = _announced(level[0], self.observer)
+            level = self.forgetting(pairs) if revisits else pairs, level[1]
         above: list[Level | None] = [None]
-        if level and revisits:
-            level = self.forgetting(level[0]), level[1]
         while level:
             pairs, parent = level
             find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
