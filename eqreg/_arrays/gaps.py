@@ -134,6 +134,24 @@ class Gaps:
         return bool(((x - step == y) & (y + step == x)).all())
 
 
+def widest_finite(a: Array, b: Array, flags: Array, xp: Namespace) -> int | None:
+    """Find what `Gaps.widest_among` would at less cost, if these are floats and few gaps tie."""
+    if a.dtype != b.dtype or kind(a) != "f":
+        return None
+    sizes = a - b
+    xp.abs(sizes, out=sizes)
+    if not flags[peak := int(sizes.argmax())]:
+        sizes *= flags
+        peak = int(sizes.argmax())
+    if not 0 < sizes[peak] < math.inf:
+        return None
+    # Rounding keeps the order of the gaps, but may have made some of them equal.
+    ties = xp.where((sizes == sizes[peak]) & flags)[0]
+    if len(ties) > _SHORT:
+        return None
+    return int(ties[Gaps(a[ties], b[ties], None, xp).sizes.argmax()]) if len(ties) > 1 else peak
+
+
 def _integers_less(integers: Array, floats: Array, xp: Namespace) -> Array:
     """Subtract floats from integers. Those that a double would round go in two exact parts."""
     wrapped = cast(integers, xp.int64, xp)

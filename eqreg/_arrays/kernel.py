@@ -22,6 +22,7 @@ _NUMERIC = frozenset("biufc")
 _SINGLE_SLACK = 2.0**-20  # Several times the rounding error of the screen in float32,
 _DOUBLE_SLACK = 2.0**-49  # and in float64.
 _EXACT_INTEGERS = 2.0**53  # Below it, float64 holds every integer.
+_FEW = 64  # Up to one value in so many, deciding them costs less than a second screen.
 _UNWRAPPED = 2.0**62  # Below it, a difference that wrapped around in int64 is the true one.
 
 
@@ -55,7 +56,8 @@ def mismatches(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> Array
         if inside.all():
             return None
         bad = ~inside & (a != b)
-        rest = xp.where(bad & ~_clearly_outside(a, b, tolerance, xp))[0]
+        is_few = xp.count_nonzero(bad) * _FEW < len(a)
+        rest = xp.where(bad if is_few else bad & ~_clearly_outside(a, b, tolerance, xp))[0]
         if len(rest):
             bad[rest] = _decide(a[rest], b[rest], tolerance, xp)
     else:

@@ -26,7 +26,12 @@ class Run(NamedTuple):
         return self.start + offset
 
     def indices(self, flags: Array, xp: Namespace) -> list[Array]:
-        """List for each axis, in ascending order, the indices that have a flag."""
+        """List for each axis, in ascending order, the indices that have a flag.
+
+        Of a single axis only the ends are wanted, so those between may be left out.
+        """
+        if len(self.whole) == 1 and flags[0] and flags[-1]:
+            return [np.array([self.start, self.start + len(flags) - 1])]
         origin = unravel(self.start, self.whole)
         fixed = len(self.whole) - len(self.own)
         found = [np.array([index]) for index in origin[:fixed]]

@@ -25,7 +25,8 @@ _SMALL = 1 << 10
 _VIEW = 1 << 20  # Values in a part of arrays that are in memory, where a part costs nothing.
 _MIN_SHARE = 1 << 18  # A smaller part is done before a thread has woken up.
 _MIN_SHARES = 4
-_LARGE_BLOCK = 2 * BLOCK  # Threads take turns at the Python between blocks, so less is better.
+# Threads take turns at the Python between blocks, and statistics have the most of it.
+_HOST_BLOCK, _MEASURED_BLOCK = 2 * BLOCK, 4 * BLOCK
 
 # glibc hands freed memory back to the system, and so would fault in every block's temporaries
 # anew, until it has once seen a larger allocation freed. These pages are never touched.
@@ -97,9 +98,9 @@ def _host_parts(
     shape = a.shape
     copied = [source.block_size for source in (a, b) if not source.in_memory]
     reach = max(copied, default=_VIEW)
-    # A report has several temporaries, and too little Python to be worth their memory.
-    block = BLOCK if scan.locate and not scan.measure else _LARGE_BLOCK
-    size = min(source.fitting(block) for source in (a, b))
+    size = min(
+        source.fitting(_MEASURED_BLOCK if scan.measure else _HOST_BLOCK) for source in (a, b)
+    )
 
     def tasks() -> Iterator[Callable[[], Tally]]:
         # A comparator is called only here, on the caller's thread, which may be all it works on.

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from eqreg._arrays.gaps import Gaps
+import numpy as np
+
+from eqreg._arrays.gaps import Gaps, widest_finite
 from eqreg._arrays.kernel import is_numeric, kind, mismatches, pick
 from eqreg._arrays.places import Grid, Run, Scatter
 from eqreg._arrays.scan import Scan
@@ -33,7 +35,8 @@ class Block(NamedTuple):
 
     def first(self, flags: Array) -> Cell:
         """Give the first cell that has a flag."""
-        return self.cell(int(flags.view(self.xp.uint8).argmax()))
+        # NumPy stops at the first True, and torch has no argmax for booleans.
+        return self.cell(int((flags if self.xp is np else flags.view(self.xp.uint8)).argmax()))
 
 
 def tally_block(block: Block, scan: Scan) -> Tally:
@@ -54,6 +57,10 @@ def tally_block(block: Block, scan: Scan) -> Tally:
     located = scan.locate and tally.mismatches > 0
     if located:
         _locate(tally, block, bad)
+    only_largest = located and not (scan.measure or scan.tolerance.ulps)
+    if only_largest and (widest := widest_finite(a, b, bad, xp)) is not None:
+        tally.largest = block.cell(widest)
+        return tally
     if (located or scan.measure) and is_numeric(a) and is_numeric(b):
         gaps = Gaps(a, b, keep, xp, tally if scan.measure else None)
         if located:

@@ -89,12 +89,11 @@ def _checked(value: object) -> object:
 class RowScope(Scope):
     """The scope of an array that is walked by rows: each row gets its row of the mask."""
 
-    is_uniform = is_routine = False
-
     def __init__(
         self, whole: PatternScope, lengths: tuple[int, int], numbers: Sequence[int] | None
     ) -> None:
         super().__init__(whole.options)
+        self.is_uniform = self.is_routine = False
         self.is_selected = whole.is_selected
         self._whole = whole
         mask = whole.options.where
