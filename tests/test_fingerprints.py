@@ -64,6 +64,8 @@ def test_fingerprints_match_exactly_when_equal_does(a, b, ignore):
 def test_the_same_on_any_nest(a, b):
     assert fingerprint(a) == fingerprint(pickle.loads(pickle.dumps(a)))
     assert (fingerprint(a) == fingerprint(b)) is eqreg.equal(a, b)
+    # Under a pattern, no container takes the fast path.
+    assert fingerprint([a, a]) == fingerprint([a, a], ignore="**.no_such_key")
 
 
 @seeded
@@ -75,6 +77,13 @@ def test_storage_leaves_no_trace(array):
     assert fingerprint(np.stack([other, other], -1, dtype=other.dtype)[..., 0]) == fingerprint(
         array
     )
+
+
+def test_a_stand_in_for_numpys_arrays_holds_for_each_one():
+    registry = eqreg.Registry()
+    registry.register(np.float32, eqreg.compare_as(lambda number: np.abs([number])))
+    a, b = ([np.float32(1), np.float32(last)] for last in (2, -2))
+    assert fingerprint(a, registry=registry) == fingerprint(b, registry=registry)
 
 
 def test_string_width_changes_the_blocks_but_not_the_result():

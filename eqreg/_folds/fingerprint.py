@@ -58,7 +58,7 @@ class Hasher(Fold[bytes]):
         meta = yield from self._meta(comparator.meta(resolved.leaf))
         result = seal(b"A" + meta + content, label, extras)
         if not resolved.extras:
-            self._known.add_array(resolved.chain[0].value, result)
+            self._known.add_array(resolved.chain[0].value, meta, result)
         return result
 
     def _meta(self, meta: object) -> Steps[bytes, bytes]:
@@ -69,12 +69,12 @@ class Hasher(Fold[bytes]):
         return known
 
     def _keyed(self, children: Keyed, scope: Scope) -> Steps[bytes, bytes]:
-        leaf, items = self._known.leaf, []
+        leaf, flat, items = self._known.leaf, self._known.flat, []
         values_by_key: dict[bytes, bytes] = {}
         for part in keyed_parts(children, scope):
-            key, child, _ = part
+            key, child, inner = part
             name = leaf(key) or (yield key, key, UNPATTERNED)
-            value = leaf(child) or (yield part)
+            value = flat(child, inner) or (yield part)
             if values_by_key.setdefault(name, value) != value:
                 raise ComparisonError(
                     "two of its keys differ only by identity and hold different values, so a "
@@ -84,11 +84,11 @@ class Hasher(Fold[bytes]):
         return xxh3_128_digest(b"".join(sorted(items)))
 
     def _sequence(self, children: Iterable[object], scope: Scope) -> Steps[bytes, bytes]:
-        leaf, stream = self._known.leaf, xxh3_128()
+        flat, stream = self._known.flat, xxh3_128()
         hashed = 0  # Skipped items at the end leave no trace, since they may as well be missing.
         for part in numbered_parts(children, scope):
-            index, child, _ = part
-            stream.update(SKIPPED * (index - hashed) + (leaf(child) or (yield part)))
+            index, child, inner = part
+            stream.update(SKIPPED * (index - hashed) + (flat(child, inner) or (yield part)))
             hashed = index + 1
         return stream.digest()
 

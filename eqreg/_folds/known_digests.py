@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from operator import add
+from typing import Any
 from weakref import ref
 
 from xxhash import xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.foreign import Array
-from eqreg._model.options import DEFAULTS
-from eqreg._registry.rules import Rule, Rules
+from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import Scope
 
 EMPTY = xxh3_128_digest(b"")
 
 _COMMON_META = frozenset({"shape", "dtype", "layout", "device"})
 _MAX_ENTRIES = 10_000
 _SHORT = 256
+_FEW = 32
 
 
 def seal(body: bytes, label: str, extras: bytes = EMPTY) -> bytes:
@@ -30,10 +33,11 @@ class KnownDigests:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._scalars: dict[type, dict[object, bytes]] = {cls: {} for cls in rules.scalar_types}
+        self._leaves = set(rules.scalar_types)
         self._metas: dict[Hashable, bytes] = {}  # Most arrays share theirs with many others.
         # Arrays are remembered weakly, since they may be large temporaries.
         self._arrays: dict[int, tuple[ref[object], bytes]] = {}
-        self._in_numpy: dict[type, Rule] = {}
+        self._forms: dict[tuple[type, object, object], bytes] = {}
         self._digest_small: Callable[[Array], bytes | None] = lambda array: None
 
     def leaf(self, value: object) -> bytes | None:
@@ -43,19 +47,40 @@ class KnownDigests:
             return self._scalars[cls].get(value) or self._scalar(value)
         if (earlier := self._arrays.get(id(value))) and earlier[0]() is value:
             return earlier[1]
-        return self._small_array(value, self._in_numpy[cls]) if cls in self._in_numpy else None
+        return self._small_array(value) if cls in self._leaves else None
 
-    def add_array(self, array: object, result: bytes) -> None:
-        """Note what the plain path made of an array."""
+    def flat(self, value: Any, scope: Scope) -> bytes | None:
+        """Do the same, and also hash a short dict, list or tuple of such leaves."""
+        cls, leaf = type(value), self.leaf
+        if cls not in self._rules.plain_containers:
+            return leaf(value)
+        items = [*value.keys(), *value.values()] if cls is dict and len(value) < _FEW else value
+        if len(items) >= _FEW or not scope.is_uniform or not {*map(type, items)} <= self._leaves:
+            return None
+        digests = [digest for item in items if (digest := leaf(item))]
+        if len(digests) < len(items) or (cls is dict and {*map(type, value)} != {str}):
+            return None
+        kind = b"Q"
+        if cls is dict:
+            kind, digests = b"K", sorted(map(add, digests, digests[len(value) :]))
+        children = kind + xxh3_128_digest(b"".join(digests))
+        return seal(b"N" + EMPTY + children, self._rules[cls].label)
+
+    def add_array(self, array: Array, meta: bytes, result: bytes) -> None:
+        """Note what the plain path made of an array, and of its metadata."""
         cls = type(array)
         if cls.__weakrefoffset__:
             self._arrays[id(array)] = ref(array), result
-        if cls.__module__ == "numpy" and cls not in self._in_numpy:
+        rule = self._rules[cls]
+        # Only of our own comparators is it known that the dtype and shape are all the metadata.
+        is_ours = type(rule.comparator).__module__.partition(".")[0] in ("eqreg", "eqreg_numpy")
+        is_plain = isinstance(rule.comparator, ArrayComparator) and not rule.extras
+        if cls.__module__ == "numpy" and is_ours and is_plain and len(self._forms) < _MAX_ENTRIES:
             from eqreg._arrays.digest import digest_small
 
-            rule = self._rules[cls]
-            if isinstance(rule.comparator, ArrayComparator) and not rule.extras:
-                self._in_numpy[cls], self._digest_small = rule, digest_small
+            self._forms[cls, array.dtype, array.shape] = meta
+            self._leaves.add(cls)
+            self._digest_small = digest_small
 
     def meta(self, meta: object) -> bytes | None:
         """Recall the digest of metadata."""
@@ -74,13 +99,11 @@ class KnownDigests:
             known[value] = result
         return result
 
-    def _small_array(self, array: Array, rule: Rule) -> bytes | None:
-        comparator: ArrayComparator = rule.comparator  # type: ignore[assignment]
-        if comparator.unpack(array, DEFAULTS) is not array:
-            return None
-        meta = self.meta(comparator.meta(array))
-        values = meta and self._digest_small(comparator.to_numpy(array))
-        return seal(b"A" + meta + values, rule.label) if meta and values else None
+    def _small_array(self, array: Array) -> bytes | None:
+        meta = self._forms.get((type(array), array.dtype, array.shape))
+        values = meta and self._digest_small(array)
+        label = self._rules[type(array)].label
+        return seal(b"A" + meta + values, label) if meta and values else None
 
 
 def _meta_key(meta: object) -> Hashable:

@@ -72,7 +72,9 @@ class Rules(dict[type, Rule]):
         super().__init__()
         self._registrations = registrations
         self._module_count = len(sys.modules)
-        self._module_names = [(name, each.rank) for each in registrations for name in each.modules()]
+        self._module_names = [
+            (name, each.rank) for each in registrations for name in each.modules()
+        ]
         self._watched: list[tuple[str, object]] = []
         self.equal_by_type: dict[type, Callable[[object, object, Options], object]] = {}
         self.array_comparators: dict[type, ArrayComparator] = {}
