@@ -21,8 +21,9 @@ from eqreg._walk.walk import Walk
 class Engine:
     """A registry's rules at one moment. It holds nothing from any walk."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, is_default: bool) -> None:
         self.rules = rules
+        self._is_default = is_default
 
     def walk(
         self,
@@ -33,6 +34,9 @@ class Engine:
         observer: Observer | None = None,
     ) -> None:
         """Compare two values into `findings`."""
+        if self._is_default and context.RUNNING.get(None) is None:  # It is the context already.
+            Walk(self.rules, findings, observer).run(a, b, scope)
+            return
         token = context.RUNNING.set(self)
         try:
             Walk(self.rules, findings, observer).run(a, b, scope)
@@ -64,10 +68,10 @@ _engine_over = lru_cache(maxsize=16)(Engine)
 def engine_for(registry: object = None) -> Engine:
     """Return the engine for a registry as it stands now, or for the default one."""
     if registry is None:
-        registry = default_registry
-    elif not isinstance(registry, Registry):
+        return _engine_over(default_registry._rules(), True)
+    if not isinstance(registry, Registry):
         raise TypeError(f"registry must be an eqreg.Registry, not {preview(registry)}")
-    return _engine_over(registry._rules())
+    return _engine_over(registry._rules(), False)
 
 
 context.set_default(engine_for)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from operator import is_
+from typing import Any
+
 from eqreg._folds.resolve import MAX_DEPTH, too_deep
 from eqreg._model.errors import cause_of, located
 from eqreg._model.path import Path
 from eqreg._scopes.scope import Alias, Scope
 from eqreg._walk.arrays import measurer_of, queue_if_on_device
+from eqreg._walk.bulk import MIN_LENGTH
 from eqreg._walk.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
 from eqreg._walk.findings import Enough, Findings
 from eqreg._walk.observer import Observer
@@ -14,6 +18,7 @@ from eqreg._walk.pairing.plain import by_key, by_position
 from eqreg._walk.state import Level, Pairs, WalkState
 from eqreg._walk.visit import visit
 
+_SHORT = tuple(range(MIN_LENGTH))
 _UNREMEMBERED = 4
 """Containers that skip the memo when only a verdict is wanted.
 
@@ -85,7 +90,7 @@ class Walk(WalkState):
             else:
                 keys.pop()
 
-    def _enter(self, a: object, b: object, scope: Scope, answer: object) -> Level | None:
+    def _enter(self, a: Any, b: Any, scope: Scope, answer: object) -> Level | None:
         """Do what `visit` does, by a shorter way for devices' arrays and plain containers."""
         cls = type(a)
         if answer is None and queue_if_on_device(self, a, b, scope):
@@ -101,9 +106,14 @@ class Walk(WalkState):
             self._unremembered -= 1
         elif not self.remember(a, b, scope):
             return None
-        if cls is dict:
-            return by_key(self, a, b, scope, scope.options.check_key_order), scope  # type: ignore[arg-type]
-        return by_position(self, a, b, scope, True), scope  # type: ignore[arg-type]
+        # A keyword would double the cost of zip.
+        if cls is not dict:
+            if len(a) == len(b) < MIN_LENGTH:
+                return zip(_SHORT, a, b), scope  # noqa: B905
+            return by_position(self, a, b, scope, True), scope
+        if len(a) == len(b) and scope.options.equal_nan and all(map(is_, a, b)):
+            return zip(a, a.values(), b.values()), scope  # noqa: B905
+        return by_key(self, a, b, scope, scope.options.check_key_order), scope
 
 
 def _announced(pairs: Pairs, observer: Observer) -> Pairs:

@@ -71,7 +71,10 @@ class Arrays(Scalars):
         return None
 
     def unpack(self, array: Any, options: Options, /) -> object:
-        if array.ndim == 0 and array.dtype.kind in "OT" and not options.check_types:
+        dtype = array.dtype
+        if dtype.names is None and not dtype.hasobject:
+            return array
+        if array.ndim == 0 and dtype.kind in "OT" and not options.check_types:
             return array[()]  # To meet a scalar.
         return super().unpack(array, options)
 
