@@ -81,7 +81,7 @@ class Rules(dict[type, Rule]):
         self.scalar_types = frozenset(
             cls for cls in _SCALARS if isinstance(self[cls].comparator, Builtin)
         )
-        self.plain_containers = frozenset(
+        self.plain_containers: frozenset[type] = frozenset(
             cls for cls in _CONTAINERS if isinstance(self[cls].comparator, containers.Items)
         )
         self.reads_builtins_plainly = all(

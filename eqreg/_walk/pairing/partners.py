@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from itertools import repeat
 
 Partners = dict[int, int]
 """For each left row that has one, its right row."""
@@ -14,7 +15,8 @@ def match_keys(left: Sequence[Hashable], right: Sequence[Hashable]) -> Partners:
     """Pair the rows that have one key, in order of occurrence."""
     rows_of: dict[Hashable, int] = dict(zip(right, range(len(right)), strict=True))
     if len(rows_of) == len(right):  # No key repeats, which spares a list for each.
-        return {row: rows_of.pop(key) for row, key in enumerate(left) if key in rows_of}
+        found = list(map(rows_of.pop, left, repeat(None)))
+        return {row: other for row, other in enumerate(found) if other is not None}
     waiting = defaultdict(list)
     for row in reversed(range(len(right))):
         waiting[right[row]].append(row)
