@@ -15,7 +15,7 @@ from eqreg._arrays.digest import digest_values
 from eqreg._model.foreign import Array
 
 _LINE = 256
-_LINES_IN_CACHE = 512
+_LINES_IN_CACHE = 1024
 _INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
