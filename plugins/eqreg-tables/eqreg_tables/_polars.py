@@ -87,7 +87,8 @@ class PolarsColumn(Column):
         return np.asarray(self.data.is_null().to_numpy()) if self.data.null_count() else None
 
     def to_numpy(self) -> NDArray[Any]:
-        dtype, series = self.data.dtype, self.data.to_physical()
+        dtype = self.data.dtype
+        series = self.data.to_physical() if dtype.is_temporal() else self.data  # It runs a query.
         filled = series.fill_null(strategy="zero") if series.null_count() else series
         values = np.asarray(filled.to_numpy())
         if not dtype.is_temporal():
