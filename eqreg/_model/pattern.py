@@ -56,7 +56,7 @@ def parse_pattern(source: object) -> Pattern:
     raise TypeError(f"a pattern is a str or a Path, not {safe_repr(source)}")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def _parse_text(text: str) -> Pattern:
     try:
         parsed = [] if text in ("", ROOT) else _split(text)

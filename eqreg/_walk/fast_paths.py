@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from eqreg._arrays.comparator import ArrayComparator
 from eqreg._registry.rules import Rules
-from eqreg._scopes.scope import Scope
+from eqreg._scopes.scope import PatternScope, Scope
 from eqreg._walk.state import Pairs
 
 UNASKED = object()
@@ -49,7 +50,9 @@ def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> 
             if cls in scalars and a == b:
                 continue
             comparator, options = arrays.get(cls), scope.options
-            if a is b or not comparator or comparator.unpack(a, options) is not a:
+            if a is b or not comparator:
+                return key, a, b, UNASKED
+            if comparator.unpack(a, options) is not a and not _is_whole(comparator, a, scope):
                 return key, a, b, UNASKED
             answer: object = comparator.equal(a, b, options)
         except Exception:
@@ -57,3 +60,9 @@ def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> 
         if answer is not True:
             return key, a, b, answer
     return None
+
+
+def _is_whole(comparator: ArrayComparator, array: object, scope: Scope) -> bool:
+    """Tell whether an array is ragged, with rows that no pattern can tell apart."""
+    by_row = not isinstance(scope, PatternScope) or scope.pending.may_end_at_a_row
+    return not by_row and comparator.is_ragged(array)

@@ -110,12 +110,11 @@ def _spans_original_axis(tensor: Any, end: int) -> bool:
 
 class _Rows(Sequence[torch.Tensor]):
     def __init__(self, tensor: Any) -> None:
-        self._starts, self._lengths = (each.tolist() for each in _extents(tensor))
+        self._starts, self._lengths = (each.numpy() for each in _extents(tensor))
         self._values, self._axis = _buffer(tensor), ragged_axis(tensor)
 
     def __len__(self) -> int:
         return len(self._lengths)
 
     def __getitem__(self, row: Any) -> Any:
-        length = self._lengths[row]
-        return self._values.narrow(self._axis, self._starts[row], length)
+        return self._values.narrow(self._axis, self._starts.item(row), self._lengths.item(row))
