@@ -91,6 +91,15 @@ def test_dotted_names_resolve_through_loaded_modules_only(registry, monkeypatch)
     assert verdict(Money(1), Money(2), registry=registry)
 
 
+def test_only_a_foreign_import_has_a_class_resolved_again(registry, monkeypatch):
+    asked = []
+    registry.register(lambda cls: asked.append(cls) if cls is Money else False, ALWAYS)
+    for module, times in (("eqreg._later", 1), ("numpy._later", 1), ("bank", 2)):
+        monkeypatch.setitem(sys.modules, module, types.ModuleType(module))
+        eqreg.equal(Money(1), Money(1), registry=registry)
+        assert len(asked) == times
+
+
 def test_a_comparator_by_name_is_imported_on_first_use(registry):
     registry.register(Money, "no_such_module:Comparator")
     assert verdict([1], [1], registry=registry)

@@ -28,6 +28,7 @@ from eqreg._registry.registration import Match, Rank, Registration, target_name
 
 _SCALARS = (str, int, float, bool, bytes, NoneType)
 _CONTAINERS = (dict, list, tuple)
+_OUR_IMPORTS = {"numpy", "xxhash", *sys.stdlib_module_names}
 _MAX_CLASSES = 4096
 _LEFT_TO_THE_WALK = (Comparator.equal, ArrayComparator.equal)
 
@@ -71,7 +72,7 @@ class Rules(dict[type, Rule]):
     def __init__(self, registrations: Sequence[Registration]) -> None:
         super().__init__()
         self._registrations = registrations
-        self._module_count = len(sys.modules)
+        self._imported = set(sys.modules)
         self._module_names = [
             (name, each.rank) for each in registrations for name in each.modules()
         ]
@@ -95,7 +96,16 @@ class Rules(dict[type, Rule]):
         for name, seen in self._watched:
             if modules.get(name) is not seen:
                 return True
-        return len(modules) != self._module_count
+        return len(modules) != len(self._imported) and self._has_foreign_imports()
+
+    def _has_foreign_imports(self) -> bool:
+        """Tell whether modules came or went, other than those that a comparison itself imports."""
+        imported = set(sys.modules)
+        packages = {name.partition(".")[0] for name in imported ^ self._imported}
+        if any(not name.startswith("eqreg") for name in packages - _OUR_IMPORTS):
+            return True
+        self._imported = imported
+        return False
 
     def _watch(self, cls: type) -> None:
         """Note the modules that could change a class's rule. All would be too many for each call.
