@@ -6,6 +6,7 @@ Run it as `python -m tests.benchmarks.checkpoints`.
 import contextlib
 import io
 import json
+import multiprocessing
 import re
 import tempfile
 import threading
@@ -75,6 +76,12 @@ def measure_json_lines(folder, mebibytes):
 
 
 def growth_of_diff(paths, expected):
+    """Measure in a new process, since this one would reuse the memory that it has freed."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(growth_here, (paths, expected))
+
+
+def growth_here(paths, expected):
     with contextlib.redirect_stdout(io.StringIO()) as report:
         growth = peak_growth(lambda: main(["diff", *paths]))
     assert expected in report.getvalue()
