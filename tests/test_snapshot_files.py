@@ -128,6 +128,8 @@ def test_paths_that_will_not_do(tmp_path):
         eqreg.save(1, tmp_path / "value.npz")
     with pytest.raises(FileNotFoundError, match="gone'"):
         eqreg.save(1, tmp_path / "gone/value.eqreg")
+    with pytest.raises(TypeError, match="the value and then the path"):
+        eqreg.save(tmp_path / "value.eqreg", {"lr": 0.5})
 
 
 def test_no_damage_goes_unnoticed(path):

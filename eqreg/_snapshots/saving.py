@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eqreg._engine.call import Call
 from eqreg._engine.keywords import Patterns
+from eqreg._model.text import preview
 from eqreg._registry.registry import Registry
 
 
@@ -28,5 +29,7 @@ def save(
     """
     from eqreg._snapshots.writer import write_snapshot
 
+    if not isinstance(path, (str, os.PathLike)):  # NumPy's save takes the path first.
+        raise TypeError(f"save takes the value and then the path, which cannot be {preview(path)}")
     with Call({"ignore": ignore, "registry": registry}) as call:
         write_snapshot(value, Path(path), call)
