@@ -142,6 +142,22 @@ def test_registrations_from_many_threads_all_count(registry):
         assert all(pool.map(register_and_compare, range(200)))
 
 
+def test_a_comparison_inside_a_comparator_has_its_own_registry(registry):
+    class Labelled(eqreg.Comparator):
+        def unpack(self, value, options):
+            return eqreg.Node({}, meta={"label": value.memo})
+
+    class AsksTheDefault(eqreg.Comparator):
+        def equal(self, a, b, options):
+            return not eqreg.equal({(1,): 0}, {(1.0,): 0})
+
+    registry.register(Money, Labelled())
+    registry.register(Coins, AsksTheDefault())
+    registry.register(tuple, ALWAYS)
+    a, b = ([Coins(), Money(0, [(number,)])] for number in (1, 2))
+    assert eqreg.equal(a, b, registry=registry)
+
+
 def test_import_and_discovery_load_no_heavy_library():
     code = """
 import sys, eqreg

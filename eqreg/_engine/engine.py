@@ -34,7 +34,8 @@ class Engine:
         observer: Observer | None = None,
     ) -> None:
         """Compare two values into `findings`."""
-        if self._is_default and context.RUNNING.get(None) is None:  # It is the context already.
+        # With nothing set, `context.current` gives the default registry's engine anyway.
+        if self._is_default and context.RUNNING.get(None) is None:
             Walk(self.rules, findings, observer).run(a, b, scope)
             return
         token = context.RUNNING.set(self)
