@@ -135,7 +135,10 @@ class Gaps:
 
 
 def widest_finite(a: Array, b: Array, flags: Array, xp: Namespace) -> int | None:
-    """Find what `Gaps.widest_among` would at less cost, if these are floats and few gaps tie."""
+    """Find what `Gaps.widest_among` would, at less cost, in the floats' own precision.
+
+    Give None unless both have one float dtype, every flagged gap is finite and few gaps tie.
+    """
     if a.dtype != b.dtype or kind(a) != "f":
         return None
     sizes = a - b

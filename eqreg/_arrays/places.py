@@ -28,7 +28,7 @@ class Run(NamedTuple):
     def indices(self, flags: Array, xp: Namespace) -> list[Array]:
         """List for each axis, in ascending order, the indices that have a flag.
 
-        Of a single axis only the ends are wanted, so those between may be left out.
+        If the whole has one axis, only the first and the last index are sure to be listed.
         """
         if len(self.whole) == 1 and flags[0] and flags[-1]:
             return [np.array([self.start, self.start + len(flags) - 1])]

@@ -33,11 +33,13 @@ class KnownDigests:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._scalars: dict[type, dict[object, bytes]] = {cls: {} for cls in rules.scalar_types}
-        self._leaves = set(rules.scalar_types)
+        self._leaves = set(rules.scalar_types)  # NumPy's classes join as they are met.
         self._metas: dict[Hashable, bytes] = {}  # Most arrays share theirs with many others.
         # Arrays are remembered weakly, since they may be large temporaries.
         self._arrays: dict[int, tuple[ref[object], bytes]] = {}
+        # The digest of the metadata, by an array's class, dtype and shape.
         self._forms: dict[tuple[type, object, object], bytes] = {}
+        # Replaced at the first array, so that plain data never imports NumPy.
         self._digest_small: Callable[[Array], bytes | None] = lambda array: None
 
     def leaf(self, value: object) -> bytes | None:
@@ -50,7 +52,7 @@ class KnownDigests:
         return self._small_array(value) if cls in self._leaves else None
 
     def flat(self, value: Any, scope: Scope) -> bytes | None:
-        """Do the same, and also hash a short dict, list or tuple of such leaves."""
+        """Do what `leaf` does, and hash a short dict, list or tuple of leaves as `Hasher` would."""
         cls, leaf = type(value), self.leaf
         if cls not in self._rules.plain_containers:
             return leaf(value)
@@ -61,7 +63,7 @@ class KnownDigests:
         if len(digests) < len(items) or (cls is dict and {*map(type, value)} != {str}):
             return None
         kind = b"Q"
-        if cls is dict:
+        if cls is dict:  # The keys' digests come first, and each is joined to its value's.
             kind, digests = b"K", sorted(map(add, digests, digests[len(value) :]))
         children = kind + xxh3_128_digest(b"".join(digests))
         return seal(b"N" + EMPTY + children, self._rules[cls].label)

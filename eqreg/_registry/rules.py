@@ -108,9 +108,10 @@ class Rules(dict[type, Rule]):
         return False
 
     def _watch(self, cls: type) -> None:
-        """Note the modules that could change a class's rule. All would be too many for each call.
+        """Have `is_stale` check, at each call, the few modules that could change a class's rule.
 
-        They are those that the user names, and those of the class's packages that are missing.
+        Of the modules in dotted targets, these are all that a user named, and those in the class's
+        own packages that are not imported yet.
         """
         packages = {str(base.__module__).partition(".")[0] for base in cls.__mro__}
         known = {name for name, _ in self._watched}

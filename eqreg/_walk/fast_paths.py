@@ -37,7 +37,7 @@ def next_open_pair(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
 
 
 def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> OpenPair | None:
-    """Do the same for leaves alone, since a pattern may match inside anything else."""
+    """Do the same for leaves and whole ragged arrays. A pattern may match inside anything else."""
     scalars, arrays, child = rules.scalar_types, rules.array_comparators, parent.child
     for key, a, b in pairs:
         cls = type(a)

@@ -18,7 +18,9 @@ from eqreg._walk.pairing.plain import by_key, by_position
 from eqreg._walk.state import Level, Pairs, WalkState
 from eqreg._walk.visit import visit
 
-_SHORT = tuple(range(MIN_LENGTH))
+_SHORT_INDICES = tuple(range(MIN_LENGTH))
+"""The keys of a sequence that is too short for `by_position` to confirm in bulk."""
+
 _UNREMEMBERED = 4
 """Containers that skip the memo when only a verdict is wanted.
 
@@ -106,10 +108,11 @@ class Walk(WalkState):
             self._unremembered -= 1
         elif not self.remember(a, b, scope):
             return None
-        # A keyword would double the cost of zip.
+        # The commonest cases of `by_position` and `by_key`, without the call. Passing `strict`
+        # would double the cost of zip.
         if cls is not dict:
             if len(a) == len(b) < MIN_LENGTH:
-                return zip(_SHORT, a, b), scope  # noqa: B905
+                return zip(_SHORT_INDICES, a, b), scope  # noqa: B905
             return by_position(self, a, b, scope, True), scope
         if len(a) == len(b) and scope.options.equal_nan and all(map(is_, a, b)):
             return zip(a, a.values(), b.values()), scope  # noqa: B905

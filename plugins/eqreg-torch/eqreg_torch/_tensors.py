@@ -95,7 +95,7 @@ class Tensors(ArrayComparator):
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         if _jagged.is_jagged(a) and _jagged.is_jagged(b):
             same = self.equal(a._values, b._values, options) and _jagged.same_layout(a, b)
-            return same or None
+            return same or None  # Unlike buffers may still hold the same rows.
         # On a GPU this would wait for each pair, which the walk's queue is there to avoid.
         if options.where is None and not self._is_on_gpu(a) and identical(a, b, options.equal_nan):
             return True
