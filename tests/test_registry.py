@@ -158,6 +158,21 @@ def test_a_comparison_inside_a_comparator_has_its_own_registry(registry):
     assert eqreg.equal(a, b, registry=registry)
 
 
+def test_a_registration_during_a_comparison_waits_for_the_next_one():
+    code = """
+import eqreg
+class Tag:
+    def __init__(self, name): self.name = name
+class Tagged(eqreg.Comparator):
+    def unpack(self, value, options):
+        eqreg.register(Tag, eqreg.compare_as(lambda tag: 0))
+        return eqreg.Node([], meta={"tag": Tag(value.real)})
+eqreg.register(complex, Tagged())
+print(eqreg.equal(1 + 0j, 2 + 0j), eqreg.equal(1 + 0j, 2 + 0j))
+"""
+    assert python(code) == "False True"
+
+
 def test_import_and_discovery_load_no_heavy_library():
     code = """
 import sys, eqreg

@@ -21,9 +21,8 @@ from eqreg._walk.walk import Walk
 class Engine:
     """A registry's rules at one moment. It holds nothing from any walk."""
 
-    def __init__(self, rules: Rules, is_default: bool) -> None:
+    def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self._is_default = is_default
 
     def walk(
         self,
@@ -34,10 +33,6 @@ class Engine:
         observer: Observer | None = None,
     ) -> None:
         """Compare two values into `findings`."""
-        # With nothing set, `context.current` gives the default registry's engine anyway.
-        if self._is_default and context.RUNNING.get(None) is None:
-            Walk(self.rules, findings, observer).run(a, b, scope)
-            return
         token = context.RUNNING.set(self)
         try:
             Walk(self.rules, findings, observer).run(a, b, scope)
@@ -69,10 +64,10 @@ _engine_over = lru_cache(maxsize=16)(Engine)
 def engine_for(registry: object = None) -> Engine:
     """Return the engine for a registry as it stands now, or for the default one."""
     if registry is None:
-        return _engine_over(default_registry._rules(), True)
-    if not isinstance(registry, Registry):
+        registry = default_registry
+    elif not isinstance(registry, Registry):
         raise TypeError(f"registry must be an eqreg.Registry, not {preview(registry)}")
-    return _engine_over(registry._rules(), False)
+    return _engine_over(registry._rules())
 
 
 context.set_default(engine_for)

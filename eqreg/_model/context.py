@@ -2,7 +2,6 @@
 
 Comparators take only their values and plain `Options`, yet the metadata of an array can be any
 nest, and a mask any array type. So the engine makes itself known here while it runs.
-An outermost walk with the default registry saves that step, since `current` falls back to it.
 """
 
 from __future__ import annotations
@@ -33,10 +32,10 @@ _default: list[Callable[[], Context]] = []
 
 
 def current() -> Context:
-    """Give the context that was made known, or else that of the default registry as it is now."""
+    """Give the running comparison's context, or outside any that of the default registry."""
     return RUNNING.get(None) or _default[-1]()
 
 
 def set_default(make: Callable[[], Context]) -> None:
-    """Say how to get the default registry's context."""
+    """Say how to get a context for a comparator that is called by hand."""
     _default.append(make)

@@ -101,8 +101,10 @@ class Rules(dict[type, Rule]):
     def _has_foreign_imports(self) -> bool:
         """Tell whether modules came or went, other than those that a comparison itself imports."""
         imported = set(sys.modules)
-        packages = {name.partition(".")[0] for name in imported ^ self._imported}
-        if any(not name.startswith("eqreg") for name in packages - _OUR_IMPORTS):
+        changed = imported ^ self._imported
+        packages = {name.partition(".")[0] for name in changed} - _OUR_IMPORTS
+        is_named = any(name in changed for name, _ in self._module_names)
+        if is_named or any(not name.startswith("eqreg") for name in packages):
             return True
         self._imported = imported
         return False
