@@ -23,7 +23,8 @@ keys = st.one_of(
     st.integers(-3, 3),
     st.booleans(),
     st.none(),
-    st.floats(),
+    st.floats(allow_nan=False),
+    st.just(math.nan),  # One object: a dict with two NaN keys may have no fingerprint.
     st.binary(max_size=2),
     st.tuples(st.text(max_size=2), st.integers(0, 2)),
     st.frozensets(st.integers(0, 2), max_size=1),
