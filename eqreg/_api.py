@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
+from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit, compare
 from eqreg._engine.engine import engine_for
 from eqreg._engine.keywords import OptionKeywords, Patterns
-from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._folds.flatten import Flattener
 from eqreg._folds.outline import Outliner
 from eqreg._folds.resolve import resolve
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
-from eqreg._model.text import class_name, preview
+from eqreg._model.text import class_name
 from eqreg._registry.registry import Registry
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._scopes.scope import UNPATTERNED
@@ -56,10 +55,7 @@ def diff(
     Raises:
         ComparisonError: If eqreg cannot tell.
     """
-    if type(limit) is not int:
-        raise TypeError(f"limit must be an int, not {preview(limit)}")
-    if limit < 1:
-        raise ValueError(f"limit must be at least 1, not {limit}")
+    check_limit(limit)
     return compare(a, b, options, limit)
 
 
@@ -154,9 +150,7 @@ def fingerprint(
         ComparisonError: If the value has a cycle or an opaque leaf.
     """
     with Call({"ignore": ignore, "registry": registry}) as call:
-        engine, root = call.engine, call.root
-        digest = engine.fold(Hasher(engine.rules), value, root) if root else SKIPPED
-    return f"{FORMAT}:{digest.hex()}"
+        return call.fingerprint(value)
 
 
 def outline(

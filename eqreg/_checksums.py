@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from eqreg._engine.call import Call
 from eqreg._engine.keywords import Patterns
-from eqreg._model.errors import located
-from eqreg._model.path import Path
 from eqreg._registry.registry import Registry
 
 
@@ -23,13 +21,5 @@ def checksums(
     Raises:
         ComparisonError: If the value has a cycle or an opaque leaf.
     """
-    from eqreg._folds.checksums import Checksums
-
     with Call({"ignore": ignore, "registry": registry}) as call:
-        fold = Checksums(call.engine.rules)
-        if call.root:
-            call.engine.fold(fold, value, call.root)
-    try:
-        return fold.entries()
-    except Exception as error:  # A backend may have failed on the last of the arrays.
-        raise located(error, Path()) from error
+        return call.checksums(value)

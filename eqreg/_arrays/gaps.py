@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from eqreg._arrays.kernel import are_integers, cast, differences, kind, widest
+from eqreg._arrays.kernel import EXACT_INTEGERS, are_integers, cast, differences, kind, widest
 from eqreg._arrays.tolerance import as_fraction
 from eqreg._model.foreign import Array, Namespace, Scalar
 from eqreg._model.tally import Sum, Tally
@@ -16,7 +16,6 @@ _SAFE = 2.0**400  # Between it and its inverse, a block's squares neither overfl
 _CANCELLED = 2.0**-24  # A sum so much smaller than its terms may be mostly rounding error.
 _SHORT = 4096
 _ROUNDING = 2.0**-49
-_EXACT_INTEGERS = 2.0**53
 _LOW_BITS = (1 << 11) - 1  # Without them, a double holds any 64-bit integer.
 
 
@@ -125,7 +124,7 @@ class Gaps:
     def _is_exact(self, sizes: Array, size: Scalar) -> bool:
         """Tell whether all the gaps of one size are free of rounding."""
         if are_integers(self.a, self.b):
-            return bool(size < _EXACT_INTEGERS)
+            return bool(size < EXACT_INTEGERS)
         if kind(self.a) != "f" or kind(self.b) != "f" or float(size) != size:
             return False
         ties = self._xp.where(sizes == size)[0]
@@ -158,7 +157,7 @@ def widest_finite(a: Array, b: Array, flags: Array, xp: Namespace) -> int | None
 def _integers_less(integers: Array, floats: Array, xp: Namespace) -> Array:
     """Subtract floats from integers. Those that a double would round go in two exact parts."""
     wrapped = cast(integers, xp.int64, xp)
-    low = (wrapped & _LOW_BITS) * (abs(cast(integers, xp.float64, xp)) >= _EXACT_INTEGERS)
+    low = (wrapped & _LOW_BITS) * (abs(cast(integers, xp.float64, xp)) >= EXACT_INTEGERS)
     high = cast(wrapped - low, integers.dtype, xp)
     return cast(high, floats.dtype, xp) - floats + low
 

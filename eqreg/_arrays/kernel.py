@@ -21,7 +21,7 @@ from eqreg._model.foreign import Array, Namespace, Scalar
 _NUMERIC = frozenset("biufc")
 _SINGLE_SLACK = 2.0**-20  # Several times the rounding error of the screen in float32,
 _DOUBLE_SLACK = 2.0**-49  # and in float64.
-_EXACT_INTEGERS = 2.0**53  # Below it, float64 holds every integer.
+EXACT_INTEGERS = 2.0**53  # Below it, float64 holds every integer.
 _FEW = 64  # Up to one value in so many, deciding them costs less than a second screen.
 _UNWRAPPED = 2.0**62  # Below it, a difference that wrapped around in int64 is the true one.
 
@@ -161,7 +161,7 @@ def _screen_floats(a: Array, b: Array, tolerance: Tolerance, xp: Namespace) -> t
 
     for block, converted in ((a, x), (b, y)):
         if kind(block) in "iu":
-            held = abs(converted) < _EXACT_INTEGERS
+            held = abs(converted) < EXACT_INTEGERS
             inside, outside = inside & held, outside & held
     return inside & ~clash, outside | clash
 

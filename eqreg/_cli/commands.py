@@ -18,8 +18,6 @@ from eqreg._files.formats import CORE_FORMATS
 from eqreg._files.loading import Reader
 from eqreg._files.pairs import UNREADABLE
 from eqreg._files.reshape import find_subtree, with_stripping
-from eqreg._folds.checksums import Checksums
-from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry
@@ -72,19 +70,14 @@ def run_diff(arguments: argparse.Namespace) -> int:
 def run_fingerprint(arguments: argparse.Namespace) -> int:
     """Hash one file."""
     with _one_value(arguments) as (call, value):
-        engine, root = call.engine, call.root
-        digest = engine.fold(Hasher(engine.rules), value, root) if root else SKIPPED
-        print(f"{FORMAT}:{digest.hex()}")
+        print(call.fingerprint(value))
     return 0
 
 
 def run_checksums(arguments: argparse.Namespace) -> int:
     """Print a checksum for each leaf of one file, as JSON that `eqreg diff` can read."""
     with _one_value(arguments) as (call, value):
-        fold = Checksums(call.engine.rules)
-        if call.root:
-            call.engine.fold(fold, value, call.root)
-        print(json.dumps(fold.entries(), indent=2))
+        print(json.dumps(call.checksums(value), indent=2))
     return 0
 
 

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import fields
 from functools import lru_cache
 from types import NoneType
 
 from eqreg._engine.engine import engine_for
 from eqreg._engine.suggestions import suggest_quoting
+from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
 from eqreg._model.difference import Difference
-from eqreg._model.errors import ComparisonError
+from eqreg._model.errors import ComparisonError, located
 from eqreg._model.lazy import LazyList
-from eqreg._model.options import Options
+from eqreg._model.path import Path
 from eqreg._model.pattern import Pattern
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._report.diff import Diff
 from eqreg._scopes.matcher import Directive, PatternMatcher
-from eqreg._scopes.scope import Notes, Scope, Scopes, is_mask, needs_patterns, options_from
+from eqreg._scopes.scope import (
+    COMPARATORS_SEE,
+    Notes,
+    Scope,
+    Scopes,
+    is_mask,
+    needs_patterns,
+    options_from,
+)
 from eqreg._walk.findings import Findings
 from eqreg._walk.observer import Observer
 
 DEFAULT_LIMIT = 1000
 
-_SCALAR_OPTIONS = frozenset(field.name for field in fields(Options))
 _SCALARS = frozenset({bool, int, float, NoneType})
 
 
@@ -80,6 +87,24 @@ class Call:
             self._suggestions |= suggest_quoting(unmatched, values, self.engine.rules, scope)
         return findings
 
+    def fingerprint(self, value: object) -> str:
+        """Hash one value."""
+        engine, root = self.engine, self.root
+        digest = engine.fold(Hasher(engine.rules), value, root) if root else SKIPPED
+        return f"{FORMAT}:{digest.hex()}"
+
+    def checksums(self, value: object) -> dict[str, str]:
+        """Give the checksum of each leaf of one value."""
+        from eqreg._folds.checksums import Checksums
+
+        fold = Checksums(self.engine.rules)
+        if self.root:
+            self.engine.fold(fold, value, self.root)
+        try:
+            return fold.entries()
+        except Exception as error:  # A backend may have failed on the last of the arrays.
+            raise located(error, Path()) from error
+
     def suggest_keys_of(self, value: object) -> None:
         """Look in a value that is not walked for the keys that patterns were meant to match."""
         if self._scopes:
@@ -116,7 +141,7 @@ class Call:
         given = {name: value for name, value in keywords.items() if name != "registry"}
         is_observed = bool(self._observer and self._observer.hears_leaves)
         if (
-            given.keys() <= _SCALAR_OPTIONS
+            given.keys() <= COMPARATORS_SEE
             and {*map(type, given.values())} <= _SCALARS
             and not is_observed
         ):

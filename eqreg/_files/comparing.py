@@ -10,6 +10,7 @@ from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import Reader, StrPath
 from eqreg._report.diff import Diff
+from eqreg._scopes.scope import REARRANGING
 from eqreg._walk.observer import Observer
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def diff_files(
         ComparisonError: If eqreg cannot tell.
     """
     from eqreg._files.folders import Folder, pair_entries
-    from eqreg._files.pairs import REARRANGING, PairComparer, anywhere
+    from eqreg._files.pairs import PairComparer, anywhere
     from eqreg._files.reshape import find_subtree, with_stripping
 
     check_limit(limit)

@@ -18,14 +18,11 @@ from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._model.text import plural
-from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._scopes.scope import REARRANGING, PatternScope, Scope
 from eqreg._walk.observer import Observer
 
 UNREADABLE = "unreadable"
 """The kind of difference that a file makes if it cannot be compared."""
-
-REARRANGING = ("align_by", "unordered", "convert")
-"""The options that need all the rows of a place at once."""
 
 
 def anywhere(options: Mapping[str, object], *names: str) -> bool:

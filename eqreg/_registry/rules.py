@@ -8,7 +8,7 @@ from functools import partial
 from types import NoneType
 from typing import NamedTuple
 
-from eqreg._arrays.comparator import ArrayComparator
+from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators import containers
 from eqreg._comparators.attributes import (
     Extras,
@@ -30,7 +30,6 @@ _SCALARS = (str, int, float, bool, bytes, NoneType)
 _CONTAINERS = (dict, list, tuple)
 _OUR_IMPORTS = {"numpy", "xxhash", *sys.stdlib_module_names}
 _MAX_CLASSES = 4096
-_LEFT_TO_THE_WALK = (Comparator.equal, ArrayComparator.equal)
 
 
 class Rule(NamedTuple):
@@ -135,7 +134,7 @@ class Rules(dict[type, Rule]):
             comparator = getattr(cls, "_comparator", None) or rule.comparator
             rule = Rule(comparator, cls, class_name(cls), vars(cls)["_extras"], by_label=True)
         rule = self.setdefault(cls, rule)
-        if not rule.extras and type(rule.comparator).equal not in _LEFT_TO_THE_WALK:
+        if not rule.extras and has_own_equal(rule.comparator):
             self.equal_by_type[cls] = rule.comparator.equal
             if isinstance(rule.comparator, ArrayComparator):
                 self.array_comparators[cls] = rule.comparator

@@ -17,8 +17,10 @@ from eqreg._model.text import class_name
 from eqreg._scopes.alignment import Alignment, Rearranged
 from eqreg._scopes.matcher import PatternMatcher, Pending, Progress
 
-_COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
-_NOT_INHERITED = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
+COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
+REARRANGING = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
+"""The options that act on all of one place at once, and are not inherited."""
+
 _MAX_KEYS_REMEMBERED = 10_000
 
 
@@ -106,7 +108,7 @@ class PatternScope(Scope):
         super().__init__(options_from(settings, notes.by_dtype))
         self.scopes, self.settings, self.notes, self.pending = scopes, settings, notes, pending
         self.renames = settings.get("rename", ())
-        self.rearranges = any(map(settings.get, _NOT_INHERITED))
+        self.rearranges = any(map(settings.get, REARRANGING))
         self.is_selected = notes.is_selected
         self.is_routine = notes.is_selected and not (
             notes.is_observed or notes.alignment or needs_patterns(settings)
@@ -147,7 +149,7 @@ class PatternScope(Scope):
 
     def _after(self, advanced: tuple[Progress, ...]) -> Scope | None:
         if advanced not in self._by_progress:
-            inherited = {k: v for k, v in self.settings.items() if k not in _NOT_INHERITED}
+            inherited = {k: v for k, v in self.settings.items() if k not in REARRANGING}
             progress = [*self.pending.whatever_the_key, *advanced]
             self._by_progress[advanced] = self.scopes.enter(progress, inherited, self.notes)
         return self._by_progress[advanced]
@@ -203,7 +205,7 @@ class Scopes:
 
 def options_from(settings: Settings, by_dtype: bool) -> Options:
     """Pick out what comparators see."""
-    seen = {name: value for name, value in settings.items() if name in _COMPARATORS_SEE}
+    seen = {name: value for name, value in settings.items() if name in COMPARATORS_SEE}
     if isinstance(seen.get("where"), Pattern):
         del seen["where"]  # The walk looks the mask up when it comes to an array.
     if by_dtype and seen.get("ulps") is None and seen.get("rel_l2") is None:
@@ -213,7 +215,7 @@ def options_from(settings: Settings, by_dtype: bool) -> Options:
 
 def needs_patterns(settings: Settings) -> bool:
     """Tell whether settings ask for more than one plain `Scope` can give."""
-    for_the_engine = (value for name, value in settings.items() if name not in _COMPARATORS_SEE)
+    for_the_engine = (value for name, value in settings.items() if name not in COMPARATORS_SEE)
     return any(for_the_engine) or isinstance(settings.get("where"), Pattern)
 
 
