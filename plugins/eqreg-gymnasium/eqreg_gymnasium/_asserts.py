@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import eqreg
 from eqreg_gymnasium._divergence import first_divergence
-from eqreg_gymnasium._process import call_pickled, pickled
 from eqreg_gymnasium._record import Policy, Recorder, record, scripted
 from eqreg_gymnasium._rollout import Rollout
 
@@ -49,6 +48,8 @@ def assert_deterministic(
         MismatchError: If the rollouts differ. The first is on the left.
     """
     __tracebackhide__ = True
+    from eqreg_gymnasium._process import call_pickled, pickled  # Not during plugin discovery.
+
     eqreg.check_options(**options)
     run = partial(record, seed=seed, steps=steps, policy=policy, options=reset_options)
     run_fresh = partial(_run_fresh, make_env, run)
