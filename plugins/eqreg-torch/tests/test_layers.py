@@ -491,3 +491,42 @@ def test_a_hugging_face_model_with_padding_and_a_filled_cache(dtype):
     assert diff_layers(a, b, kwargs=step).culprits == ["model.layers.1.self_attn"]
     assert step["past_key_values"].get_seq_length() == 4
     assert not eqreg.diff(trace(a, tokens), trace(a, tokens))
+
+
+def test_one_huge_token_does_not_drown_a_bug_in_all_others(x):
+    x[0, 0] *= 1e4
+    reference = Code(lambda m, x: x + x.tanh(), unused=linear())
+    good = copy.deepcopy(reference).bfloat16()
+    bad = Code(lambda m, x: x + x.tanh() / 2, unused=linear()).bfloat16()
+    assert not diff_layers(reference, good, x)
+    found = diff_layers(reference, bad, x)
+    assert found.culprits == [""]
+    assert found.stats[0].rel_l2 < 0.01
+    assert "in the median vector" in str(found)
+
+
+@pytest.mark.parametrize("number", [float, torch.tensor])
+def test_a_policy_is_its_distribution_and_its_transforms(x, number):
+    d = torch.distributions
+
+    def policy(family=d.Normal, scale=2.0):
+        def head(m, x):
+            return d.TransformedDistribution(family(x, 1.0), d.AffineTransform(0, number(scale)))
+
+        return nn.Sequential(linear(), Code(head))
+
+    assert not diff_layers(policy(), policy().bfloat16(), x)
+    assert diff_layers(policy(), policy(scale=9.0), x).culprits == ["1"]
+    assert "no partner" in str(diff_layers(policy(), policy(d.Laplace), x))
+    normal, laplace = (Code(lambda m, x, of=of: of(x, 1.0)) for of in (d.Normal, d.Laplace))
+    with pytest.raises(eqreg.ComparisonError, match=r"no partner: .*Laplace\.loc"):
+        diff_layers(normal, laplace, x)
+
+
+def test_a_tensordict_gets_the_dtype_of_each_model(x):
+    tensordict = pytest.importorskip("tensordict")
+    reference = tensordict.nn.TensorDictModule(linear(), ["x"], ["y"])
+    batch = tensordict.TensorDict(x=x, batch_size=[3])
+    assert not diff_layers(reference, copy.deepcopy(reference).bfloat16(), (batch,))
+    assert list(batch.keys()) == ["x"]
+    assert batch["x"] is x

@@ -13,7 +13,7 @@ import torch
 import eqreg
 from eqreg_torch._layers.backward import compare_gradients
 from eqreg_torch._layers.calls import Arguments, Call, Numbering, outside_compiled_code, submodules
-from eqreg_torch._layers.ledger import Ledger
+from eqreg_torch._layers.ledger import ROOT, Ledger
 from eqreg_torch._layers.nests import copy_nest
 from eqreg_torch._layers.recording import Recording
 from eqreg_torch._layers.replay import Replay
@@ -153,6 +153,10 @@ def _require_partners(recording: Recording, replay: Replay, ledger: Ledger) -> N
             f"({examples(recording.calls)}). Map the candidate's names onto those with names="
         )
     if not replay.results:
-        raise eqreg.ComparisonError("the two models return no tensor or number to compare")
+        alone = [str(path) for path in ledger.skipped if path[:2] == (ROOT, "output")]
+        raise eqreg.ComparisonError(
+            "the two models return no tensor or number to compare"
+            + (f". These have no partner: {', '.join(alone[:6])}" if alone else "")
+        )
     if ledger.where is not None and not ledger.where_fitted:
         raise ValueError(f"where has shape {tuple(ledger.where.shape)}, which fits no tensor")

@@ -94,9 +94,10 @@ class Ledger:
         if by_caller:
             caller = self.paired_caller(call)
             call, keys = caller, ("calls", relative_name(call.name, caller), *keys)
-        # Handing on a right value earns no entry, and nor does handing on one that was blamed
-        # already, as a model does whose hooks collect hidden states before they are replaced.
-        if not (by_caller if unchanged else judged is expected):
+        hands_on_right_value = unchanged and by_caller
+        # As a model does whose hooks collect hidden states before they are replaced.
+        hands_on_blamed_value = not unchanged and judged is expected
+        if not (hands_on_right_value or hands_on_blamed_value):
             self.entries.append(Entry(call, path_of(call, keys), expected, actual, where, gradient))
         return actual if unchanged else values
 

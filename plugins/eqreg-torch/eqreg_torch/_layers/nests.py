@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from types import ModuleType
 from typing import Any, TypeVar
@@ -20,6 +20,8 @@ Leaves = dict[Keys, Any]
 """Tensors, numeric arrays and numbers, by the keys that lead to them."""
 
 _CONTAINERS = (Mapping, list, tuple, deque)
+_DISTRIBUTIONS = (torch.distributions.Distribution, torch.distributions.Transform)
+_CODE = (torch.nn.Module, type, ModuleType, Enum)
 
 
 def leaves(nest: object) -> Leaves:
@@ -33,7 +35,7 @@ def leaves(nest: object) -> Leaves:
             found[keys] = value
         elif id(value) not in ancestors and id(value) not in opened:
             # The numbers in an object of unknown purpose are settings, counters and clocks.
-            is_data = isinstance(value, _CONTAINERS) or dataclasses.is_dataclass(value)
+            is_data = isinstance(value, _CONTAINERS + _DISTRIBUTIONS) or is_dataclass(value)
             (ancestors if is_data else opened).add(id(value))
             for key, child in _children(value).items():
                 visit(child, (*keys, key), numbers and is_data)
@@ -72,9 +74,14 @@ def copy_nest(
     nest: T, copy_tensor: Callable[[torch.Tensor], torch.Tensor], shared: Iterable[object]
 ) -> T:
     """Copy a nest deeply, except for the `shared` objects in it."""
-    tensors = {id(each): each for each in leaves(nest).values() if isinstance(each, torch.Tensor)}
+    found = {keys: each for keys, each in leaves(nest).items() if isinstance(each, torch.Tensor)}
+    tensors = {id(each): each for each in found.values()}
     copies = {number: copy_tensor(each) for number, each in tensors.items()}
-    return copy.deepcopy(nest, copies | {id(each): each for each in shared})
+    twin = copy.deepcopy(nest, copies | {id(each): each for each in shared})
+    for keys, leaf in leaves(twin).items():  # A TensorDict makes its own copies.
+        if keys in found and leaf is not found[keys]:
+            twin = put(twin, keys, copies[id(found[keys])], ExitStack())
+    return twin
 
 
 def _is_numeric(value: object) -> bool:
@@ -88,10 +95,13 @@ def _children(value: Any) -> Mapping[Any, object]:
         return dict(value.items())
     if isinstance(value, _CONTAINERS):
         return dict(enumerate(value))
-    if callable(value) or isinstance(value, (ModuleType, Enum)):
+    if isinstance(value, _CODE):
         return {}
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if isinstance(value, _DISTRIBUTIONS):  # The `loc` of a Normal is no partner of a Laplace's.
+        family = next(cls for cls in type(value).__mro__ if cls.__module__.startswith("torch."))
+        return {family.__name__: vars(value)}
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in fields(value)}
     return getattr(value, "__dict__", {})
 
 

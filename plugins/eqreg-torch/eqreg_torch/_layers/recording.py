@@ -37,7 +37,8 @@ class Record:
         if role != "updated" and tensors and tensors[0] not in pairs:
             first = next((keys for keys, value in self.values.items() if value.ndim), None)
             if first is not None and first not in pairs.values():
-                pairs[tensors[0]] = first
+                are_both_nested = role == "output" and min(len(first), len(tensors[0])) > 1
+                pairs |= {} if are_both_nested else {tensors[0]: first}
         return {keys: pairs[keys] for keys in found if keys in pairs}
 
     def _renamed_parameters(self, call: Call) -> dict[Hashable, Hashable]:

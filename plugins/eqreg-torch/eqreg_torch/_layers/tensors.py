@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 _PADDING_SLACK = 8
+_SHORTEST_VECTOR = 16  # The few values of a shorter one may all cancel.
 _USUAL_FILL = -1e9
 _BEYOND_DATA = -1e18
 
@@ -108,6 +109,26 @@ def padding_errs_alike(expected: torch.Tensor, actual: torch.Tensor, where: torc
         for part in (where, ~where)
     )
     return outside <= _PADDING_SLACK * (inside + torch.finfo(actual.dtype).eps) < math.inf
+
+
+def median_vector_error(
+    expected: torch.Tensor, actual: torch.Tensor, where: torch.Tensor | None
+) -> float:
+    """Give the median relative error of the vectors along the last axis, such as tokens.
+
+    A transformer has a few tokens of huge norm, which drown all others in the norm of the whole.
+    """
+    has_vectors = is_dense(actual) and actual.ndim > 1 and actual.shape[-1] >= _SHORTEST_VECTOR
+    if not (has_vectors and actual.is_floating_point()):
+        return 0
+    a, b = expected.to(actual.device).double(), actual.double()
+    counted = a.isfinite() & b.isfinite() & (True if where is None else where)
+    a, b = a.where(counted, 0), b.where(counted, 0)
+    sizes = torch.maximum(a.norm(dim=-1), b.norm(dim=-1))
+    # Near underflow, rounding has no relative bound.
+    least = max(torch.finfo(each.dtype).tiny for each in (expected, actual)) * a.shape[-1] ** 0.5
+    errors = ((a - b).norm(dim=-1) / sizes)[sizes > least]
+    return float(errors.median()) if len(errors) else 0
 
 
 def unpadded(tensor: torch.Tensor, where: torch.Tensor) -> torch.Tensor | None:

@@ -10,7 +10,7 @@ import torch
 
 import eqreg
 from eqreg_torch._layers.ledger import ROOT, Entry, Ledger
-from eqreg_torch._layers.tensors import is_inexact
+from eqreg_torch._layers.tensors import is_inexact, median_vector_error
 
 # The default bounds, in eps. Kernels for narrow floats sum in float32 and round once, while
 # those for wide ones round at each step, most of all in the backward pass of a softmax.
@@ -130,10 +130,13 @@ def _finding(entry: Entry, row: Any, bound: float) -> Finding:
     if not is_inexact(entry.actual):
         text = f"{row.mismatches:,} of {row.count:,} values differ"
         return Finding(module, path, 0 if row.passed else math.inf, row.passed, text)
-    excess = row.rel_l2 / (bound or math.ulp(1)) if row.mismatches else 0
-    return Finding(
-        module, path, excess, row.passed, f"rel_l2 {row.rel_l2:.3g}, allowed {bound:.3g}"
-    )
+    error, passed, scope = row.rel_l2, row.passed, ""
+    if passed and row.mismatches and not entry.is_gradient:
+        median = median_vector_error(entry.expected, entry.actual, entry.where)
+        if median > error:
+            error, passed, scope = median, median <= bound, " in the median vector"
+    excess = error / (bound or math.ulp(1)) if row.mismatches else 0
+    return Finding(module, path, excess, passed, f"rel_l2 {error:.3g}{scope}, allowed {bound:.3g}")
 
 
 def _describe(finding: Finding) -> str:
