@@ -182,7 +182,7 @@ def test_declared_storage_is_seen_by_check_private_alone(make):
     assert not verdict([make(0)], [make(1)], at={"[0]": PRIVATE})
 
 
-@pytest.mark.parametrize("name", DATA.keys() - {"a method of another object"})
+@pytest.mark.parametrize("name", sorted(DATA.keys() - {"a method of another object"}))
 def test_fingerprints_see_undeclared_state(name):
     make = DATA[name]
     assert eqreg.fingerprint(make(0)) == eqreg.fingerprint(make(0)) != eqreg.fingerprint(make(1))

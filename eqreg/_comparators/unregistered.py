@@ -72,7 +72,8 @@ def storage_of(cls: type) -> Extras | None:
 def _beside_fields(cls: type) -> Extras:
     """Count a record's other attributes, and the private ones unless its author left them out."""
     known = {field.name for field in records.fields(cls) if field.compared}
-    return Extras(known, _declared_storage(cls, private=records.declares_its_data(cls)))
+    is_storage = _declared_storage(cls, private=records.declares_its_data(cls))
+    return Extras(known=known, is_storage=is_storage)
 
 
 def _fields_of_container(cls: type) -> Extras:
@@ -82,9 +83,10 @@ def _fields_of_container(cls: type) -> Extras:
         return state_beside_items(value) | records.read_fields(value, DEFAULTS)
 
     if not records.declares_its_data(cls):
-        return Extras((), _declared_storage(cls, private=False), _holders_beside_fields, state)
+        is_storage = _declared_storage(cls, private=False)
+        return Extras(is_storage=is_storage, holders=_holders_beside_fields, state=state)
     compared = {field.name for field in records.fields(cls) if field.compared}
-    return Extras((), lambda value, name, item: name not in compared, state=state)
+    return Extras(is_storage=lambda value, name, item: name not in compared, state=state)
 
 
 def _beside_items(cls: type) -> Extras | None:
@@ -93,19 +95,21 @@ def _beside_items(cls: type) -> Extras | None:
         return None
     is_private_or_cached = _declared_storage(cls, private=True)
     if issubclass(cls, (UserDict, UserList)):
-        return Extras({"data"}, is_private_or_cached)
+        return Extras(known={"data"}, is_storage=is_private_or_cached)
     if records.owner_of_eq(cls) is Mapping or _is_handle(cls):
         return replace(PRIVATE_ONLY, holders=_holders)
 
     def is_storage(value: object, name: str, item: object) -> bool:
         return is_private_or_cached(value, name, item) or _is_own_method(value, item)
 
-    return Extras((), is_storage, _holders)
+    return Extras(is_storage=is_storage, holders=_holders)
 
 
 def _declared_storage(cls: type, *, private: bool) -> Callable[[object, str, object], bool]:
     """Make the test for skipped fields, cached properties and, if asked, private names."""
     names = records.skipped_fields(cls) | {*cached_properties(cls)}
+    # A pytree that flattens itself may hold its children under private names.
+    private = private and not hasattr(cls, "tree_flatten")
     return lambda value, name, item: name in names or (private and name.startswith("_"))
 
 

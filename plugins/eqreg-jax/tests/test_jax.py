@@ -1,3 +1,4 @@
+import dataclasses
 import datetime as dt
 import enum
 from collections.abc import Mapping, Sequence
@@ -300,3 +301,25 @@ def test_the_gradients_of_integers_are_their_shapes():
     assert verdict(two, gradient(jnp.arange(2)))
     assert not verdict(two, three)
     assert eqreg.fingerprint(two) != eqreg.fingerprint(three)
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclasses.dataclass
+class Layer:
+    size: int
+
+    def __post_init__(self):
+        self._weights = jnp.zeros(self.size)
+
+    def tree_flatten(self):
+        return (self._weights,), self.size
+
+    @classmethod
+    def tree_unflatten(cls, size, children):
+        layer = cls(size)
+        [layer._weights] = children
+        return layer
+
+
+def test_a_dataclass_that_flattens_itself_may_have_private_children():
+    check_laws([Layer(2), jax.tree.map(lambda weights: weights + 1, Layer(2))])
