@@ -122,3 +122,14 @@ def test_memory_is_bounded(make, tmp_path, monkeypatch):
 def test_equal_broadcasts_cost_what_they_store():
     a, b = (np.broadcast_to(np.ones(3), (10**12, 3)) for _ in range(2))
     assert eqreg.equal(a, b)
+
+
+def test_array_api_arrays_are_columns_and_masks(xp):
+    def batch(uid, mask, x):
+        return {"uid": xp.asarray(uid), "mask": xp.asarray(mask), "x": xp.asarray(x)}
+
+    options = {"align_by": "uid", "at": {"x": {"where": "mask"}}}
+    assert verdict(batch([1, 2], [1, 0], [5.0, 6.0]), batch([2, 1], [0, 1], [0.0, 5.0]), **options)
+    assert not verdict(
+        batch([1, 2], [1, 0], [5.0, 6.0]), batch([2, 1], [0, 1], [5.0, 6.0]), **options
+    )

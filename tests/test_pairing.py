@@ -370,3 +370,18 @@ def test_the_message_names_check_types_where_only_classes_differ():
 def test_an_assert_carries_its_message():
     with pytest.raises(eqreg.MismatchError, match=r"^step 3: 1 difference"):
         eqreg.assert_close(1, 2, msg="step 3")
+
+
+@pytest.mark.parametrize("allowance", [{"rel_l2": 0.1}, {"max_mismatch": 0.3}])
+def test_unordered_keeps_the_allowance_of_arrays_that_match_as_they_stand(allowance):
+    assert verdict(
+        np.array([1.0, 2, 3, 0]), np.array([1.0, 2, 3, 1e-9]), unordered=True, **allowance
+    )
+
+
+def test_a_time_is_one_key_in_any_unit():
+    times = np.array(["2020", "2021", "NaT"], "M8[us]")
+    a, b = {"t": times}, {"t": times.astype("M8[ns]")[::-1].copy()}
+    assert verdict(a, b, align_by="t", check_dtype=False)
+    b["t"][1] += 1
+    assert findings(a, b, align_by="t", check_dtype=False) == [("[1]", "extra"), ("[1]", "missing")]

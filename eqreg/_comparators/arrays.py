@@ -38,6 +38,10 @@ class NumericArrays(ArrayComparator):
             return np.from_dlpack(array)
         return np.from_dlpack(array, device="cpu")
 
+    def take(self, array: Array, rows: Array, /) -> object:
+        library = array.__array_namespace__()
+        return library.take(array, library.asarray(rows, device=array.device), axis=0)
+
     def unpack(self, array: Array, options: Options, /) -> object:
         dtype = array.dtype
         user_defined = getattr(dtype, "isbuiltin", 0) == 2  # bfloat16 and its kin

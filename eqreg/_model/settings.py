@@ -137,6 +137,10 @@ def check_mask(name: str, mask: Any) -> object:
         raise TypeError(
             f"where takes a boolean array, one of 0 and 1, or the path of one, not {preview(mask)}"
         )
+    if not hasattr(mask, "sum"):  # It has no operators of NumPy's kind, as an HDF5 dataset.
+        import numpy as np
+
+        mask = np.asarray(mask)
     flags = mask != 0
     if ((mask != 1) & flags).sum():
         raise ValueError("where holds integers other than 0 and 1; if you mean mask != 0, say so")

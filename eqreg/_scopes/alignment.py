@@ -1,4 +1,9 @@
-"""Rows that are paired in another order than the one in which they stand."""
+"""Rows that are paired in another order than the one in which they stand.
+
+A value is a *column* of a batch if its first axis has as many rows as the batch, on both sides.
+Each column is gathered, by its comparator's `take` or item by item, or else it is refused.
+Any other value is compared as it stands.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +23,7 @@ class Alignment:
         right: The partner of each.
         counts: How many rows each side has.
         is_batch: The rows run through arrays, and are not just the items of one sequence.
+        dimension: The name of the rows' axis, if the key's library names its axes.
         is_trial: It is one guess among many, so masks that differ just mean a wrong guess.
         is_applied: The rows have been gathered, so only their numbers are left to restore.
     """
@@ -26,6 +32,7 @@ class Alignment:
     right: Sequence[int]
     counts: tuple[int, int]
     is_batch: bool = True
+    dimension: Hashable | None = None
     is_trial: bool = False
     is_applied: bool = False
 

@@ -10,7 +10,8 @@ from eqreg._arrays.comparator import ArrayComparator
 from eqreg._folds.fingerprint import digest
 from eqreg._folds.fold import keyed_parts
 from eqreg._folds.resolve import Resolved, resolve
-from eqreg._model.comparator import Kind, Node
+from eqreg._model.comparator import Comparator, Kind, Node
+from eqreg._model.foreign import Array
 from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
 from eqreg._scopes.alignment import can_take, row_count
@@ -26,7 +27,26 @@ def cells_of(column: Resolved) -> Sequence[object] | None:
     if not isinstance(column.comparator, ArrayComparator):
         return None
     array = column.comparator.to_numpy(column.leaf)
-    return array.tolist() if array.ndim else None
+    return _listed(array) if array.ndim else None
+
+
+def _listed(array: Array) -> list[object]:
+    """Give Python's values. NumPy would give mere integers for any time in nanoseconds."""
+    kind = array.dtype.kind
+    if kind in "Mm" and array.dtype.name.endswith("[ns]"):
+        rounded = array.astype(f"{kind}8[us]")
+        cells = array.astype(object)
+        cells[rounded == array] = rounded[rounded == array].astype(object)
+        array = cells
+    return list(array.tolist())
+
+
+def dimensions(comparator: Comparator, value: object) -> tuple[Hashable, ...]:
+    """Give the names of an array's axes, as xarray has them; none if they have no names."""
+    names = getattr(value, "dims", None)
+    if isinstance(comparator, ArrayComparator):  # A saved one has them only here.
+        names = comparator.meta(value).get("dims")
+    return names if isinstance(names, tuple) else ()
 
 
 def table_length(resolved: Resolved) -> int | None:
@@ -63,10 +83,11 @@ def columns_of(table: Resolved, rules: Rules, scope: Scope, name: str = "") -> I
 def resolve_both(a: object, b: object, rules: Rules, options: Options) -> tuple[Resolved, Resolved]:
     """Resolve two values to the nodes that the walk will see, which may depend on the pair."""
     left, right = resolve(a, rules, options), resolve(b, rules, options)
-    if left.comparator is right.comparator and left.node and right.node:
-        x, y = left.comparator.unpack_pair(left.leaf, right.leaf, options)
-        if isinstance(x, Node) and isinstance(y, Node):
-            return left._replace(node=x), right._replace(node=y)
+    for ours, theirs in zip(left.chain, right.chain, strict=False):
+        if (left.node or right.node) and ours.rule.comparator is theirs.rule.comparator:
+            x, y = ours.rule.comparator.unpack_pair(ours.value, theirs.value, options)
+            if isinstance(x, Node) and isinstance(y, Node):
+                return left._replace(node=x), right._replace(node=y)
     return left, right
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._folds.lookup import select
+from eqreg._folds.resolve import resolve
 from eqreg._model import context
 from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
@@ -13,6 +14,7 @@ from eqreg._model.foreign import Array
 from eqreg._model.options import Options
 from eqreg._model.pattern import Pattern, Step
 from eqreg._model.settings import check_mask
+from eqreg._registry.rules import Rules
 from eqreg._scopes.alignment import Rearranged
 from eqreg._scopes.scope import PatternScope, Scope
 from eqreg._walk.findings import Enough
@@ -52,7 +54,7 @@ def _look_up(walk: WalkState, path: Pattern, place: Rearranged | None, scope: Sc
     sides = (place.a, place.b) if place else walk.roots
     steps = path.steps[len(place.keys) if place else 0 :]
     try:
-        a, b = (_checked(select(side, steps, walk.rules, scope)) for side in sides)
+        a, b = (_checked(select(side, steps, walk.rules, scope), walk.rules) for side in sides)
     except (LookupError, TypeError, ValueError) as error:
         raise ComparisonError(f"{path.text} is not a mask on both sides: {error}") from None
     while place and not place.alignment:  # A converted part of a batch has the batch's rows.
@@ -72,17 +74,18 @@ def _look_up(walk: WalkState, path: Pattern, place: Rearranged | None, scope: Sc
     return a
 
 
-def _checked(value: object) -> object:
+def _checked(value: object, rules: Rules) -> object:
     if value is None or isinstance(value, str):
         raise TypeError(f"it is a {type(value).__name__}")
-    reader = context.current().comparator_of(value)
-    if isinstance(reader, ArrayComparator) and not hasattr(value, "__array__"):
+    resolved = resolve(value, rules, _ANY_LIBRARY)
+    reader, array = resolved.comparator, resolved.leaf
+    if isinstance(reader, ArrayComparator) and not hasattr(array, "__array__"):
         # A table's column has no operators, so its values are checked as NumPy's.
-        if packed := reader.packed(value):
+        if packed := reader.packed(array):
             check_mask("where", reader.to_numpy(packed[0]))
-            return value
-        if reader.unpack(value, _ANY_LIBRARY) is value:
-            value = reader.to_numpy(value)
+            return array
+        if not resolved.node:
+            value = reader.to_numpy(array)
     return check_mask("where", value)
 
 

@@ -8,8 +8,9 @@ from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import ComparisonError
 from eqreg._model.text import class_name
-from eqreg._scopes.alignment import Rearranged, row_count
+from eqreg._scopes.alignment import Alignment, Rearranged, row_count
 from eqreg._scopes.scope import PatternScope, Scope
+from eqreg._walk.pairing.columns import dimensions
 from eqreg._walk.pairing.masks import with_mask
 from eqreg._walk.pairing.reorder import reorder
 from eqreg._walk.state import WalkState
@@ -37,7 +38,9 @@ def prepare_rows(
 ) -> Prepared:
     """Gather the rows of two columns or tables, and look up the mask of two arrays."""
     alignment = scope.notes.alignment
-    if alignment and type(a) is type(b) is range and alignment.fits(a, b):
+    if alignment and _lacks_the_rows(alignment, left, a):
+        scope = scope.noting(alignment=None)
+    elif alignment and type(a) is type(b) is range and alignment.fits(a, b):
         a, b = list(a), list(b)  # Two ranges are judged whole.
     elif alignment and (gathered := alignment.gather(left, a, right, b)):
         scope.pending.refuse_row_numbers()
@@ -45,6 +48,19 @@ def prepare_rows(
     if isinstance(left, ArrayComparator) or isinstance(right, ArrayComparator):
         scope = with_mask(walk, scope) if scope.is_selected else scope
     return a, b, scope
+
+
+def _lacks_the_rows(alignment: Alignment, comparator: Comparator, value: object) -> bool:
+    """Tell an array with named axes that is no column, whatever the length of its first one."""
+    if alignment.dimension is None or alignment.is_applied:
+        return False
+    names = dimensions(comparator, value)
+    if alignment.dimension in names[1:]:
+        raise ComparisonError(
+            f"align_by gathers the first axis, and {alignment.dimension!r} is a later one of "
+            f"{names}. Transpose the array first"
+        )
+    return bool(names) and names[0] != alignment.dimension
 
 
 def row_numbers(scope: Scope, array: object) -> Sequence[int] | None:
@@ -60,15 +76,21 @@ def refuse_ungathered(scope: Scope, a: object, b: object) -> None:
     alignment = scope.notes.alignment
     if alignment and not alignment.is_applied and alignment.fits(a, b):
         raise ComparisonError(
-            f"the rows of this {class_name(type(a))} cannot be gathered. Make it dense with "
-            "convert, or give its comparator a take method"
+            f"the rows of this {class_name(type(a))} cannot be gathered. Make it a plain array "
+            "with convert, or give its comparator a take method"
         )
 
 
 def without_row_counts(left: object, right: object, scope: Scope) -> tuple[object, object]:
-    """Take the number of rows out of a batch's metadata: a row on one side is reported itself."""
+    """Take the number of rows out of a batch's metadata: a row on one side is reported itself.
+
+    Metadata are never gathered, so a column among them is refused.
+    """
     alignment = scope.notes.alignment
     if alignment and isinstance(left, Mapping) and isinstance(right, Mapping):
+        for name, entry in left.items():
+            if hasattr(entry, "shape"):  # Such as a mask, or the codes of a quantized tensor.
+                refuse_ungathered(scope, entry, right.get(name))
         for name in _COUNT_ROWS:
             ours, theirs = left.get(name), right.get(name)
             if ours and theirs and (ours[0], theirs[0]) == alignment.counts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -14,14 +15,21 @@ from eqreg._folds.resolve import Resolved, resolve
 from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
-from eqreg._model.options import DEFAULTS
+from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.pattern import Pattern
 from eqreg._model.text import class_name, preview
 from eqreg._registry.rules import Rules
 from eqreg._report.structure import one_sided_row
 from eqreg._scopes.alignment import Alignment, Rearranged
 from eqreg._scopes.scope import UNPATTERNED, PatternScope, Scope, refuse_mask
-from eqreg._walk.pairing.columns import as_keys, cells_of, columns_of, resolve_both, table_length
+from eqreg._walk.pairing.columns import (
+    as_keys,
+    cells_of,
+    columns_of,
+    dimensions,
+    resolve_both,
+    table_length,
+)
 from eqreg._walk.pairing.partners import Partners, match_keys, match_most
 from eqreg._walk.state import WalkState
 
@@ -38,6 +46,8 @@ class _Rows(NamedTuple):
     show: Callable[[int], str]
     items: Sequence[object] | None = None
     """The rows themselves, if they are the items of a sequence."""
+    dimension: Hashable | None = None
+    """The name of their axis, if it has one."""
 
 
 def reorder(
@@ -71,10 +81,12 @@ def reorder(
     is_batch = not all(_is_sequence(side) and not side.node.rows for side in sides)  # type: ignore[union-attr]
     partners = match_keys(left.keys, right.keys) if left.keys and right.keys else {}
     if not patterns:
-        partners = _complete(partners, left, right, _trial(walk, a, left, b, right, scope), scope)
+        matches = _trial(walk, a, left, b, right, scope)
+        partners = _complete(partners, left, right, matches, partial(walk.matches, a, b), scope)
     if scope.is_selected or not all(walk.matches(side, ABSENT, scope) for side in (a, b)):
         _report_unpaired(walk, left, right, partners, scope)
-    return Alignment(list(partners), list(partners.values()), (left.length, right.length), is_batch)
+    counts = left.length, right.length
+    return Alignment(list(partners), list(partners.values()), counts, is_batch, left.dimension)
 
 
 def _is_sequence(side: Resolved) -> bool:
@@ -88,14 +100,16 @@ def _by_key(
     value, rules = side.chain[0].value, walk.rules
     records = cells_of(side) if _is_sequence(side) else None
     columns = []
+    axes: tuple[Hashable, ...] = ()
     for pattern in patterns:
         try:
             if records is not None:
                 inner = scope.child(0) or scope
                 cells = [_key_of(inner.converted(each), pattern, rules, inner) for each in records]
             else:
-                column = _key_of(value, pattern, rules, scope)
-                cells = cells_of(resolve(column, rules, scope.options))  # type: ignore[assignment]
+                column = resolve(_key_of(value, pattern, rules, scope), rules, scope.options)
+                cells = cells_of(column)  # type: ignore[assignment]
+                axes += dimensions(column.comparator, column.leaf)
         except LookupError as error:
             owner = "every record" if records else f"this {class_name(type(value))}"
             raise ComparisonError(
@@ -112,9 +126,8 @@ def _by_key(
         return "the row with " + ", ".join(f"{p.text} {preview(cells[row])}" for p, cells in named)
 
     keys = [as_keys(cells, rules) for cells in columns]
-    return _Rows(
-        keys[0] if len(keys) == 1 else list(zip(*keys, strict=True)), len(keys[0]), show, records
-    )
+    by_row = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
+    return _Rows(by_row, len(by_row), show, records, next(iter(axes), None))
 
 
 def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> object:
@@ -178,24 +191,22 @@ def _complete(
     left: _Rows,
     right: _Rows,
     matches: Callable[[int, int], bool],
+    match_as_wholes: Callable[[Scope], bool],
     scope: PatternScope,
 ) -> Partners:
     """Give the exact twins if no better pairing can exist, or else search all pairings."""
-    options, comparisons = scope.options, left.length * right.length
-    is_complete = len(twins) == min(left.length, right.length)
-    no_overrides = all(not each.changes for each in scope.pending.directives)
-    lenient = replace(options, equal_nan=True, check_key_order=False, check_private=False)
-    is_strict = options != lenient or options.check_device or not no_overrides
-
-    # Where no option loosens anything, only items with one fingerprint can match.
-    is_tight = lenient == DEFAULTS and no_overrides and not scope.settings.get("where")
-    if is_tight and not is_complete and None not in (left.keys, right.keys):
+    if len(twins) == min(left.length, right.length):
+        if not _may_part_twins(scope) or all(matches(*pair) for pair in twins.items()):
+            return twins
+    elif not _may_join_others(scope) and None not in (left.keys, right.keys):
         return twins
-    # Where none tightens anything, all such items do.
-    if is_complete and (not is_strict or all(matches(*pair) for pair in twins.items())):
-        return twins
-    if left.length == right.length and all(matches(row, row) for row in range(left.length)):
-        return {row: row for row in range(left.length)}
+    # An allowance is a share of a whole array, so two may match though their rows do not.
+    in_order = {row: row for row in range(left.length)}
+    if left.length == right.length and (
+        match_as_wholes(scope) or all(matches(*pair) for pair in in_order.items())
+    ):
+        return in_order
+    comparisons = left.length * right.length
     if comparisons <= MAX_COMPARISONS:
         return match_most((left.length, right.length), matches)
     if left.length != right.length:
@@ -204,6 +215,26 @@ def _complete(
         f"unordered would need up to {comparisons:,} comparisons to pair these items, and the "
         f"limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
     )
+
+
+def _may_part_twins(scope: PatternScope) -> bool:
+    """Tell whether some option can make two items differ that have one fingerprint."""
+    options = scope.options
+    return options != _untightened(options) or options.check_device or _has_overrides(scope)
+
+
+def _may_join_others(scope: PatternScope) -> bool:
+    """Tell whether some option can make two items match that have unlike fingerprints."""
+    is_masked = bool(scope.settings.get("where"))
+    return _untightened(scope.options) != DEFAULTS or is_masked or _has_overrides(scope)
+
+
+def _untightened(options: Options) -> Options:
+    return replace(options, equal_nan=True, check_key_order=False, check_private=False)
+
+
+def _has_overrides(scope: PatternScope) -> bool:
+    return any(each.changes for each in scope.pending.directives)
 
 
 def _report_unpaired(

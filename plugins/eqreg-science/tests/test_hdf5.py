@@ -219,3 +219,10 @@ def test_a_virtual_dataset_without_its_source_is_refused(tmp_path):
     (tmp_path / "part.h5").unlink()
     with pytest.raises(eqreg.ComparisonError, match=r"part\.h5, which is missing"):
         eqreg.equal(eqreg.load(tmp_path / "whole.h5"), file(x=[0, 0]))
+
+
+def test_a_dataset_of_zeros_and_ones_is_a_mask():
+    a, b, c = (file(mask=[1, 0], x=x) for x in ([1.0, 2.0], [1.0, 3.0], [0.0, 2.0]))
+    for where in ("mask", a["mask"]):
+        assert verdict(a, b, at={"x": {"where": where}})
+        assert not verdict(a, c, at={"x": {"where": where}})

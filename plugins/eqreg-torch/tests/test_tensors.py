@@ -436,3 +436,16 @@ def test_the_default_device_makes_no_difference(make):
         assert verdict(a, twin, atol=0.1)
         assert (eqreg.diff(a, other), eqreg.fingerprint(a)) == expected
         assert not a.is_nested or verdict(concat_nested(chunk_nested(a, 3)), twin)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda: torch.quantize_per_tensor(t([1.0, 2.0]), 1.0, 0, torch.qint8),
+        lambda: masked_tensor(t([0.0, 0.0]), t([True, False])),
+    ],
+)
+def test_a_column_that_cannot_be_gathered_is_not_compared_as_it_stands(column):
+    a, b = ({"uid": t(uids), "x": column()} for uids in ([1, 2], [2, 1]))
+    with pytest.raises(eqreg.ComparisonError, match="cannot be gathered"):
+        eqreg.equal(a, b, align_by="uid")
