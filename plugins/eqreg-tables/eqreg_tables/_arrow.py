@@ -33,7 +33,10 @@ def user_metadata(owner: Any) -> dict[bytes, bytes]:
 def arrow_column(data: Any) -> Column:
     """Wrap an array or a chunked array."""
     orders = list(_orders(data)) if "ordered=1" in str(data.type) else []
-    return ArrowColumn(data, type_name(data.type) + "".join(map(repr, orders)))
+    column = ArrowColumn(data, type_name(data.type) + "".join(map(repr, orders)))
+    if isinstance(data.type, pa.FixedShapeTensorType):  # No option waives a shape.
+        return column.with_meta(cell_shape=data.type.shape, cell_axes=data.type.permutation)
+    return column
 
 
 class ArrowColumn(Column):

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from eqreg import Comparator, Node, Options
 from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
 from eqreg_tables._column import Column, Rows
 from eqreg_tables._comparators import present, table_node
+from eqreg_tables._recorded import has_labels, pandas_notes, recorded, with_labels
 
 # These keys hold JSON, mostly about versions and layouts. What is data in it is read apart.
 _LIBRARIES = (b"pandas", b"PANDAS_ATTRS", b"huggingface")
@@ -33,15 +32,25 @@ class Tables(Comparator):
     """Tables and record batches."""
 
     def unpack(self, table: Any, options: Options, /) -> Node:
-        features = _recorded(table.schema, b"huggingface").get("info", {}).get("features", {})
-        labelled = _labelled(table)
-        meta = {"metadata": _metadata(table.schema, options), **_pandas_notes(labelled)}
-        return table_node(named_columns(labelled, features, options), len(table), meta)
+        return self._open(table, options, row_numbers=False)
+
+    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+        # A shuffled or filtered frame is labelled with the row numbers of its source.
+        needed = has_labels(a) or has_labels(b)
+        return self._open(a, options, row_numbers=needed), self._open(
+            b, options, row_numbers=needed
+        )
 
     def take(self, table: Any, rows: Rows, /) -> object:
-        table = _labelled(table)
+        table = with_labels(table, row_numbers=True)
         columns = [gather(column, rows) for column in table.columns]
         return table.from_arrays(columns, schema=table.schema)
+
+    def _open(self, table: Any, options: Options, *, row_numbers: bool) -> Node:
+        features = recorded(table.schema, b"huggingface").get("info", {}).get("features", {})
+        labelled = with_labels(table, row_numbers=row_numbers)
+        meta = {"metadata": _metadata(table.schema, options), **pandas_notes(labelled)}
+        return table_node(named_columns(labelled, features, options), len(table), meta)
 
 
 class Schemas(Comparator):
@@ -60,7 +69,7 @@ def named_columns(
 ) -> Iterator[tuple[str, Column]]:
     """Give each column with its name, its metadata, and its Hugging Face `features`."""
     for field, data in zip(table.schema, table.columns, strict=True):
-        meaning = dict(_meanings(features.get(field.name), ""))
+        meaning = dict(meanings(features.get(field.name)))
         meta = present(metadata=_metadata(field, options), features=meaning)
         yield field.name, arrow_column(data).with_meta(**meta)
 
@@ -68,56 +77,21 @@ def named_columns(
 def _metadata(owner: Any, options: Options) -> dict[bytes, bytes]:
     if options.check_private:
         return dict(owner.metadata or {})
-    read_apart = [key for key in _LIBRARIES if _recorded(owner, key)]
+    read_apart = [key for key in _LIBRARIES if recorded(owner, key)]
     return {key: text for key, text in user_metadata(owner).items() if key not in read_apart}
 
 
-def _recorded(owner: Any, library: bytes) -> dict[str, Any]:
-    """Give a library's JSON. Other text under that key is somebody's own metadata."""
-    try:
-        recorded = json.loads((owner.metadata or {}).get(library, b"{}"))
-    except ValueError:
-        return {}
-    return recorded if isinstance(recorded, dict) else {}
-
-
-def _meanings(feature: object, path: str) -> Iterator[tuple[str, object]]:
+def meanings(feature: object, path: str = "") -> Iterator[tuple[str, object]]:
     """Find the features that say more than a dtype, such as the names of a ``ClassLabel``."""
     if isinstance(feature, list):
         for item in feature:
-            yield from _meanings(item, path)
+            yield from meanings(item, path)
     elif isinstance(feature, dict):
         kind = feature.get("_type")
         if kind in _PLAIN_FEATURES:
-            yield from _meanings(feature.get("feature"), path)
+            yield from meanings(feature.get("feature"), path)
         elif isinstance(kind, str):
             yield f"{path}{kind}", {key: item for key, item in feature.items() if key != "_type"}
         else:
             for name, field in feature.items():
-                yield from _meanings(field, f"{path}{name}.")
-
-
-def _pandas_notes(table: Any) -> dict[str, object]:
-    """Give what pandas records of a frame beside its columns and their dtypes."""
-    recorded = _recorded(table.schema, b"pandas")
-    index = [name for name in recorded.get("index_columns", ()) if isinstance(name, str)]
-    axis = [level["name"] for level in recorded.get("column_indexes", ())]
-    is_named = any(name is not None for name in axis)
-    attrs = _recorded(table.schema, b"PANDAS_ATTRS") or recorded.get("attributes")
-    return present(index=index, column_names=is_named and axis, attrs=attrs)
-
-
-def _labelled(table: Any) -> Any:
-    """Make a column of the row labels that pandas records as a mere range in the metadata."""
-    recorded = _recorded(table.schema, b"pandas")
-    for index in recorded.get("index_columns", ()):
-        if isinstance(index, dict):
-            labels = range(index["start"], index["stop"], index["step"])
-            is_default = index["name"] is None and labels == range(len(labels))
-            if len(labels) == len(table) and not is_default:
-                name = "__index_level_0__" if index["name"] is None else str(index["name"])
-                column = pa.array(np.arange(labels.start, labels.stop, labels.step, dtype=np.int64))
-                rewritten = json.dumps({**recorded, "index_columns": [name]})
-                metadata = {**table.schema.metadata, b"pandas": rewritten}
-                return table.append_column(name, column).replace_schema_metadata(metadata)
-    return table
+                yield from meanings(field, f"{path}{name}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import chain, pairwise
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from eqreg import ComparisonError
 from eqreg_tables._column import Column, Lists
 
 
@@ -38,7 +39,10 @@ class Cells(Sequence[object]):
 
     def _read_block(self, block: Column) -> list[object]:
         cells = self._read(block)
-        return list(map(_label, cells)) if block.exact else cells
+        if not block.exact:
+            return cells
+        # Objects stay as they are. Flattening is for the dicts and lists that were made here.
+        return list(map(_label, cells if block.dtype == "object" else map(_hashable, cells)))
 
     def _read(self, column: Column) -> list[object]:
         column = column.decoded()
@@ -87,7 +91,9 @@ def _label(cell: object) -> object:
     """Put a label that may hold a number out of a tolerance's reach: a set's members are exact."""
     if cell is None or isinstance(cell, (str, datetime)):
         return cell
-    return frozenset([_hashable(cell)])
+    if not isinstance(cell, Hashable):
+        raise ComparisonError(f"a {type(cell).__name__} cannot be a label. Use reset_index()")
+    return frozenset([cell])
 
 
 def _hashable(cell: object) -> object:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from datasets import Features
+
 from eqreg import Comparator, Node, Options
-from eqreg_tables._arrow import gather
-from eqreg_tables._arrow_tables import named_columns
+from eqreg_tables._arrow import gather, type_name
+from eqreg_tables._arrow_tables import meanings, named_columns
 from eqreg_tables._column import Rows
-from eqreg_tables._comparators import table_node
+from eqreg_tables._comparators import present, table_node
 
 
 class Datasets(Comparator):
@@ -35,12 +37,15 @@ class Datasets(Comparator):
 
 
 class DatasetColumns(Comparator):
-    """``dataset[name]`` is its cells. The other columns of its source are no part of it."""
+    """``dataset[name]`` is its feature and its cells. Other columns are no part of it."""
 
     covers_subclasses = True
 
     def unpack(self, column: Any, options: Options, /) -> Node:
-        return Node(list(column))
+        features = Features(cell=column.features)
+        dtype = type_name(features.arrow_schema.field("cell").type)
+        meaning = dict(meanings(features.to_dict()["cell"]))
+        return Node(list(column), meta=present(dtype=dtype, features=meaning))
 
 
 def _format(dataset: Any) -> dict[str, object]:

@@ -289,3 +289,11 @@ def test_the_order_of_categories_in_a_map_is_data():
 @pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.timestamp("s", "UTC"), pa.duration("us")])
 def test_the_time_that_numpy_reads_as_nat_is_no_null(kind):
     assert not verdict(pa.array([-(2**63)], kind), pa.array([None], kind))
+
+
+def test_the_shape_of_a_tensor_counts_without_its_dtype():
+    def tensors(*shape, dtype="f8"):
+        return pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones(shape, dtype))
+
+    assert verdict(tensors(1, 2, 3), tensors(1, 2, 3, dtype="f4"), check_dtype=False)
+    assert not verdict(tensors(1, 2, 3), tensors(1, 3, 2), check_dtype=False)

@@ -82,3 +82,12 @@ def test_a_column_is_its_cells_alone():
     assert verdict(dataset()["uid"], dataset(label=[1, 1, 1])["uid"])
     assert findings(dataset()["label"], dataset(label=[0, 1, 1])["label"]) == [("[2]", "value")]
     assert eqreg.fingerprint(dataset()["uid"]) != eqreg.fingerprint(dataset()["label"])
+
+
+def test_a_column_has_its_feature():
+    narrow = dataset().cast_column("label", datasets.Value("int8"))
+    check_laws(
+        [each["label"] for each in (dataset(), narrow, labelled("x", "y"), labelled("y", "x"))]
+    )
+    assert verdict(dataset()["label"], narrow["label"], check_dtype=False)
+    assert verdict(labelled("x", "y")["label"], ROWS["label"], check_types=False)

@@ -226,3 +226,24 @@ for frame in (pandas.DataFrame, polars.DataFrame):
     print(len(eqreg.diff(a, b)), eqreg.equal(a, b, atol=1))
 """
     assert python(code).split() == ["2", "True"] * 2
+
+
+def test_a_shuffled_series_matches_as_its_frame_does():
+    series = pd.Series([1, 2, 3])
+    assert verdict(series, series.iloc[[2, 0, 1]], unordered=True)
+    assert not verdict(series, pd.Series([3, 1, 2], [0, 2, 1]), unordered=True)
+
+
+def test_labels_that_cannot_be_hashed_are_refused():
+    with pytest.raises(eqreg.ComparisonError, match="a dict cannot be a label"):
+        eqreg.equal(pd.Index([{"a": 1}]), pd.Index([{"b": 1}]))
+
+
+@pytest.mark.parametrize("maker", ["pandas:array", "polars:Series", "pyarrow:array"])
+@pytest.mark.parametrize("flags", [[1, 0], [True, False]])
+def test_a_lone_column_is_a_mask(maker, flags):
+    library, name = maker.split(":")
+    column = getattr(pytest.importorskip(library), name)
+    a, b, c = ({"m": column(flags), "x": column(x)} for x in ([1, 2], [1, 3], [0, 2]))
+    assert verdict(a, b, at={"x": {"where": "m"}})
+    assert not verdict(a, c, at={"x": {"where": "m"}})

@@ -176,3 +176,26 @@ def test_attrs_are_the_same_in_either_format(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     frame.to_feather(tmp_path / "b.feather")
     assert not eqreg.diff_files(tmp_path / "a.parquet", tmp_path / "b.feather")
+
+
+@pytest.mark.parametrize("pairing", [{"align_by": "uid"}, {"unordered": True}])
+def test_shuffled_frames_match_in_files_as_in_memory(tmp_path, pairing):
+    pd = pytest.importorskip("pandas")
+
+    def stored(frame):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.parquet"
+        frame.to_parquet(path)
+        return eqreg.load(path)
+
+    frame = pd.DataFrame({"uid": list("pqr"), "x": [1, 2, 3]})
+    shuffled = frame.iloc[[2, 0, 1]]
+    relabelled = shuffled.set_axis([0, 2, 1])
+    for other, expected in [
+        (shuffled, True),
+        (shuffled.reset_index(drop=True), True),
+        (frame[::-1], True),
+        (relabelled, False),
+    ]:
+        assert verdict(frame, other, **pairing) is expected
+        assert verdict(stored(frame), stored(other), **pairing) is expected
+    assert verdict(stored(frame), stored(relabelled), ignore="__index_level_0__", **pairing)
