@@ -147,3 +147,19 @@ def test_a_folder_without_weights_stands_for_nothing(cli, command):
     pytest.importorskip("eqreg_tensordict")  # Without it, meta.json might mark a TensorDict.
     status, text = cli(*command.split())
     assert (status, "the folder holds none of" in text) == (2, True)
+
+
+def test_a_file_that_only_cannot_look_into_is_named_if_it_differs():
+    Path("a/blob").write_text("eps,1")
+    Path("b/extra.csv").write_text("eps,2")
+    found = eqreg.diff_files("a", "b", only="**.eps", ignore="['args.pkl']")
+    assert (list(found), list(found.skipped)) == ([], ["blob", "extra.csv"])
+    assert not eqreg.diff_files("a", "b", only="['config.json'].eps").skipped
+
+
+def test_the_limit_hides_no_unreadable_file(cli):
+    Path("a/config.json").write_text("{}")
+    Path("a/meta.json").write_text("{")
+    status, output = cli("diff", "a", "b", "--limit", "1")
+    assert status == 2
+    assert "meta.json" in output

@@ -65,12 +65,17 @@ class Formats:
         return next(self._sources((key, file, name) for key in keys), Source(file, name))
 
     def of_folder(self, files: Iterable[Path], *, installed: bool = True) -> list[Source]:
-        """Find the files that stand for their whole folder, such as its weights, the best first."""
+        """Find the files that stand for their whole folder, such as its weights, the best first.
+
+        One that is a part of another does not, as when an index lists ``model.safetensors``.
+        """
         inside = {f"/{file.name.lower()}": file for file in files}
         keys = [key for key in self._markers if key in self._loaders or not installed]
-        return list(
+        found = list(
             self._sources((key, inside[key], str(inside[key])) for key in keys if key in inside)
         )
+        parts = {part for each in found for part in each.parts if part != each.file}
+        return [each for each in found if each.file not in parts]
 
     def named(self, format: str, file: Path, name: str) -> Source:  # noqa: A002
         """Take the user's word for the format."""
@@ -127,7 +132,7 @@ class Formats:
 
 def _true_format(key: str, file: Path) -> str:
     """Many a ``.pkl`` is an archive of ``torch.save``, and no pickle begins as a zip does."""
-    if key != ".pkl":
+    if key not in (".pkl", ".pickle"):
         return key
     with file.open("rb") as stream:
         return ".pt" if stream.read(2) == b"PK" else key

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from eqreg._engine.call import Call
 from eqreg._files.folders import Pair
@@ -23,6 +25,7 @@ from eqreg._walk.observer import Observer
 
 UNREADABLE = "unreadable"
 """The kind of difference that a file makes if it cannot be compared."""
+_TROUBLE = (OSError, ValueError, ComparisonError)
 
 
 def anywhere(options: Mapping[str, object], *names: str) -> bool:
@@ -83,7 +86,9 @@ class PairComparer:
     ) -> Sequence[Difference]:
         """Compare two files by their values, or by their bytes if neither has a format."""
         if not (a.source.is_known or b.source.is_known or a.steps or b.steps):
-            found = diff_bytes(a.source.file, b.source.file) if scope and scope.is_selected else []
+            found = diff_bytes(a.source.file, b.source.file) if scope else []
+            if found and scope and not scope.is_selected:
+                return self._skip(under[0] if under else a.source.name)
             return [replace(each, path=Path(under)) for each in found]
         x, y = (each.read(self._reader, self._call.engine.rules) for each in (a, b))
         left, right = a.source.loader, b.source.loader
@@ -104,26 +109,35 @@ class PairComparer:
 
     def _compare_entry(self, pair: Pair, scope: Scope) -> Sequence[Difference]:
         name, left, right, at_root = pair
-        identical = False
         try:
             if not (left and right):
-                return _one_sided(pair, scope)
-            identical = _identity_suffices(scope) and _identical(left, right)
-            if not identical or (self._observer and self._observer.hears_leaves):
-                return self.compare(
-                    Subtree(left), Subtree(right), scope, () if at_root else (name,)
-                )
-        except (OSError, ValueError, ComparisonError) as error:
-            if not identical:
-                return [Difference(Path([name]), UNREADABLE, one_line(error))]
-        if isinstance(scope, PatternScope):
+                return _one_sided(pair, scope) or self._skip(name)
+            under = () if at_root else (name,)
+            compare = partial(self.compare, Subtree(left), Subtree(right), scope, under)
+            if not (_identity_suffices(scope) and _identical(left, right)):
+                return compare()
+        except _TROUBLE as error:
+            return [Difference(Path([name]), UNREADABLE, one_line(error))]
+        if self._observer and self._observer.hears_leaves:
+            with suppress(*_TROUBLE):  # The verdict is known, and only their statistics are wanted.
+                return compare()
+        if isinstance(scope, PatternScope):  # Its patterns may have matched inside, unseen.
             scope.scopes.matcher.excuse(scope.pending)
+        return []
+
+    def _skip(self, name: Hashable) -> Sequence[Difference]:
+        """Name a file of no known format that may hold what `only` selects."""
+        self._reader.skipped[str(name)] = None
         return []
 
 
 def _fair_shares(by_file: list[Sequence[Difference]], limit: int) -> list[Difference]:
-    """Keep each file's first difference, then each one's second, so that no file hides another."""
+    """Keep each file's first difference, then each one's second, so that no file hides another.
+
+    Unreadable files are kept before all, since they decide the command's exit status.
+    """
     turns = sorted((turn, file) for file, found in enumerate(by_file) for turn in range(len(found)))
+    turns.sort(key=lambda each: by_file[each[1]][0].kind != UNREADABLE)
     return [by_file[file][turn] for turn, file in sorted(turns[:limit], key=lambda each: each[1])]
 
 

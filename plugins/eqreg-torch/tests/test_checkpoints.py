@@ -45,6 +45,7 @@ def test_an_ordinary_training_checkpoint_loads_without_pickle(tmp_path):
         ("legacy.bin", False),
         ("a.pth.tar", True),
         ("a.pkl", True),
+        ("a.pickle", True),
     ):
         torch.save(checkpoint, tmp_path / name, _use_new_zipfile_serialization=zipped)
         eqreg.assert_equal(eqreg.load(tmp_path / name), checkpoint)

@@ -157,3 +157,14 @@ def test_a_hint_is_proved_and_not_guessed(cli):
     torch.save({"y": b, "w": b.T + 1}, "b.pt")
     found = eqreg.diff_files("a.pt", "b.pt")
     assert ["same values" in each.message for each in found] == [False] * 3
+
+
+def test_an_index_that_lists_the_plain_name_stands_for_the_folder(cli):
+    homes = {"a": "model.safetensors", "b": "head.safetensors"}
+    for side in "ab":
+        write(side, {"a": WEIGHTS["a"]})
+        write(side, {"b": torch.tensor(ord(side))}, homes["b"])
+        Path(side, "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+    found = eqreg.diff_files("a", "b", skip_other_files=True)
+    assert ([str(each.path) for each in found], list(found.skipped)) == (["b"], [])
+    assert eqreg.load("a").keys() == homes.keys()
