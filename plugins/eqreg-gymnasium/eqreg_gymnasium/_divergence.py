@@ -62,7 +62,8 @@ def _by_step(run: Any) -> Rollout | Sequence[Any]:
     tensordict = sys.modules.get("tensordict")
     if not (tensordict and tensordict.is_tensor_collection(run)):
         raise TypeError(
-            f"expected a Rollout, a list of steps or a TensorDict, not a {type(run).__name__}"
+            f"expected a Rollout, a list of steps or a TensorDict, not a {type(run).__name__}. "
+            "What eqreg.load gives only stands for one: use Rollout.load, or eqreg.diff"
         )
     if not run.batch_size:
         raise ValueError("the TensorDict has no time axis; set its batch_size")

@@ -66,8 +66,12 @@ class _ParallelDriver(Driver):
 
 def _mask(seen: Reset, agent: Any) -> list[Any]:
     """Give an agent's mask of legal actions, if its observation or its info has one."""
+    import numpy as np
+
     places = (by_agent.get(agent) for by_agent in seen)
-    return [p["action_mask"] for p in places if isinstance(p, Mapping) and "action_mask" in p][:1]
+    masks = [p["action_mask"] for p in places if isinstance(p, Mapping) and "action_mask" in p]
+    # Gymnasium takes no other dtype. A compound space has a tuple or a dict of masks.
+    return [np.asarray(m, np.int8) if isinstance(m, (np.ndarray, list)) else m for m in masks[:1]]
 
 
 def reset_keywords(options: dict[str, Any] | None) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def record(
 
 def _listed(actions: Iterable[Any], steps: int | None) -> list[Any]:
     rows = unstack(actions, "actions") if isinstance(actions, Mapping) else actions
-    listed = list(islice(rows, steps))
+    listed = list(map(_copied, islice(rows, steps)))  # A generator may refill one buffer.
     if steps is not None and len(listed) < steps:
         raise ValueError(f"{steps} steps need as many actions, but there are {len(listed)}")
     return listed

@@ -187,7 +187,8 @@ def race():
             return self.places, self.infos()
 
         def infos(self):
-            return {agent: {"action_mask": np.int8([0, 1, 1, 1])} for agent in self.agents}
+            dtypes = zip(self.agents, itertools.cycle([bool, np.int8]))
+            return {agent: {"action_mask": np.array([0, 1, 1, 1], of)} for agent, of in dtypes}
 
         def step(self, actions):
             assert list(actions) == self.agents
@@ -324,3 +325,14 @@ def test_a_rollout_whose_options_were_not_saved_is_not_loaded(tmp_path):
     eqreg.save(Rollout(0, seed=0, options={"shape": len}), tmp_path / "part.eqreg")
     with pytest.raises(ValueError, match="does not hold a whole rollout"):
         Rollout.load(tmp_path / "part.eqreg")
+
+
+def test_actions_may_come_from_one_refilled_buffer():
+    def actions():
+        buffer = np.zeros(1, np.float32)
+        for torque in range(3):
+            buffer[0] = torque
+            yield buffer
+
+    rollout = record(gym.make("Pendulum-v1"), seed=0, actions=actions())
+    assert [step.action[0] for step in rollout.steps] == [0, 1, 2]
