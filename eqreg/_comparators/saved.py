@@ -31,6 +31,7 @@ class Contents:
         private_children: What `check_private` adds to the node's children.
         private_meta: What it adds to the node's metadata.
         has_one_payload: All rows of the node are one value, which is compared just once.
+        is_array: The value is an array, though it was compared as another one.
     """
 
     body: object = None
@@ -39,6 +40,7 @@ class Contents:
     private_children: Keyed = field(default_factory=dict)
     private_meta: Keyed = field(default_factory=dict)
     has_one_payload: bool = False
+    is_array: bool = False
 
 
 class _Values(Comparator):
@@ -234,6 +236,13 @@ class Unsaved:
 def refuse_unsaved(gap: Unsaved) -> NoReturn:
     """Say that there is nothing to compare with."""
     raise ComparisonError(f"the snapshot lacks this value, which was {gap.reason}")
+
+
+def is_array(value: object) -> bool:
+    """Tell whether a value, or the one it stands for, has a shape and a dtype, as a series has."""
+    if isinstance(value, Saved):
+        return value._saved.is_array
+    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")
 
 
 def _contents(value: object) -> Contents:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import enum
 import pathlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from eqreg._comparators.builtin import Builtin
@@ -55,6 +55,10 @@ class Bytes(Builtin):
 
 class Times(Spelled):
     """Dates, times and spans. pandas' NaT is a datetime that follows `equal_nan`."""
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        # pandas' Timedelta notes these once it has computed them, as for its text.
+        return ("_seconds", "_microseconds") if registered is dt.timedelta else ()
 
     def equal(self, a: object, b: object, options: Options, /) -> bool:
         spelling = self._spell(a)

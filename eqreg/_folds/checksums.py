@@ -8,6 +8,7 @@ from xxhash import xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
+from eqreg._comparators.saved import is_array
 from eqreg._folds.array_checksums import ArrayChecksums
 from eqreg._folds.fingerprint import Hasher
 from eqreg._folds.fold import Fold, Part, Steps, keyed_parts, numbered_parts
@@ -104,7 +105,7 @@ class Checksums(Fold[None]):
             if name not in _USUAL_ARRAY_META and (name != "layout" or entry != "strided")
         }
         # Which library holds the values is left out, but not that they stand for an image, say.
-        labels = [link.rule.label for link in resolved.chain[:-1] if not _is_array(link.value)]
+        labels = [link.rule.label for link in resolved.chain[:-1] if not is_array(link.value)]
         if meta or labels:
             header += self._digest([labels, meta])
         self._arrays.add(self._path(), xxh3_128_digest(header), source)
@@ -114,7 +115,3 @@ class Checksums(Fold[None]):
 
     def _digest(self, value: object) -> bytes:
         return self._hasher.run(value, UNPATTERNED)
-
-
-def _is_array(value: object) -> bool:
-    return hasattr(type(value), "shape") and hasattr(type(value), "dtype")

@@ -78,6 +78,7 @@ class _Table:
             private_children=self._mapping(entry.get("private_pairs", [])),
             private_meta=self._mapping(entry.get("private_meta", [])),
             has_one_payload="one_payload" in entry.get("flags", ()),
+            is_array="array" in entry.get("flags", ()),
         )
         if "text" in entry:
             return _literal(entry, contents)

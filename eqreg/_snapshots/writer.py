@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.builtin import Builtin
-from eqreg._comparators.saved import Unsaved
+from eqreg._comparators.saved import Unsaved, is_array
 from eqreg._comparators.saved_pairs import has_one_payload
 from eqreg._engine.call import Call
 from eqreg._folds.fingerprint import digest
@@ -90,9 +90,13 @@ class _Writer(Fold[Value]):
             body = yield from self._body(last, resolved.node, scope)
             result = yield from self._finish(body, last, scope)
         for link in reversed(outer):
-            result = yield from self._finish({"stand_in": result}, link, scope)
-        value, is_array = resolved.chain[0].value, isinstance(resolved.comparator, ArrayComparator)
-        if is_array and not (resolved.node or resolved.extras) and type(value).__weakrefoffset__:
+            body = {"stand_in": result}
+            if is_array(link.value):
+                body["flags"] = ["array"]
+            result = yield from self._finish(body, link, scope)
+        value = resolved.chain[0].value
+        is_dense = isinstance(resolved.comparator, ArrayComparator) and not resolved.node
+        if is_dense and not resolved.extras and type(value).__weakrefoffset__:
             self._arrays[id(value)], self._array_links[id(value)] = value, result
         return result
 
@@ -170,7 +174,9 @@ class _Writer(Fold[Value]):
         pairs = []
         for part in keyed_parts(children, scope):
             key = part[0]
-            pairs.append((self.shortcut(key, scope) or (yield key, key, UNPATTERNED), (yield part)))
+            # Most keys are plain text, which needs no round through the fold.
+            saved_key = self.shortcut(key, scope) or (yield key, key, UNPATTERNED)
+            pairs.append((saved_key, (yield part)))
         return pairs
 
     def _private_pairs(self, children: Keyed, scope: Scope) -> Steps[Value, Pairs]:

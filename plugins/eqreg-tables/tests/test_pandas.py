@@ -247,3 +247,17 @@ def test_a_lone_column_is_a_mask(maker, flags):
     a, b, c = ({"m": column(flags), "x": column(x)} for x in ([1, 2], [1, 3], [0, 2]))
     assert verdict(a, b, at={"x": {"where": "m"}})
     assert not verdict(a, c, at={"x": {"where": "m"}})
+
+
+def test_a_span_is_the_same_after_it_was_printed():
+    fresh, printed = pd.Timedelta("90s"), pd.Timedelta("90s")
+    first = eqreg.fingerprint(printed)
+    assert str(printed) == "0 days 00:01:30"
+    assert verdict(fresh, printed)
+    assert eqreg.fingerprint(printed) == first
+
+
+def test_the_snapshot_of_a_series_has_its_checksums(tmp_path):
+    value = {"series": pd.Series([1.5]), "array": pd.array([1]), "frame": pd.DataFrame({"x": [1]})}
+    eqreg.save(value, tmp_path / "a.eqreg")
+    assert eqreg.checksums(eqreg.load(tmp_path / "a.eqreg")) == eqreg.checksums(value)
