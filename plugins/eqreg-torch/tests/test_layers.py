@@ -517,7 +517,9 @@ def test_a_policy_is_its_distribution_and_its_transforms(x, number):
 
     assert not diff_layers(policy(), policy().bfloat16(), x)
     assert diff_layers(policy(), policy(scale=9.0), x).culprits == ["1"]
-    assert "no partner" in str(diff_layers(policy(), policy(d.Laplace), x))
+    found = diff_layers(policy(), policy(d.Laplace), x)
+    assert found.culprits == ["1"]
+    assert "Normal != TransformedDistribution, AffineTransform, Laplace" in str(found)
     normal, laplace = (Code(lambda m, x, of=of: of(x, 1.0)) for of in (d.Normal, d.Laplace))
     with pytest.raises(eqreg.ComparisonError, match=r"no partner: .*Laplace\.loc"):
         diff_layers(normal, laplace, x)
@@ -530,3 +532,19 @@ def test_a_tensordict_gets_the_dtype_of_each_model(x):
     assert not diff_layers(reference, copy.deepcopy(reference).bfloat16(), (batch,))
     assert list(batch.keys()) == ["x"]
     assert batch["x"] is x
+
+
+def test_a_lost_transform_is_blamed_though_it_has_no_tensor(x):
+    d = torch.distributions
+    squashed, plain = (
+        Code(lambda m, x, steps=steps: d.TransformedDistribution(d.Normal(x, 1.0), steps))
+        for steps in ([d.TanhTransform()], [])
+    )
+    assert diff_layers(squashed, plain, x).culprits == [""]
+
+
+def test_a_flat_background_does_not_blame_a_norm():
+    frames = torch.full((2, 1, 84, 84), 0.3)
+    frames[:, :, :2, :2] = 5
+    reference = nn.Sequential(nn.BatchNorm2d(1))
+    assert not diff_layers(reference, copy.deepcopy(reference).bfloat16(), frames)

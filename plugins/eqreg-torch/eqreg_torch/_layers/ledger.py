@@ -51,6 +51,8 @@ class Entry:
     """The size of one value, if its rounding error depends on more than the values show."""
     also_blames: frozenset[str] = frozenset()
     """The modules that share the parameter whose gradient this is."""
+    misfit: str = ""
+    """What is wrong, if no pair of tensors can show it."""
 
 
 @dataclass

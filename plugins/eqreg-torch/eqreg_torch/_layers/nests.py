@@ -24,6 +24,18 @@ _DISTRIBUTIONS = (torch.distributions.Distribution, torch.distributions.Transfor
 _CODE = (torch.nn.Module, type, ModuleType, Enum)
 
 
+class Family(str):
+    """The key that leads into a distribution or a transform: the name of its class in torch."""
+
+    __slots__ = ()
+
+
+def families(found: Iterable[Keys]) -> list[str]:
+    """Name the distributions and transforms that these keys lead through, in order."""
+    places = (keys[: n + 1] for keys in found for n, key in enumerate(keys) if type(key) is Family)
+    return [str(place[-1]) for place in dict.fromkeys(places)]
+
+
 def leaves(nest: object) -> Leaves:
     """Find the leaves of containers, and the tensors of other objects, such as caches."""
     found: Leaves = {}
@@ -99,7 +111,7 @@ def _children(value: Any) -> Mapping[Any, object]:
         return {}
     if isinstance(value, _DISTRIBUTIONS):  # The `loc` of a Normal is no partner of a Laplace's.
         family = next(cls for cls in type(value).__mro__ if cls.__module__.startswith("torch."))
-        return {family.__name__: vars(value)}
+        return {Family(family.__name__): vars(value)}
     if is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in fields(value)}
     return getattr(value, "__dict__", {})

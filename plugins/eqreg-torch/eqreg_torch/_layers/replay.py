@@ -13,7 +13,7 @@ import torch
 from eqreg_torch._layers.calls import Call, Numbering, Role, Run
 from eqreg_torch._layers.gradients import Gradient
 from eqreg_torch._layers.ledger import Entry, Ledger, Site, path_of
-from eqreg_torch._layers.nests import Keys, Leaves
+from eqreg_torch._layers.nests import Keys, Leaves, families
 from eqreg_torch._layers.recording import Record, Recording
 from eqreg_torch._layers.tensors import as_tensor, cast, like_leaf, same_kind, shape
 
@@ -43,6 +43,8 @@ class Replay(Run):
             return {}
         # At each step, since two kernels may draw unlike amounts for the same result.
         record.restore_generators()
+        if role == "output":
+            self._check_families(call, record, found)
         replaced: Leaves = {}
         # Attention takes another route if its query `is` its key, so one tensor stays one.
         shared: dict[tuple[int, int], object] = {}
@@ -65,6 +67,17 @@ class Replay(Run):
             first = list(record.partners(call, "input", inputs).items())[:1]
             if all(shape(as_tensor(inputs[a])) == shape(record.values[b]) for a, b in first):
                 self.ledger.partners[call] = record.call
+
+    def _check_families(self, call: Call, record: Record, found: Leaves) -> None:
+        """Blame another distribution or transform, which may have no tensor to differ in."""
+        expected, actual = families(record.values), families(found)
+        if not (expected and actual) or expected == actual:
+            return
+        misfit = f"{', '.join(expected)} != {', '.join(actual)}"
+        blamed = (each.call.module_name for each in self.ledger.entries if each.misfit == misfit)
+        if not any(name.startswith(call.module_name) for name in blamed):  # It hands a child's on.
+            nothing, path = torch.empty(0), path_of(call, ("output", "distribution"))
+            self.ledger.entries.append(Entry(call, path, nothing, nothing, misfit=misfit))
 
     def _line_up(
         self, call: Call, role: Role, found: Leaves, record: Record

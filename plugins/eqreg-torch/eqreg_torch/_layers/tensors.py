@@ -117,8 +117,11 @@ def median_vector_error(
     """Give the median relative error of the vectors along the last axis, such as tokens.
 
     A transformer has a few tokens of huge norm, which drown all others in the norm of the whole.
+    Images are left out, since a norm layer makes the rows of a flat background all cancel.
     """
-    has_vectors = is_dense(actual) and actual.ndim > 1 and actual.shape[-1] >= _SHORTEST_VECTOR
+    has_vectors = (
+        is_dense(actual) and actual.ndim in (2, 3) and actual.shape[-1] >= _SHORTEST_VECTOR
+    )
     if not (has_vectors and actual.is_floating_point()):
         return 0
     a, b = expected.to(actual.device).double(), actual.double()

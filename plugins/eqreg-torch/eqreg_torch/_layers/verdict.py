@@ -119,6 +119,8 @@ def _default_bound(entry: Entry, ledger: Ledger) -> float:
 
 def _finding(entry: Entry, row: Any, bound: float) -> Finding:
     module, path = entry.call.module_name, entry.path
+    if entry.misfit:
+        return Finding(module, path, math.inf, False, entry.misfit)
     if row is None:
         found = eqreg.diff(entry.expected, entry.actual, check_dtype=False, limit=1)
         text = found[0].message.partition("\n")[0] if found else "equal"
