@@ -57,11 +57,14 @@ def assert_no_worse(
 
     keywords = {"check_dtype": False, **options}
     errors = BaselineErrors()
-    found = compare(baseline, reference, keywords, observer=errors)
+    # Paths count the left side's rows, so only the reference's are the same in both walks.
+    found = compare(reference, baseline, keywords, observer=errors)
     if misfits := [each for each in found if each.kind != "value"]:
-        raise MismatchError(Diff(misfits), _headed(msg, "the baseline is unlike the reference"))
-    if found := compare(actual, reference, keywords, observer=NoWorse(errors, float(factor))):
-        raise MismatchError(found, _headed(msg, "against the reference"))
+        raise MismatchError(
+            Diff(misfits), _headed(msg, "the baseline is unlike the reference, on the left")
+        )
+    if found := compare(reference, actual, keywords, observer=NoWorse(errors, float(factor))):
+        raise MismatchError(found, _headed(msg, "against the reference, on the left"))
 
 
 def assert_changed(

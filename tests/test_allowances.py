@@ -114,7 +114,7 @@ def test_no_worse_holds_each_array_to_its_own_baseline():
     baseline, reference = outputs(1, 10), outputs(0, 0)
     eqreg.assert_no_worse(outputs(-1.9, 19), baseline, reference=reference)
     report = fails(eqreg.assert_no_worse, outputs(3, 3), baseline, reference=reference, msg="fused")
-    assert report.startswith("fused: against the reference: 1 difference")
+    assert report.startswith("fused: against the reference, on the left: 1 difference")
     assert "is 3 times the baseline's" in report
     assert "factor=3.01 would pass" in report
     eqreg.assert_no_worse(outputs(3, 3), baseline, reference=reference, factor=3.01)
@@ -183,3 +183,13 @@ def test_assert_changed_names_its_own_option_and_takes_no_only():
         eqreg.assert_changed({"a": 1}, {"a": 1}, changed="typo")
     with pytest.raises(TypeError, match="no only"):
         eqreg.assert_changed({"a": 1}, {"a": 2}, changed="a", only="b")
+
+
+def test_no_worse_holds_each_aligned_record_to_its_own_baseline():
+    def records(**errors):
+        return [{"uid": uid, "x": np.arange(1.0, 7) + error} for uid, error in errors.items()]
+
+    given = {"reference": records(p=0, q=0), "align_by": "uid"}
+    eqreg.assert_no_worse(records(q=0.01, p=1), records(p=1, q=0.01), **given)
+    with pytest.raises(eqreg.MismatchError):
+        eqreg.assert_no_worse(records(q=1, p=0.01), records(p=1, q=0.01), **given)

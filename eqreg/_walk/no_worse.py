@@ -63,7 +63,7 @@ class NoWorse(_Errors):
 
     def scan(self, pair: ArrayPair) -> Scan:
         """Widen the tolerance to half a step of the actual dtype, which is what rounding costs."""
-        ours, theirs = map(spacing_of, pair.dtypes)
+        theirs, ours = map(spacing_of, pair.dtypes)
         if ours and theirs and ours != theirs:
             half_step = math.ldexp(_ROUNDED_TWICE, -ours.mantissa_bits - 1)
             rtol, atol = pair.tolerance.rtol, pair.tolerance.atol
