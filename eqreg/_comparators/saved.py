@@ -177,6 +177,11 @@ class SavedRows(SavedItems):
 
     _comparator = _Rows()
 
+    @property
+    def dims(self) -> object:
+        """The names of the axes, if the original was one of xarray's."""
+        return cast("Keyed", cast("Node", self._saved.body).meta or {}).get("dims")
+
 
 class SavedRagged(SavedRows):
     """A ragged array."""

@@ -78,6 +78,8 @@ def _checked(value: object, rules: Rules) -> object:
     if value is None or isinstance(value, str):
         raise TypeError(f"it is a {type(value).__name__}")
     resolved = resolve(value, rules, _ANY_LIBRARY)
+    if resolved.node and resolved.node.attrs and "values" in resolved.node.children:
+        return _checked(resolved.node.children["values"], rules)  # Labels or attributes lie beside.
     reader, array = resolved.comparator, resolved.leaf
     if isinstance(reader, ArrayComparator) and not hasattr(array, "__array__"):
         # A table's column has no operators, so its values are checked as NumPy's.

@@ -86,16 +86,18 @@ def test_rows_pair_by_a_coordinate():
 
 
 @pytest.mark.parametrize("height", [2, 3])
+@pytest.mark.parametrize("dtype", [int, object])
 @pytest.mark.parametrize("saved", [False, True])
-def test_align_by_goes_by_the_dimension_of_its_key(tmp_path, height, saved):
+def test_align_by_goes_by_the_dimension_of_its_key(tmp_path, height, dtype, saved):
     def kept(value):
         eqreg.save(value, tmp_path / "a.eqreg")
         return eqreg.load(tmp_path / "a.eqreg") if saved else value
 
-    cells = np.arange(3 * height).reshape(3, height)
-    grid = xr.Dataset({"v": (("x", "y"), cells), "w": ("y", cells[0])}, {"x": [5, 6, 7]})
+    cells = np.arange(3 * height).reshape(3, height).astype(dtype)
+    xs = np.array([5, 6, 7], dtype)
+    grid = xr.Dataset({"v": (("x", "y"), cells), "w": ("y", cells[0])}, {"x": xs})
     assert verdict(kept(grid), grid.isel(x=[2, 0, 1]), align_by="coords.x")
-    assert not verdict(kept(grid), grid.assign_coords(x=[7, 6, 5]), align_by="coords.x")
+    assert not verdict(kept(grid), grid.assign_coords(x=xs[::-1]), align_by="coords.x")
     for turned in (grid.transpose(), grid.v.T):
         with pytest.raises(eqreg.ComparisonError, match="'x' is a later one"):
-            eqreg.equal(kept(turned), turned.assign_coords(x=[7, 6, 5]), align_by="coords.x")
+            eqreg.equal(kept(turned), turned.assign_coords(x=xs[::-1]), align_by="coords.x")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from eqreg import Comparator, Node, Options
 from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
 from eqreg_tables._column import Column, Rows
 from eqreg_tables._comparators import present, table_node
-from eqreg_tables._recorded import has_labels, pandas_notes, recorded, with_labels
+from eqreg_tables._recorded import has_labels, index_columns, pandas_notes, recorded, with_labels
 
 # These keys hold JSON, mostly about versions and layouts. What is data in it is read apart.
 _LIBRARIES = (b"pandas", b"PANDAS_ATTRS", b"huggingface")
@@ -50,7 +51,12 @@ class Tables(Comparator):
         features = recorded(table.schema, b"huggingface").get("info", {}).get("features", {})
         labelled = with_labels(table, row_numbers=row_numbers)
         meta = {"metadata": _metadata(table.schema, options), **pandas_notes(labelled)}
-        return table_node(named_columns(labelled, features, options), len(table), meta)
+        levels = index_columns(labelled)
+        columns = (
+            (name, replace(column, exact=name in levels))
+            for name, column in named_columns(labelled, features, options)
+        )
+        return table_node(columns, len(table), meta)
 
 
 class Schemas(Comparator):

@@ -83,6 +83,8 @@ class PandasColumn(Column):
         array = self.data
         if isinstance(array, _MASKED):
             return np.where(array._mask, False, array._data)
+        if isinstance(array, pd.arrays.SparseArray) and isinstance(array.fill_value, int):
+            return np.asarray(array, array.dtype.subtype)  # Or uint64 would become float64.
         return np.asarray(array.tz_convert(None) if self.is_aware else array)
 
     def parts(self) -> Lists | dict[str, Column] | list[object]:

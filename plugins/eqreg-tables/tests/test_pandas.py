@@ -261,3 +261,13 @@ def test_the_snapshot_of_a_series_has_its_checksums(tmp_path):
     value = {"series": pd.Series([1.5]), "array": pd.array([1]), "frame": pd.DataFrame({"x": [1]})}
     eqreg.save(value, tmp_path / "a.eqreg")
     assert eqreg.checksums(eqreg.load(tmp_path / "a.eqreg")) == eqreg.checksums(value)
+
+
+def test_sparse_integers_are_not_rounded():
+    check_laws([pd.arrays.SparseArray(np.array([n, 0], "u8")) for n in (2**53, 2**53 + 1)])
+
+
+def test_a_labelled_series_is_a_mask():
+    a, b, c = ({"m": pd.Series([1, 0], [7, 8]), "x": np.array(x)} for x in ([1, 2], [1, 3], [0, 2]))
+    assert verdict(a, b, at={"x": {"where": "m"}})
+    assert not verdict(a, c, at={"x": {"where": "m"}})

@@ -1,3 +1,4 @@
+import itertools
 import sys
 
 import numpy as np
@@ -199,3 +200,27 @@ def test_shuffled_frames_match_in_files_as_in_memory(tmp_path, pairing):
         assert verdict(frame, other, **pairing) is expected
         assert verdict(stored(frame), stored(other), **pairing) is expected
     assert verdict(stored(frame), stored(relabelled), ignore="__index_level_0__", **pairing)
+
+
+def test_every_level_of_an_index_is_data_and_exact(tmp_path):
+    pd = pytest.importorskip("pandas")
+
+    def stored(frame, **how):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.parquet"
+        frame.to_parquet(path, **how)
+        return eqreg.load(path)
+
+    frame = pd.DataFrame({"episode": [4, 5, 6], "x": [1.0, 2, 3]})
+    frames = [
+        frame,
+        frame.set_axis([0, 1, 3]),
+        frame.set_axis([1, 2, 3]),
+        frame.set_index("episode"),
+        frame.set_index("episode", append=True),
+        *(frame.set_axis(pd.MultiIndex.from_arrays([range(3), range(n, n + 3)])) for n in (0, 1)),
+    ]
+    for a, b in itertools.combinations(map(stored, frames), 2):
+        assert not verdict(a, b, atol=5, max_mismatch=0.9)
+    for each in frames:
+        assert verdict(stored(each), stored(each, index=True))
+        assert eqreg.fingerprint(stored(each)) == eqreg.fingerprint(stored(each, index=True))
