@@ -6,7 +6,7 @@ from eqreg_ray._refs import refuse
 
 @eqreg.hookimpl
 def eqreg_register(registry: eqreg.Registry) -> None:
-    """Register RLlib's episodes and buffers, and refuse references."""
+    """Register RLlib's episodes, buffers and batches, and refuse references."""
     registry.register("ray.ObjectRef", eqreg.compare_as(refuse))
     registry.register(
         "ray.rllib.env.single_agent_episode.SingleAgentEpisode", "eqreg_ray._episodes:SingleAgent"
@@ -17,4 +17,7 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register(
         "ray.rllib.env.utils.infinite_lookback_buffer.InfiniteLookbackBuffer",
         "eqreg_ray._episodes:Buffers",
+    )
+    registry.register(
+        "ray.rllib.policy.sample_batch.SampleBatch", "eqreg_ray._batches:SampleBatches"
     )

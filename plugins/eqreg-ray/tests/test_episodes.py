@@ -16,6 +16,7 @@ import gymnasium as gym
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+from ray.rllib.policy.sample_batch import SampleBatch
 
 
 def observation(t):
@@ -287,3 +288,16 @@ def test_steps_lose_nothing_to_the_types_of_numpy_storage(x, y):
     for make in (rewarded, lambda step: InfiniteLookbackBuffer([step, 0.5])):
         assert eqreg.equal(make(x), make(copy.deepcopy(x)))
         assert not eqreg.equal(make(x), make(y))
+
+
+def test_reading_a_sample_batch_is_no_change_to_it():
+    def batch(*obs, **settings):
+        return SampleBatch(obs=np.array(obs), **settings)
+
+    check_laws([batch(1, 2), batch(1, 3), batch(1), batch(1, 2, _is_training=True)])
+    fresh, read = batch(1, 2), batch(1, 2)
+    assert len(read["obs"]) == 2
+    assert verdict(fresh, read)
+    assert eqreg.fingerprint(fresh) == eqreg.fingerprint(read)
+    assert not fresh.accessed_keys
+    assert findings(batch(1, 2), batch(2), align_by="obs") == [("[0]", "extra")]
