@@ -158,3 +158,20 @@ def test_one_name_twice(eqreg_golden):
     assert len(re.findall(r"^E +\w+ +2 of 3 values differ", output, re.MULTILINE)) == 5
     assert "truncated" not in output
     assert "already checked a value named 'x'" in output
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+@pytest.mark.parametrize("end", ["skip", "fail"])
+def test_a_subtest_that_ends_early_keeps_its_snapshot(project, end):
+    (project / "test_suite.py").write_text("""
+import os
+import pytest
+
+def test_it(subtests, eqreg_golden):
+    with subtests.test():
+        if end := os.environ.get("END"):
+            getattr(pytest, end)("early")
+        eqreg_golden.check(1, name="one")
+""")
+    assert len(listed(run_pytest(project, "--eqreg-update"), "written")) == 1
+    assert listed(run_pytest(project, END=end), "unused") == []

@@ -90,8 +90,8 @@ def pytest_runtest_makereport(
     stash[_LIKE_REPORT] = ""
     report = yield
     # A fixture may check a value as it is torn down, so only then is the test's use known.
-    if call.when == "call":
-        item.stash[_PASSED] = report.passed
+    if call.when == "call":  # Each subtest has such a report too.
+        item.stash[_PASSED] = report.passed and item.stash.get(_PASSED, True)
     elif call.when == "teardown" and report.passed and item.stash.get(_PASSED, False):
         stash[_LEDGER].passed(item)
     return report
