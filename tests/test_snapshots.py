@@ -403,3 +403,24 @@ def test_metadata_that_only_one_array_has_differ_from_a_snapshot(tmp_path):
         saved = eqreg.load(tmp_path / f"{number}.eqreg")
         for live in values:
             assert verdict(saved, live, registry=registry) == (live is original)
+
+
+@dataclasses.dataclass
+class Config(Mapping):
+    gamma: float
+
+    def __getitem__(self, name):
+        return vars(self)[name]
+
+    def __iter__(self):
+        return iter(vars(self))
+
+    def __len__(self):
+        return 1
+
+
+def test_a_field_that_is_an_item_too_counts_once(tmp_path):
+    eqreg.save(Config(0.5), tmp_path / "a.eqreg")
+    saved = eqreg.load(tmp_path / "a.eqreg")
+    assert findings(Config(0.9), saved) == [("gamma", "value")]
+    assert eqreg.checksums(saved) == eqreg.checksums(Config(0.5))

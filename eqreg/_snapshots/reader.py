@@ -91,6 +91,11 @@ class _Table:
             return self._array(entry, meta or {}, contents)
         flags = entry.get("flags", ())
         children = self._children(entry)
+        if contents.extras and isinstance(children, dict):
+            # A field that is an item too is known by being the same object, which JSON forgets.
+            items = set(map(repr, entry["pairs"]))
+            both = (str(pair[0]) for pair in entry["extras"] if repr(pair) in items)
+            contents.extras |= {name: children[name] for name in both}
         contents.body = node = Node(
             children, meta=meta, attrs="attrs" in flags, rows="rows" in flags
         )
