@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import ComparisonError
 from eqreg._model.text import class_name
-from eqreg._scopes.alignment import Alignment, Rearranged, row_count
+from eqreg._scopes.alignment import Alignment, Rearranged, can_take, row_count
 from eqreg._scopes.scope import PatternScope, Scope
 from eqreg._walk.pairing.columns import dimensions
 from eqreg._walk.pairing.masks import with_mask
@@ -36,7 +35,7 @@ def prepare(walk: WalkState, a: object, b: object, scope: PatternScope) -> Prepa
 def prepare_rows(
     walk: WalkState, left: Comparator, a: object, right: Comparator, b: object, scope: PatternScope
 ) -> Prepared:
-    """Gather the rows of two columns or tables, and look up the mask of two arrays."""
+    """Gather the rows of two columns or tables, and look up their mask."""
     alignment = scope.notes.alignment
     if alignment and _lacks_the_rows(alignment, left, a):
         scope = scope.noting(alignment=None)
@@ -45,7 +44,7 @@ def prepare_rows(
     elif alignment and (gathered := alignment.gather(left, a, right, b)):
         scope.pending.refuse_row_numbers()
         (a, b), scope = gathered, scope.noting(alignment=alignment.applied())
-    if isinstance(left, ArrayComparator) or isinstance(right, ArrayComparator):
+    if can_take(left) or can_take(right):
         scope = with_mask(walk, scope) if scope.is_selected else scope
     return a, b, scope
 

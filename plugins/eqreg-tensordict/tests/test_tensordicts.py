@@ -245,3 +245,12 @@ def test_non_tensor_entries_are_compared_when_unlike_numbers_of_rows_are_aligned
     a = TensorDict(uid=stack(1, 2, 3), text=stack("a", "b", "c"), batch_size=[3])
     b = TensorDict(uid=stack(2, 1), text=stack("B", "a"), batch_size=[2])
     assert findings(a, b, align_by="uid") == [("[2]", "extra"), ("text[1]", "value")]
+
+
+def test_a_mask_by_path_selects_the_rows_of_one_payload_and_not_its_values():
+    def batch(*payload):
+        entry = NonTensorData(np.array(payload), batch_size=[2])
+        return TensorDict({"ok": torch.tensor([True, False]), "ids": entry}, [2])
+
+    assert verdict(batch(1, 2), batch(1, 2), where="ok")
+    assert not verdict(batch(1, 2), batch(1, 3), where="ok")
