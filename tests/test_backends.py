@@ -92,7 +92,7 @@ def test_a_comparator_may_wrap_equal_and_explain():
     found = eqreg.stats(metre, length(2.0, "m"), **options)
     assert (found[0].max_abs, found.diff[0].message[:12]) == (1, "in m: 1 of 1")
     eqreg.assert_no_worse(length(1.5, "m"), length(2.0, "m"), reference=metre, **options)
-    with pytest.raises(eqreg.MismatchError, match="in ft"):
+    with pytest.raises(eqreg.MismatchError, match="in m:"):
         eqreg.assert_no_worse(length(1.0, "ft"), metre, reference=metre, **options)
 
 

@@ -521,7 +521,7 @@ def test_a_policy_is_its_distribution_and_its_transforms(x, number):
     assert found.culprits == ["1"]
     assert "Normal != TransformedDistribution, AffineTransform, Laplace" in str(found)
     normal, laplace = (Code(lambda m, x, of=of: of(x, 1.0)) for of in (d.Normal, d.Laplace))
-    with pytest.raises(eqreg.ComparisonError, match=r"no partner: .*Laplace\.loc"):
+    with pytest.raises(eqreg.ComparisonError, match=r"no partner: .*Laplace'\]\.loc"):
         diff_layers(normal, laplace, x)
 
 
