@@ -406,3 +406,12 @@ def test_a_comparator_can_be_tested_with_options_made_by_hand():
     options = eqreg.Options(atol=1, where=np.array([True, False]))
     assert Lists().equal([1, 1], [2, 9], options)
     assert not Lists().equal([1, 1], [3, 1], options)
+
+
+@pytest.mark.parametrize("call", [eqreg.equal, lambda a, b: eqreg.fingerprint(a)])
+def test_a_mapping_with_several_values_under_one_key_is_refused(call):
+    multidict = pytest.importorskip("multidict")
+    a, b = (multidict.MultiDict([("a", 1), ("a", last)]) for last in (2, 3))
+    with pytest.raises(eqreg.ComparisonError, match="keys repeat"):
+        call(a, b)
+    assert verdict(multidict.MultiDict(a=1), multidict.MultiDict(a=1))

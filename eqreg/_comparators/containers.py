@@ -8,6 +8,7 @@ from typing import Any
 
 from eqreg._comparators.builtin import Builtin
 from eqreg._model.comparator import Comparator, Node
+from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
 
 
@@ -19,6 +20,17 @@ class Items(Comparator):
 
     def reads(self, registered: type, /) -> Collection[str]:
         return ()
+
+
+class OtherMappings(Items):
+    """Mappings that nobody registered, of which some hold several values under one key."""
+
+    def unpack(self, value: Any, options: Options, /) -> Node:
+        keys = sum(1 for _ in value.keys())  # noqa: SIM118
+        # A batch may give its rows as its length, so only the items can tell.
+        if len(value) > keys and sum(1 for _ in value.items()) > keys:
+            raise ComparisonError("its keys repeat. Compare a list of its items()")
+        return Node(value)
 
 
 class Ranges(Builtin):
@@ -61,5 +73,6 @@ def unpack_array(items: array[Any]) -> Node:
 
 
 MAPPINGS = Items()
+OTHER_MAPPINGS = OtherMappings()
 SEQUENCES = Items()
 SETS = Items()

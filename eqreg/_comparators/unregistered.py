@@ -40,7 +40,7 @@ class Reading(NamedTuple):
 def reading_of(cls: type) -> Reading:
     """Apply the first rule that fits."""
     is_container = issubclass(cls, (Mapping, Sequence))
-    items = containers.MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
+    items = containers.OTHER_MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
     if records.is_record(cls):
         if is_container:
             return Reading(items, _fields_of_container(cls))
