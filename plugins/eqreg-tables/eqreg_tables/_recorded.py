@@ -52,6 +52,9 @@ def with_labels(table: Any, *, row_numbers: bool) -> Any:
     An index that just numbers the rows has one only if `row_numbers` are wanted.
     """
     notes = recorded(table.schema, b"pandas")
+    default = {"kind": "range", "name": None, "start": 0, "stop": len(table), "step": 1}
+    if not row_numbers and notes.get("index_columns") == [default]:
+        return table  # Its column would be made only to be dropped.
     levels = []
     for number, level in enumerate(notes.get("index_columns", ())):
         if isinstance(level, str):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import eqreg
-from tests.support import MIB, findings, python, run, verdict
+from tests.support import MIB, findings, peak_bytes, python, run, verdict
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -179,15 +179,19 @@ def test_attrs_are_the_same_in_either_format(tmp_path):
     assert not eqreg.diff_files(tmp_path / "a.parquet", tmp_path / "b.feather")
 
 
-@pytest.mark.parametrize("pairing", [{"align_by": "uid"}, {"unordered": True}])
-def test_shuffled_frames_match_in_files_as_in_memory(tmp_path, pairing):
-    pd = pytest.importorskip("pandas")
-
-    def stored(frame):
+@pytest.fixture
+def stored(tmp_path):
+    def through_parquet(frame, **how):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.parquet"
-        frame.to_parquet(path)
+        frame.to_parquet(path, **how)
         return eqreg.load(path)
 
+    return through_parquet
+
+
+@pytest.mark.parametrize("pairing", [{"align_by": "uid"}, {"unordered": True}])
+def test_shuffled_frames_match_in_files_as_in_memory(stored, pairing):
+    pd = pytest.importorskip("pandas")
     frame = pd.DataFrame({"uid": list("pqr"), "x": [1, 2, 3]})
     shuffled = frame.iloc[[2, 0, 1]]
     relabelled = shuffled.set_axis([0, 2, 1])
@@ -202,14 +206,8 @@ def test_shuffled_frames_match_in_files_as_in_memory(tmp_path, pairing):
     assert verdict(stored(frame), stored(relabelled), ignore="__index_level_0__", **pairing)
 
 
-def test_every_level_of_an_index_is_data_and_exact(tmp_path):
+def test_every_level_of_an_index_is_data_and_exact(stored):
     pd = pytest.importorskip("pandas")
-
-    def stored(frame, **how):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.parquet"
-        frame.to_parquet(path, **how)
-        return eqreg.load(path)
-
     frame = pd.DataFrame({"episode": [4, 5, 6], "x": [1.0, 2, 3]})
     frames = [
         frame,
@@ -224,3 +222,10 @@ def test_every_level_of_an_index_is_data_and_exact(tmp_path):
     for each in frames:
         assert verdict(stored(each), stored(each, index=True))
         assert eqreg.fingerprint(stored(each)) == eqreg.fingerprint(stored(each, index=True))
+
+
+def test_a_default_index_takes_no_memory(stored):
+    pd = pytest.importorskip("pandas")
+    a, b = (stored(pd.DataFrame({"x": np.zeros(2_000_000, "i1")})) for _ in range(2))
+    assert eqreg.equal(a, b)
+    assert peak_bytes(lambda: eqreg.equal(a, b)) < 8 * MIB
