@@ -92,7 +92,9 @@ def copy_nest(
     twin = copy.deepcopy(nest, copies | {id(each): each for each in shared})
     for keys, leaf in leaves(twin).items():  # A TensorDict makes its own copies.
         if keys in found and leaf is not found[keys]:
-            twin = put(twin, keys, copies[id(found[keys])], ExitStack())
+            ours = copies[id(found[keys])]
+            if leaf is not ours:
+                twin = put(twin, keys, ours, ExitStack())
     return twin
 
 
