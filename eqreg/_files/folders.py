@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from eqreg._files.formats import Formats, Source
+from eqreg._files.formats import Formats, Source, parts_of
 from eqreg._files.trouble import UnreadableError
 
 _TOP = "."
@@ -36,7 +36,7 @@ class Folder:
         files = [each for each in inside if each.is_file()]
         markers = {source.file: source for source in self._formats.of_folder(files)}
         sources = [markers.get(file) or self._formats.of_file(file, str(file)) for file in files]
-        self._parts.update(part for each in sources for part in each.parts if part != each.file)
+        self._parts |= parts_of(sources)
         names = {each.file: self._add(each) for each in sources if each.file not in self._parts}
         self.weights[self._relative(folder)] = [names[file] for file in markers if file in names]
         for path in sorted({*inside} - {*files}):

@@ -46,6 +46,11 @@ class Source(NamedTuple):
         return bool(self.loader or self.obstacle)
 
 
+def parts_of(sources: Iterable[Source]) -> set[Path]:
+    """Give the files that are read as a part of some other file."""
+    return {part for each in sources for part in each.parts if part != each.file}
+
+
 class Formats:
     """The formats of the core and of the plugins, by their ``.suffix`` or ``/file``."""
 
@@ -74,7 +79,7 @@ class Formats:
         found = list(
             self._sources((key, inside[key], str(inside[key])) for key in keys if key in inside)
         )
-        parts = {part for each in found for part in each.parts if part != each.file}
+        parts = parts_of(found)
         return [each for each in found if each.file not in parts]
 
     def named(self, format: str, file: Path, name: str) -> Source:  # noqa: A002

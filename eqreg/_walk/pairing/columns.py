@@ -27,18 +27,18 @@ def cells_of(column: Resolved) -> Sequence[object] | None:
     if not isinstance(column.comparator, ArrayComparator):
         return None
     array = column.comparator.to_numpy(column.leaf)
-    return _listed(array) if array.ndim else None
+    return _nanoseconds_as_times(array).tolist() if array.ndim else None
 
 
-def _listed(array: Array) -> list[object]:
-    """Give Python's values. NumPy would give mere integers for any time in nanoseconds."""
+def _nanoseconds_as_times(array: Array) -> Array:
+    """Put Python's times where they are exact. NumPy lists any in nanoseconds as an integer."""
     kind = array.dtype.kind
-    if kind in "Mm" and array.dtype.name.endswith("[ns]"):
-        rounded = array.astype(f"{kind}8[us]")
-        cells = array.astype(object)
-        cells[rounded == array] = rounded[rounded == array].astype(object)
-        array = cells
-    return list(array.tolist())
+    if not (kind in "Mm" and array.dtype.name.endswith("[ns]")):
+        return array
+    cells, rounded = array.astype(object), array.astype(f"{kind}8[us]")
+    exact = rounded == array
+    cells[exact] = rounded[exact].astype(object)
+    return cells
 
 
 def dimensions(comparator: Comparator, value: object) -> tuple[Hashable, ...]:
@@ -83,8 +83,10 @@ def columns_of(table: Resolved, rules: Rules, scope: Scope, name: str = "") -> I
 def resolve_both(a: object, b: object, rules: Rules, options: Options) -> tuple[Resolved, Resolved]:
     """Resolve two values to the nodes that the walk will see, which may depend on the pair."""
     left, right = resolve(a, rules, options), resolve(b, rules, options)
+    if not (left.node or right.node):
+        return left, right
     for ours, theirs in zip(left.chain, right.chain, strict=False):
-        if (left.node or right.node) and ours.rule.comparator is theirs.rule.comparator:
+        if ours.rule.comparator is theirs.rule.comparator:
             x, y = ours.rule.comparator.unpack_pair(ours.value, theirs.value, options)
             if isinstance(x, Node) and isinstance(y, Node):
                 return left._replace(node=x), right._replace(node=y)
