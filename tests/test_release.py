@@ -1,45 +1,44 @@
-"""Programs and stored values of earlier releases keep working."""
+"""What users stored with an earlier release still opens, and compares as it did."""
 
+import functools
 import json
 import pickle
+import zipfile
 
 import pytest
 
 import eqreg
-from tests.release import specimens, surface
-from tests.support import ROOT
+from tests.release import series, specimens
+from tests.support import ROOT, verdict
 
 STORED = ROOT / "tests/release"
-SURFACE = json.loads((STORED / "surface.json").read_text())
 FINGERPRINTS = json.loads((STORED / "fingerprints.json").read_text())
-POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+DIGESTS = json.loads((STORED / "digests.json").read_text())
 
 
-def takes_every_released_call(now, released):
-    current = {name: (kind, default) for name, kind, default in now}
-    for name, kind, default in released:
-        assert name in current
-        assert default is None or current[name][1] == default
-        assert current[name][0] in (kind, "POSITIONAL_OR_KEYWORD")
-    order = [name for name, kind, _ in released if kind in POSITIONAL]
-    assert list(current)[: len(order)] == order
-    for name in current.keys() - {name for name, _, _ in released}:
-        kind, default = current[name]
-        assert default is not None or kind.startswith("VAR_"), f"{name} is new and required"
+@functools.cache
+def values_of(library, n):
+    pytest.importorskip(library, exc_type=ImportError)
+    return series.BY_LIBRARY[library](n)
 
 
-@pytest.mark.parametrize("package", surface.PACKAGES)
-def test_public_names_keep_their_parameters(package):
-    pytest.importorskip(package)
-    now, released = surface.names(package), SURFACE["names"][package]
-    assert released.keys() <= now.keys()
-    for name in released.keys() - {"Options"}:  # Only the engine could make one.
-        takes_every_released_call(now[name], released[name])
+@pytest.mark.parametrize("specimen", DIGESTS)
+def test_a_snapshot_and_its_digests(specimen, tmp_path):
+    library, name = specimen.split("/")
+    live, near_miss = (values_of(library, n)[name] for n in (1, 2))
+    ignore = series.IGNORED.get(name, ())
+    private = name.startswith(series.PRIVATE)
+    with zipfile.ZipFile(STORED / "snapshots.zip") as archive:
+        stored = eqreg.load(archive.extract(f"{specimen}.eqreg", tmp_path))
 
-
-@pytest.mark.parametrize("command", surface.COMMANDS)
-def test_flags(command):
-    assert set(SURFACE["flags"][command]) <= set(surface.flags(command))
+    assert verdict(stored, live, ignore=ignore)
+    assert verdict(stored, near_miss, ignore=ignore) == private
+    if private:
+        assert verdict(stored, live, check_private=True)
+        assert not verdict(stored, near_miss, check_private=True)
+    for value in (live, stored):
+        assert eqreg.fingerprint(value, ignore=ignore) == DIGESTS[specimen]["fingerprint"]
+        assert eqreg.checksums(value, ignore=ignore) == DIGESTS[specimen]["checksums"]
 
 
 @pytest.mark.parametrize("library", specimens.BY_LIBRARY)

@@ -1,1 +1,5 @@
-"""What release 0.1.0 gave. Users have stored such values, so the files here never change."""
+"""What earlier releases wrote. Users have stored such values, so the data files here never change.
+
+Release 0.1.0 wrote ``fingerprints.json``, ``report.json`` and the pickles, from `specimens`.
+Release 0.2.0 wrote ``snapshots.zip`` and ``digests.json``, from `series`.
+"""
