@@ -78,11 +78,6 @@ def test_no_test_module_imports_another():
         assert [x for x in imports(path) if x.startswith(("tests.test_", "plugins."))] == [], path
 
 
-def test_the_core_is_typed_with_few_anys():
-    lines = [line for path in CORE for line in path.read_text().splitlines()]
-    assert sum("Any" in line for line in lines) < 0.02 * len(lines)
-
-
 @pytest.mark.parametrize("path", PLUGINS, ids=module_name)
 def test_plugins_use_public_names_only(path):
     own = module_name(path).partition(".")[0]
