@@ -152,6 +152,21 @@ def test_statistics_and_their_page(cli):
     assert "would overwrite" in cli("diff", "a.json", "b.json", "--html", "./b.json")[1]
 
 
+def test_a_page_replaces_only_a_page_and_only_after_success(cli):
+    write(a_json=1.0, b_json=2.0, c_json=3.0, own_html=b"<!DOCTYPE html><p>Mine", bad_json=b"{")
+    for name in ("a.json", "own.html"):
+        before = Path(name).read_bytes()
+        status, text = cli("diff", "--html", name, "b.json", "c.json")
+        assert (status, name in text, Path(name).read_bytes()) == (2, True, before)
+    pages = []
+    for other in ("b.json", "c.json", "bad.json"):
+        cli("diff", "a.json", other, "--html", "page.html")
+        pages.append(Path("page.html").read_bytes())
+    assert pages[0] != pages[1] == pages[2]
+    assert "being compared" in cli("diff", ".", ".", "--html", "page.html")[1]
+    assert cli("diff", "a.json", "b.json", "--html", os.devnull)[0] == 1
+
+
 def test_checksums_and_fingerprints_see_the_reshaped_value(cli):
     write(a_json={"m": {"x.w": [1.0], "x.t": 5}})
     flags = ["--select", "m", "--strip-prefix", "x.", "--ignore", "t"]

@@ -78,11 +78,29 @@ def test_arrays_are_written_in_blocks_and_once_and_are_mapped(path):
         < 4 * MIB
     )
     assert path.stat().st_size < big.nbytes + 4096
-    assert peak_bytes(lambda: eqreg.load(path)) < 4 * MIB
-    back = eqreg.load(path)["tied"][0]
+    assert peak_bytes(lambda: eqreg.load(path, mmap=True)) < 4 * MIB
+    back = eqreg.load(path, mmap=True)["tied"][0]
     assert (back.flags.writeable, back.ctypes.data % 64) == (False, 0)
-    eqreg.save(back + 1, path)
     assert verdict(back, big)
+
+
+@pytest.mark.parametrize("content", [b"notes", b"x" * 999, "npz"])
+def test_a_file_of_another_kind_is_not_replaced(path, content):
+    with path.open("wb") as file:
+        np.savez(file, w=np.ones(2)) if content == "npz" else file.write(content)
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match=r"not a snapshot.*value\.eqreg"):
+        eqreg.save(1, path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("value", [1, np.ones(2)])
+@pytest.mark.parametrize("kept", [slice(0), slice(9), slice(35), slice(-40), slice(50, None)])
+def test_a_damaged_snapshot_is_replaced(path, value, kept):
+    eqreg.save(value, path)
+    path.write_bytes(path.read_bytes()[kept])
+    eqreg.save("new", path)
+    assert eqreg.load(path) == "new"
 
 
 def cyclic():
@@ -117,9 +135,9 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 try:
     eqreg.save(record, "value.eqreg")
 except OSError as error:
-    print(error.errno)
+    print(error.errno, error.filename)
 """
-    assert python(code, cwd=path.parent) == str(errno.EFBIG)
+    assert python(code, cwd=path.parent) == f"{errno.EFBIG} value.eqreg"
     assert (eqreg.load(path), list(path.parent.iterdir())) == ("old", [path])
 
 

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
@@ -24,18 +25,18 @@ from eqreg._registry.registry import default_registry
 from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff
 from eqreg._report.stats import Stats
+from eqreg._snapshots.replacing import check_replaceable, replacing
 
 TROUBLE = 2
 _WIDTH = 88
 _NAMES_SHOWN = 20
+_PAGE_START_SIZE = 1 << 12
 
 
 def run_diff(arguments: argparse.Namespace) -> int:
     """Compare two files or folders."""
-    if arguments.html and Path(arguments.html).resolve() in {
-        Path(name).resolve() for name in (arguments.a, arguments.b)
-    }:
-        raise ValueError(f"--html would overwrite {arguments.html}, which is being compared")
+    if arguments.html:
+        _check_page(Path(arguments.html), [Path(arguments.a), Path(arguments.b)])
     observer = MeasuringBar() if arguments.stats or arguments.html else Bar()
     with observer.showing():
         found = diff_files(
@@ -56,7 +57,7 @@ def run_diff(arguments: argparse.Namespace) -> int:
         stats = observer.result(found)
         report = stats if arguments.stats else found
         if arguments.html:
-            Path(arguments.html).write_text(stats.to_html(), encoding="utf-8")
+            _write_page(Path(arguments.html), stats.to_html().encode())
     troubles = [each.message for each in found if each.kind == UNREADABLE]
     if arguments.json:
         terminal.show([Line(text=report.to_json())])
@@ -65,6 +66,29 @@ def run_diff(arguments: argparse.Namespace) -> int:
     for message in troubles:
         terminal.complain(message)
     return TROUBLE if troubles else int(bool(found))
+
+
+def _check_page(page: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to lose a file, as when ``--html`` is taken for a switch and put before the inputs."""
+    if _is_stream(page):
+        return
+    if page.is_file() and any(page.resolve().is_relative_to(each.resolve()) for each in inputs):
+        raise ValueError(f"--html would overwrite {page}, which is being compared")
+    check_replaceable(page, "a page that --html wrote", _is_page)
+
+
+def _is_page(file: IO[bytes]) -> bool:
+    start = file.read(_PAGE_START_SIZE)
+    return start.lower().startswith(b"<!doctype html>") and b'class="eqreg"' in start
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()
+
+
+def _write_page(page: Path, content: bytes) -> None:
+    with page.open("wb") if _is_stream(page) else replacing(page) as file:
+        file.write(content)
 
 
 def run_fingerprint(arguments: argparse.Namespace) -> int:

@@ -26,19 +26,23 @@ def load(
     *,
     allow_pickle: bool = False,
     format: str | None = None,  # noqa: A002
+    mmap: bool = False,
 ) -> object:
-    """Read a file or a folder with the loader for its format. Arrays are mapped, not copied.
+    """Read a file or a folder with the loader for its format.
+
+    The value owns its memory, so the file may then be changed or deleted.
 
     Args:
         path: Its suffix, or for a folder the files in it, decide the format.
         allow_pickle: Allow files that need full pickle, which can run code from the file.
         format: The suffix to go by, such as ``"jsonl"``, in place of the file's own.
+        mmap: Leave arrays in the file, which must then stay as it is while they are in use.
 
     Raises:
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    with Reader(allow_pickle=allow_pickle, may_stream=False) as reader:
+    with Reader(allow_pickle=allow_pickle, may_stream=False, mmap=mmap) as reader:
         [opened] = reader.open([path], format)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
         return _read_whole(reader.read(source))
@@ -48,13 +52,20 @@ class Reader(ExitStack):
     """Reads the files of one call. It holds the copies of pipes until it is closed."""
 
     def __init__(
-        self, *, allow_pickle: bool, check_device: bool = False, may_stream: bool = True
+        self,
+        *,
+        allow_pickle: bool,
+        check_device: bool = False,
+        may_stream: bool = True,
+        mmap: bool = True,
     ) -> None:
         super().__init__()
         self.formats = Formats()
         self.skipped: dict[str, None] = {}
         """The names of what was left out, in order and without repeats."""
         self._allow_pickle = allow_pickle
+        self._mmap = mmap
+        self._copies: set[Path] = set()
         self._offered = {
             "allow_pickle": allow_pickle,
             "check_device": check_device,
@@ -93,6 +104,7 @@ class Reader(ExitStack):
             path = Path(self.enter_context(tempfile.TemporaryDirectory()), "pipe")
             with path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
+            self._copies.add(path)
         return self.formats.of_file(path, name)
 
     def read(self, source: Source) -> object:
@@ -105,6 +117,8 @@ class Reader(ExitStack):
             part.stat()  # The libraries word a missing file each in their own way.
         offered = {
             **self._offered,
+            # The copy of a pipe is deleted soon, which Windows forbids while it is mapped.
+            "mmap": self._mmap and source.file not in self._copies,
             "note_skipped": lambda what: self.skipped.setdefault(f"{source.name}: {what}"),
         }
         guard = partial(explaining, source.file, source.name, allow_pickle=self._allow_pickle)

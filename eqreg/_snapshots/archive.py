@@ -5,20 +5,20 @@ from __future__ import annotations
 import io
 import json
 import math
-import mmap
 import os
-import secrets
-import shutil
 import struct
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain
+from mmap import ACCESS_READ
+from mmap import mmap as map_file
 from pathlib import Path
 from typing import IO
 
 from eqreg._model.foreign import Array
+from eqreg._snapshots.replacing import check_replaceable, replacing
 
 DOCUMENT = "snapshot.json"
 
@@ -30,6 +30,9 @@ _PADDING_FIELD = struct.Struct("<HH")
 _PADDING_ID = 0xD935  # The one that Android's zipalign uses.
 _UNIX = 3
 _READ_SIZE = 1 << 20
+_ZIP_MAGIC = b"PK\x03\x04"
+_FIRST_NAMES = (b"arrays/0.npy", DOCUMENT.encode())
+_END_SIZE = 256  # It holds the last line of the zip's directory, which names the document.
 
 
 class ArchiveWriter:
@@ -71,26 +74,24 @@ class ArchiveWriter:
 @contextmanager
 def writing(path: Path) -> Iterator[ArchiveWriter]:
     """Write an archive, which takes the place of the file at `path` only once it is whole."""
-    target = path.resolve()  # Through a link, not over it.
-    target.parent.stat()  # An error should name the missing folder, and not the draft.
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                yield ArchiveWriter(file, archive)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    check_replaceable(path, "a snapshot", _is_snapshot)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        yield ArchiveWriter(file, archive)
+
+
+def _is_snapshot(file: IO[bytes]) -> bool:
+    """Know a snapshot by either of its ends, so that one which is damaged can be saved anew."""
+    header, name = file.read(_LOCAL_HEADER.size), file.read(len(_FIRST_NAMES[0]))
+    if _ZIP_MAGIC.startswith(header[:4]) and any(each.startswith(name) for each in _FIRST_NAMES):
+        return True
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _END_SIZE))
+    return DOCUMENT.encode() + _PADDING_ID.to_bytes(2, "little") in file.read()
 
 
 class ArchiveReader:
-    """Checks every member against its CRC, and maps the arrays."""
+    """Checks every member against its CRC, and reads or maps the arrays."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: io.BufferedReader, *, mmap: bool) -> None:
         with zipfile.ZipFile(file) as archive:
             self._members = {info.filename: info for info in archive.infolist()}
             # zipfile would read only the last of two saves that were written to one file.
@@ -104,20 +105,26 @@ class ArchiveReader:
                     while member.read(_READ_SIZE):
                         pass
             self.document: object = json.loads(archive.read(DOCUMENT))
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._file = file
+        self._map = map_file(file.fileno(), 0, access=ACCESS_READ) if mmap else None
 
     def array(self, name: str) -> Array:
-        """Give a read-only view of an npy member."""
+        """Give an npy member as an array of its own or, if the file is mapped, a read-only view."""
         import numpy as np
 
-        info = self._members[name]
-        start = info.header_offset + _LOCAL_HEADER.size
-        start += sum(_LOCAL_HEADER.unpack_from(self._map, info.header_offset))
-        data = start + _NPY_PREFIX.size + _NPY_PREFIX.unpack_from(self._map, start)[0]
-        shape, dtype = _parse_header(self._map[start:data])
-        if data + math.prod(shape) * dtype.itemsize != start + info.file_size:
+        file, info = self._file, self._members[name]
+        file.seek(info.header_offset)
+        start = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+        prefix = file.read(_NPY_PREFIX.size)
+        shape, dtype = _parse_header(prefix + file.read(*_NPY_PREFIX.unpack(prefix)))
+        if file.tell() + math.prod(shape) * dtype.itemsize != start + info.file_size:
             raise ValueError(f"{name} does not have the size that its header states")
-        return np.ndarray(shape, dtype, self._map, data)
+        if self._map:
+            return np.ndarray(shape, dtype, self._map, file.tell())
+        array = np.ndarray(shape, dtype)
+        if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
+            raise ValueError(f"{name} is cut short")
+        return array
 
 
 @lru_cache(maxsize=256)  # A rollout has the same few headers thousands of times.

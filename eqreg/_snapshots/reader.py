@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import pathlib
 from collections.abc import Hashable, Mapping, Sequence, Set
@@ -19,6 +20,8 @@ from eqreg._snapshots.enums import read_member
 from eqreg._snapshots.literals import LITERALS
 from eqreg._snapshots.revive import FACTORIES, revive_array, revive_node
 
+_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+
 
 class _Document(TypedDict):
     format: str
@@ -27,7 +30,7 @@ class _Document(TypedDict):
     entries: list[Entry]
 
 
-def read_snapshot(path: str | os.PathLike[str]) -> object:
+def read_snapshot(path: str | os.PathLike[str], *, mmap: bool = False) -> object:
     """Give the value in an ``.eqreg`` file.
 
     Raises:
@@ -35,13 +38,13 @@ def read_snapshot(path: str | os.PathLike[str]) -> object:
     """
     with pathlib.Path(path).open("rb") as file:
         try:
-            archive = ArchiveReader(file)
+            archive = ArchiveReader(file, mmap=mmap)
             document = cast("_Document", archive.document)
             if (document["format"], document["version"]) == (FORMAT, VERSION):
                 return _Table(archive, document["entries"]).value(document["root"])
-        except MemoryError:
-            raise
         except Exception as error:  # What zipfile raises depends on which byte is wrong.
+            if isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES:
+                raise
             raise ValueError(f"it is damaged, or is no snapshot ({describe(error)})") from error
     raise ValueError(
         f"it is version {document['version']!r} of {document['format']!r}, and this eqreg reads "

@@ -21,10 +21,11 @@ def save(
 ) -> None:
     """Write a snapshot of a value, which `load` reads without pickle and without its classes.
 
-    A file that is at `path` already stays as it is unless the whole snapshot could be written.
+    It replaces only a snapshot, and only once the whole of the new one is written.
 
     Raises:
         ComparisonError: If the value has a cycle or an opaque leaf.
+        FileExistsError: If the path holds a file of another kind.
         ValueError: If the path does not end with ``.eqreg``.
     """
     from eqreg._snapshots.writer import write_snapshot

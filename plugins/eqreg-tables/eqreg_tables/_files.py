@@ -1,10 +1,11 @@
-"""Reads Parquet and Arrow files as mapped tables, so that their size does not matter."""
+"""Reads Parquet and Arrow files, or maps them so that their size does not matter."""
 
 from __future__ import annotations
 
-import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
+from mmap import ACCESS_READ
+from mmap import mmap as map_file
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,9 +15,10 @@ _SAMPLE_ROWS = 256
 _BUFFER_BYTES = 1 << 16
 
 
-def load_parquet(path: Path) -> object:
-    """Decode a Parquet file into a temporary Arrow file, a batch at a time, and map that."""
+def load_parquet(path: Path, *, mmap: bool = False) -> object:
+    """Decode a Parquet file. To be mapped, it goes a batch at a time to a temporary Arrow file."""
     _require_arrow()
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     with (
@@ -25,17 +27,20 @@ def load_parquet(path: Path) -> object:
             source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
         ) as file,
     ):
-        return _spool(file.schema_arrow, _parquet_batches(file))
+        schema, batches = file.schema_arrow, _parquet_batches(file)
+        return _spool(schema, batches) if mmap else pa.Table.from_batches(batches, schema)
 
 
-def load_arrow(path: Path) -> object:
-    """Map an Arrow file or stream. A compressed one is first unpacked into a temporary file."""
+def load_arrow(path: Path, *, mmap: bool = False) -> object:
+    """Read an Arrow file or stream. To be mapped, a compressed one goes to a temporary file."""
     _require_arrow()
     import pyarrow as pa
 
     with path.open("rb") as file:
-        content = _map(file)
+        content = _map(file) if mmap else pa.py_buffer(file.read())
     schema, batches = _open_arrow(content)
+    if not mmap:
+        return pa.Table.from_batches(batches, schema)
     if not all(_lies_in(batch, content) for batch in batches):
         return _spool(*_open_arrow(content))
     return pa.Table.from_batches(_open_arrow(content)[1], schema)
@@ -106,4 +111,4 @@ def _spool(schema: Any, batches: Iterable[Any]) -> Any:
 def _map(file: IO[bytes]) -> Any:
     import pyarrow as pa
 
-    return pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return pa.py_buffer(map_file(file.fileno(), 0, access=ACCESS_READ))

@@ -16,8 +16,8 @@ from tensordict import TensorDict
 from eqreg_tensordict._layout import Level, describes_tensordict
 
 
-def load_folder(meta: Path, *, allow_pickle: bool = False) -> object:
-    """Map the TensorDict whose top ``meta.json`` is `meta`."""
+def load_folder(meta: Path, *, allow_pickle: bool = False, mmap: bool = False) -> object:
+    """Read or map the TensorDict whose top ``meta.json`` is `meta`."""
     if not describes_tensordict(meta):
         raise ValueError("it does not describe a saved TensorDict")
     top = Level(meta.parent)
@@ -29,7 +29,7 @@ def load_folder(meta: Path, *, allow_pickle: bool = False) -> object:
     policy: dict[str, Any] = {"allow_pickle": allow_pickle} if takes_policy else {}
     value = TensorDict.load_memmap(meta.parent, **policy)
     _check_loaded(top, value)
-    return value
+    return value if mmap else value.clone()
 
 
 def _check_files(level: Level) -> None:

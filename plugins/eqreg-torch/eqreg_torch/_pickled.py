@@ -40,13 +40,17 @@ _FULL_PICKLE = SimpleNamespace(__name__="pickle", Unpickler=_FullUnpickler, load
 
 
 def load_pickled(
-    file: Path | io.BytesIO, *, allow_pickle: bool = False, check_device: bool = False
+    file: Path | io.BytesIO,
+    *,
+    allow_pickle: bool = False,
+    check_device: bool = False,
+    mmap: bool = False,
 ) -> object:
-    """Read a checkpoint onto the CPU, mapping its tensors if its format allows."""
+    """Read a checkpoint onto the CPU, mapping its tensors if asked and its format allows."""
     with file.open("rb") if isinstance(file, Path) else file as stream:
         # Go by the first bytes, as torch does. `is_zipfile` can be misled by a legacy file's data.
         magic = stream.read(len(_ZIP_MAGIC))
-        mappable = magic == _ZIP_MAGIC and _prepare_archive(stream) and isinstance(file, Path)
+        mappable = magic == _ZIP_MAGIC and _prepare_archive(stream) and mmap
         stream.seek(0)
         try:
             with harmless_globals():

@@ -9,11 +9,15 @@ import torch
 from safetensors import safe_open
 
 
-def load_safetensors(path: Path, *, note_skipped: Callable[[str], None]) -> dict[str, torch.Tensor]:
-    """Map every tensor, under each name that ``safetensors.torch.save_model`` recorded for it."""
+def load_safetensors(
+    path: Path, *, mmap: bool, note_skipped: Callable[[str], None]
+) -> dict[str, torch.Tensor]:
+    """Read every tensor, under each name that ``safetensors.torch.save_model`` recorded for it."""
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         notes = file.metadata() or {}
+    if not mmap:
+        tensors = {name: tensor.clone() for name, tensor in tensors.items()}
     notes.pop("format", None)  # The name of the library that wrote the file.
     ties = {
         name: tensors[kept]

@@ -25,7 +25,12 @@ def list_shards(index: Path) -> list[Path]:
 
 
 def load_sharded(
-    index: Path, *, allow_pickle: bool, check_device: bool, note_skipped: Callable[[str], None]
+    index: Path,
+    *,
+    allow_pickle: bool,
+    check_device: bool,
+    mmap: bool,
+    note_skipped: Callable[[str], None],
 ) -> dict[str, object]:
     """Merge the shards that an index names."""
     from eqreg_torch._pickled import load_pickled
@@ -35,9 +40,11 @@ def load_sharded(
     for file in list_shards(index):
         try:
             shard = (
-                load_safetensors(file, note_skipped=note_skipped)
+                load_safetensors(file, mmap=mmap, note_skipped=note_skipped)
                 if file.suffix.lower() == ".safetensors"
-                else load_pickled(file, allow_pickle=allow_pickle, check_device=check_device)
+                else load_pickled(
+                    file, allow_pickle=allow_pickle, check_device=check_device, mmap=mmap
+                )
             )
         except Exception as error:
             error.filename = getattr(error, "filename", None) or file  # type: ignore[attr-defined]
