@@ -13,7 +13,7 @@ from eqreg._files.formats import Source
 from eqreg._files.hints import add_hints
 from eqreg._files.loading import Reader
 from eqreg._files.raw import diff_bytes, same_bytes
-from eqreg._files.reshape import Subtree, restore_ties
+from eqreg._files.reshape import Subtree, line_up
 from eqreg._files.trouble import one_line
 from eqreg._folds.lookup import Parts
 from eqreg._model.difference import Difference
@@ -94,8 +94,7 @@ class PairComparer:
         left, right = a.source.loader, b.source.loader
         if not (scope and left and right):
             return []
-        x = restore_ties(x, y, scope) if left.stores_ties_once else x
-        y = restore_ties(y, x, scope) if right.stores_ties_once else y
+        x, y = line_up(x, y, left, right, scope)
         if left.read != right.read and not self._types_are_stated:
             scope = _without_check_types(scope)
         if isinstance(self._observer, FileObserver):

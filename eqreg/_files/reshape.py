@@ -1,9 +1,11 @@
-"""Lines two checkpoints up before they are compared: subtrees, key prefixes and tied weights."""
+"""Lines two checkpoints up before they are compared: subtrees, prefixes, and what formats lose."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from eqreg._files.folders import Folder
 from eqreg._files.formats import Source
 from eqreg._files.loading import Reader
 from eqreg._folds.lookup import select
+from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.loader import Loader
 from eqreg._model.pattern import Step, parse_pattern
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
@@ -64,7 +68,18 @@ def with_stripping(
     return {**options, "rename": {f"^(?:{choices})+": "", **rules}}
 
 
-def restore_ties(once: object, other: object, scope: Scope) -> object:
+def line_up(
+    x: object, y: object, left: Loader, right: Loader, scope: Scope
+) -> tuple[object, object]:
+    """Give back to each value what its format cannot store, where the other value shows it."""
+    x = _restore_ties(x, y, scope) if left.stores_ties_once else x
+    y = _restore_ties(y, x, scope) if right.stores_ties_once else y
+    x = _restore_dicts(x, y, scope) if left.flattens_dicts else x
+    y = _restore_dicts(y, x, scope) if right.flattens_dicts else y
+    return x, y
+
+
+def _restore_ties(once: object, other: object, scope: Scope) -> object:
     """Add to `once` the names that it lacks for tensors which `other` holds under several.
 
     The restored name points at `once`'s own tensor, so its values are still compared.
@@ -79,3 +94,52 @@ def restore_ties(once: object, other: object, scope: Scope) -> object:
     }
     lacking = (key for key in other if scope.renamed(key) not in ours)
     return once | {key: twins[id(other[key])] for key in lacking if id(other[key]) in twins}
+
+
+def _restore_dicts(flat: object, other: object, scope: Scope) -> object:
+    """Give `flat` the keys that saving `other` would turn into text, and its empty dicts.
+
+    Only the lazy containers were flattened. A value below them was stored whole, and stays as is.
+    """
+    if isinstance(flat, LazyDict) and not flat and _is_hollow(other):
+        return other  # It fills a gap in a list.
+    if isinstance(flat, LazyDict) and isinstance(other, dict):
+        return LazyDict(dict(_restored_readers(flat, other, scope)))
+    if isinstance(flat, LazyList) and isinstance(other, list):
+        surplus = other[len(flat) :]
+        dropped = surplus if all(map(_is_hollow, surplus)) else []
+
+        def items() -> Iterator[object]:
+            for index, item in enumerate(flat):
+                yield _restore_dicts(item, other[index], scope) if index < len(other) else item
+            yield from dropped
+
+        return LazyList(len(flat) + len(dropped), items)
+    return flat
+
+
+def _restored_readers(
+    flat: LazyDict, other: dict[Hashable, object], scope: Scope
+) -> Iterator[tuple[Hashable, Callable[[], object]]]:
+    def read(text: Hashable, partner: object) -> object:
+        return _restore_dicts(flat[text], partner, scope)
+
+    # Keys that read alike, such as 0 and "0", are left alone: neither can claim the text.
+    spellings = Counter(map(str, other))
+    originals: dict[Hashable, Hashable] = {str(k): k for k in other if spellings[str(k)] == 1}
+    partners = {scope.renamed(key): value for key, value in other.items()}
+    names = set()
+    for text in flat:
+        key = originals.get(text, text)
+        names.add(name := scope.renamed(key))
+        yield key, partial(read, text, partners.get(name))
+    for key, value in other.items():
+        if scope.renamed(key) not in names and _is_hollow(value):
+            yield key, partial(other.get, key)
+
+
+def _is_hollow(value: object) -> bool:
+    """Tell whether a value is only empty dicts, of which flattening leaves no trace."""
+    if isinstance(value, dict) and type(value) in (dict, OrderedDict, defaultdict):
+        return all(map(_is_hollow, value.values()))
+    return type(value) is list and bool(value) and all(map(_is_hollow, value))

@@ -18,6 +18,8 @@ class Loader:
         self_contained: The bytes of the file and its parts decide the value.
         lazy: `read` gives dicts and lists whose leaves are functions that each read one value.
         stores_ties_once: An array that has several names is stored under just one of them.
+        flattens_dicts: In the nest of a `lazy` loader, saving has turned the keys of dicts into
+            text and dropped empty dicts.
     """
 
     read: str
@@ -27,6 +29,7 @@ class Loader:
     self_contained: bool = False
     lazy: bool = False
     stores_ties_once: bool = False
+    flattens_dicts: bool = False
 
     @property
     def references(self) -> list[str]:

@@ -54,6 +54,7 @@ OFFICIAL_PLUGINS = {
             "/model.safetensors",
             "/model.safetensors.index.json",
             "/.metadata",
+            "/__0.metadata",
         ],
     ),
     "tensordict": Provides(["tensordict.TensorDictBase", _is_tensorclass], ["/meta.json"]),

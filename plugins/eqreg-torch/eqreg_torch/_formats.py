@@ -20,6 +20,7 @@ _DISTRIBUTED = eqreg.Loader(
     stands_for="os.path:dirname",
     self_contained=True,
     lazy=True,
+    flattens_dicts=True,
 )
 _WHOLE = {".safetensors": _SAFETENSORS, ".bin": _PICKLED}
 _INDEX = {".safetensors": replace(_SHARDED, stores_ties_once=True), ".bin": _SHARDED}
@@ -44,4 +45,4 @@ def eqreg_loaders() -> dict[str, eqreg.Loader]:
     for stem, suffix in _WEIGHTS:
         loaders[f"/{stem}{suffix}"] = _WHOLE[suffix]
         loaders[f"/{stem}{suffix}.index.json"] = _INDEX[suffix]
-    return loaders | {"/.metadata": _DISTRIBUTED}
+    return loaders | dict.fromkeys(["/.metadata", "/__0.metadata"], _DISTRIBUTED)

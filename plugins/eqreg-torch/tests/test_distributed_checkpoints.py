@@ -5,10 +5,13 @@ import pickle
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
+from safetensors.torch import save_file
+from torch.distributed.checkpoint.filesystem import SerializationFormat
 
 import eqreg
 from tests.support import python, run
@@ -25,6 +28,12 @@ places = {"rows": Shard(0), "columns": Shard(1), "tiny": Shard(0), "copied": Rep
 for name in ("same", "changed"):
     model = {k: distribute_tensor(x.clone(), mesh, [places[k]]) for k, x in state["model"].items()}
     dcp.save(state | {"model": model}, checkpoint_id=f"{name}{size}")
+    dcp.save(state | {"model": model}, checkpoint_id=f"{name}{size}.alone", use_collectives=False)
+    own = {"seed": rank * len(name), "sum": torch.tensor(rank * len(name))}
+    dcp.save(own, checkpoint_id=f"{name}{size}.own", use_collectives=False)
+    safe = dcp.filesystem.SerializationFormat.SAFETENSORS
+    writer = dcp.FileSystemWriter(f"{name}{size}.safe", serialization_format=safe)
+    dcp.save(state | {"model": model}, storage_writer=writer)
     torch.save(model, f"{name}{size}.rank{rank}.pt")
     state["model"]["rows"][-1, 0] += 1
 dist.destroy_process_group()
@@ -122,9 +131,7 @@ class Payload:
 
 
 def test_neither_the_metadata_nor_a_value_runs_code(cli):
-    from torch.distributed.checkpoint import save
-
-    save({"x": Payload()}, checkpoint_id="value", no_dist=True)
+    dcp.save({"x": Payload()}, checkpoint_id="value", no_dist=True)
     file = Path("same1/.metadata")
     metadata = pickle.loads(file.read_bytes())
     metadata.version = Payload()
@@ -133,3 +140,108 @@ def test_neither_the_metadata_nor_a_value_runs_code(cli):
         assert "--allow-pickle" in cli("diff", folder, folder, "--no-equal-nan")[1]
     assert not Path("ran").exists()
     assert cli("diff", "same1", "whole.pt", "--allow-pickle")[0] == 0
+
+
+@pytest.mark.parametrize("form", ["alone", "safe"])
+def test_saves_without_collectives_and_in_safetensors(form):
+    eqreg.assert_equal(eqreg.load(f"same2.{form}"), STATE)
+    assert paths(f"same1.{form}", f"same2.{form}") == paths(f"same2.{form}", "same2") == []
+    assert paths(f"same2.{form}", f"changed2.{form}") == ["model.rows"]
+
+
+def test_ranks_that_disagree_are_each_compared():
+    assert paths("same2.own", "changed2.own") == ["seed['rank 1']", "sum['rank 1']"]
+    assert paths("same1.own", "same2.own") == ["seed", "sum"]
+
+
+def test_a_rank_that_left_no_metadata_is_named(cli):
+    Path("same2.own/__1.metadata").unlink()
+    assert "__1.metadata: No such file" in cli("diff", "whole.pt", "same2.own")[1]
+
+
+def test_safetensors_data_that_are_cut_short(cli):
+    writer = dcp.FileSystemWriter("a", serialization_format=SerializationFormat.SAFETENSORS)
+    dcp.save({"w": torch.ones(2)}, storage_writer=writer)
+    file = Path("a/__0_0.distcp")
+    file.write_bytes(file.read_bytes()[:-1])
+    assert f"{file}: it is cut short" in cli("fingerprint", "a")[1]
+
+
+def test_metadata_from_an_older_torch_and_from_windows():
+    from torch.distributed._shard.sharded_tensor.metadata import TensorProperties
+
+    file = Path("same2/.metadata")
+    metadata = pickle.loads(file.read_bytes())
+    metadata.state_dict_metadata["model.rows"].properties = TensorProperties(torch.float32)
+    metadata.storage_meta.checkpoint_id = PureWindowsPath("C:/runs")
+    metadata.framework_data = {"stages": 2}
+    del metadata.version
+    file.write_bytes(pickle.dumps(metadata, 2).replace(b"PureWindowsPath", b"WindowsPath"))
+    found = eqreg.diff_files("same2", "whole.pt")
+    assert (len(found), found.skipped) == (0, (f"{file}: the field 'framework_data'",))
+
+
+def against_its_distributed_form(whole, saved, **options):
+    torch.save(whole, "a.pt")
+    dcp.save(saved, checkpoint_id="b", no_dist=True)
+    found = paths("a.pt", "b", **options)
+    assert len(paths("b", "a.pt", **options)) == len(found)
+    return found
+
+
+def test_an_optimizer_before_and_after_its_first_step():
+    weight = torch.nn.Parameter(torch.ones(2))
+    optimizer = torch.optim.Adam([weight])
+    weight.grad = torch.ones(2)
+    fresh = optimizer.state_dict()
+    optimizer.step()
+    stepped = optimizer.state_dict()
+    assert against_its_distributed_form(fresh, fresh) == []
+    assert against_its_distributed_form(stepped, stepped) == []
+    assert against_its_distributed_form(stepped, fresh) == ["state"]
+    assert against_its_distributed_form(fresh, stepped) == ["state['0']"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {None: 1, 2.5: 2, (0, 1): 3, True: {7: 4}},
+        {"hooks": {"pre": {}, "post": [{}, [{}]]}, "kept": []},
+        [{}, {3: torch.ones(1)}, {"deep": {}}, [], {}],
+        ({0: {}}, {}),
+    ],
+)
+def test_what_saving_flattens_is_storage(value):
+    assert against_its_distributed_form({"x": value}, {"x": value}) == []
+    assert against_its_distributed_form({"m.x": value}, {"x": value}, strip_prefix="m.") == []
+
+
+@pytest.mark.parametrize(
+    ("whole", "saved"),
+    [
+        ({0: 1}, {0: 2}),
+        ({0: 1, "0": 1}, {"0": 1}),
+        ({0: 2, "0": 1}, {"0": 2}),
+        ({1: 1}, {True: 1}),
+        ({"k": 1, "a": []}, {"k": 1}),
+        ({"k": 1, "a": None}, {"k": 1}),
+        ({"k": 1, "a": ({},)}, {"k": 1}),
+        ({"a": {}}, {"a": 0}),
+        ([{"k": 1}, {}, 2], [{"k": 1}]),
+        ([{}, {"k": 1}], [{"k": 1}]),
+        ({1: {"k": 1}}, [{}, {"k": 1}]),
+        ({0: {"k": 1}}, [{"k": 1}]),
+        (({0: 1},), ({"0": 1},)),
+        (({"a": {}},), ({},)),
+    ],
+)
+def test_what_saving_keeps_apart_stays_apart(whole, saved):
+    assert against_its_distributed_form({"x": whole}, {"x": saved})
+
+
+def test_equal_values_with_no_recorded_tie_earn_a_hint():
+    weight = torch.arange(6.0).reshape(2, 3)
+    dcp.save({"embed.weight": weight, "head.weight": weight}, checkpoint_id="a", no_dist=True)
+    save_file({"embed.weight": weight}, "b.safetensors")
+    [found] = eqreg.diff_files("a", "b.safetensors")
+    assert "same values as ['embed.weight'] on the right" in found.message
