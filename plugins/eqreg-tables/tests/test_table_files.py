@@ -110,7 +110,8 @@ def peak_of_comparing(path):
 import tracemalloc, eqreg, pyarrow.parquet
 assert eqreg.equal(pyarrow.array([[1.0]]), pyarrow.array([[1.0]]))
 tracemalloc.start()
-assert eqreg.equal(eqreg.load({str(path)!r}), eqreg.load({str(path)!r}), atol=1e-3)
+a, b = (eqreg.load({str(path)!r}, mmap=True) for _ in "ab")
+assert eqreg.equal(a, b, atol=1e-3)
 print(pyarrow.default_memory_pool().max_memory() + tracemalloc.get_traced_memory()[1])
 """
     return int(python(code))
