@@ -15,8 +15,9 @@ PLUGINS = {
     "good": HEADER + CLAIM.format(f"{__name__}.Claimed"),
     "rival_one": HEADER + CLAIM.format(f"{__name__}.Disputed"),
     "rival_two": HEADER + CLAIM.format(f"{__name__}.Disputed"),
-    "old_format": HEADER
-    + "def eqreg_loaders(): return {'.safetensors.old': 'acme.old_format:read'}\n"
+    "own_format": HEADER
+    + "def eqreg_loaders(): return {'.twice': 'acme.own_format:read', '.once':\n"
+    + "    eqreg.Loader('acme.own_format:read', stores_ties_once=True)}\n"
     + "def read(path): return dict.fromkeys(path.read_text(), __import__('numpy').ones(1))\n",
     "bad_import": "import no_such_library",
     "bad_midway": HEADER + CLAIM.format(f"{__name__}.Abandoned") + "    raise OSError('midway')",
@@ -124,8 +125,8 @@ def test_the_command_line_lists_plugins_and_why_they_failed(site):
     assert not done.stderr
 
 
-def test_a_bare_loader_of_safetensors_stores_ties_once(site, tmp_path):
-    (tmp_path / "once.safetensors.old").write_text("a")
-    (tmp_path / "tied.safetensors.old").write_text("ab")
+def test_a_loader_that_stores_ties_once_beside_a_bare_one(site, tmp_path):
+    (tmp_path / "a.once").write_text("a")
+    (tmp_path / "b.twice").write_text("ab")
     command = sys.executable, "-m", "eqreg", "diff", *sorted(tmp_path.iterdir())
     assert run(*command, PYTHONPATH=site).stdout == "no differences\n"

@@ -107,8 +107,18 @@ class Reader(ExitStack):
             self._copies.add(path)
         return self.formats.of_file(path, name)
 
-    def read(self, source: Source) -> object:
-        """Give a file's value, of which large parts may be read only on demand."""
+    def notes(self, source: Source) -> dict[str, object]:
+        """Give what a file says beside its value, such as the notes in a safetensors header."""
+        if not (source.loader and source.loader.notes):
+            return {}
+        with explaining(source.file, source.name):
+            return dict(pkgutil.resolve_name(source.loader.notes)(source.file))
+
+    def read(self, source: Source, *, skips_notes: bool = True) -> object:
+        """Give a file's value, of which large parts may be read only on demand.
+
+        Its notes are named as left out, unless the caller will compare them.
+        """
         if source.obstacle:
             raise source.obstacle
         if not source.loader:
@@ -128,6 +138,8 @@ class Reader(ExitStack):
             function = pkgutil.resolve_name(source.loader.read)
             taken = inspect.signature(function).parameters.keys() & offered.keys()
             value = function(source.file, **{name: offered[name] for name in taken})
+        for note in self.notes(source) if skips_notes else ():
+            self.skipped.setdefault(f"{source.name}: the note {note!r}")
         if isinstance(value, LazyList):
             return LazyList(len(value), partial(_guarded_items, value, guard))
         return _on_demand(value, guard) if source.loader.lazy else value

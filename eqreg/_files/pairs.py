@@ -13,7 +13,7 @@ from eqreg._files.formats import Source
 from eqreg._files.hints import add_hints
 from eqreg._files.loading import Reader
 from eqreg._files.raw import diff_bytes, same_bytes
-from eqreg._files.reshape import Subtree, line_up
+from eqreg._files.reshape import Subtree, line_up, with_notes
 from eqreg._files.trouble import one_line
 from eqreg._folds.lookup import Parts
 from eqreg._model.difference import Difference
@@ -90,11 +90,14 @@ class PairComparer:
             if found and scope and not scope.is_selected:
                 return self._skip(under[0] if under else a.source.name)
             return [replace(each, path=Path(under)) for each in found]
-        x, y = (each.read(self._reader, self._call.engine.rules) for each in (a, b))
+        reader, rules, noted = self._reader, self._call.engine.rules, a.has_notes and b.has_notes
+        x, y = (each.read(reader, rules, skips_notes=not noted) for each in (a, b))
         left, right = a.source.loader, b.source.loader
         if not (scope and left and right):
             return []
         x, y = line_up(x, y, left, right, scope)
+        if noted:
+            x, y = with_notes(x, y, reader.notes(a.source), reader.notes(b.source))
         if left.read != right.read and not self._types_are_stated:
             scope = _without_check_types(scope)
         if isinstance(self._observer, FileObserver):

@@ -19,6 +19,9 @@ from eqreg._model.pattern import Step, parse_pattern
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
 
+_NOTES = "__metadata__"
+"""The key under which notes are compared. safetensors reserves it, so no tensor has it."""
+
 
 class Subtree(NamedTuple):
     """The part of one file that `steps` lead to. `path` is how the user wrote them."""
@@ -27,9 +30,14 @@ class Subtree(NamedTuple):
     steps: tuple[Step, ...] = ()
     path: str = ""
 
-    def read(self, reader: Reader, rules: Rules) -> object:
+    @property
+    def has_notes(self) -> bool:
+        """Whether it is all of a file, in a format that has notes."""
+        return bool(not self.steps and self.source.loader and self.source.loader.notes)
+
+    def read(self, reader: Reader, rules: Rules, *, skips_notes: bool = True) -> object:
         """Read the file, and go down to the part."""
-        value = reader.read(self.source)
+        value = reader.read(self.source, skips_notes=skips_notes)
         try:
             return select(value, self.steps, rules, Scope())
         except LookupError as error:
@@ -77,6 +85,17 @@ def line_up(
     x = _restore_dicts(x, y, scope) if left.flattens_dicts else x
     y = _restore_dicts(y, x, scope) if right.flattens_dicts else y
     return x, y
+
+
+def with_notes(
+    x: object, y: object, left: dict[str, object], right: dict[str, object]
+) -> tuple[object, object]:
+    """Put each file's notes into its dict, so that paths and patterns reach them."""
+    if not (left or right):
+        return x, y
+    if not (isinstance(x, dict) and isinstance(y, dict)) or _NOTES in x or _NOTES in y:
+        raise ValueError(f"notes can be compared only beside dicts that lack the key {_NOTES}")
+    return x | {_NOTES: left}, y | {_NOTES: right}
 
 
 def _restore_ties(once: object, other: object, scope: Scope) -> object:

@@ -15,6 +15,8 @@ class Loader:
         parts: Lists the other files that `read` opens, which are storage. It gives None if the
             file only has the name of this format.
         stands_for: Gives the path under which a folder shows the file together with its parts.
+        notes: Gives a dict of what the file says beside its value, which is a dict too. Notes are
+            compared if the other file's format has them, and otherwise named as left out.
         self_contained: The bytes of the file and its parts decide the value.
         lazy: `read` gives dicts and lists whose leaves are functions that each read one value.
         stores_ties_once: An array that has several names is stored under just one of them.
@@ -26,6 +28,7 @@ class Loader:
     _: KW_ONLY
     parts: str | None = None
     stands_for: str | None = None
+    notes: str | None = None
     self_contained: bool = False
     lazy: bool = False
     stores_ties_once: bool = False
@@ -34,4 +37,4 @@ class Loader:
     @property
     def references(self) -> list[str]:
         """The functions that it names."""
-        return [self.read, *filter(None, (self.parts, self.stands_for))]
+        return [self.read, *filter(None, (self.parts, self.stands_for, self.notes))]

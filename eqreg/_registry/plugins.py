@@ -111,7 +111,7 @@ def _run_hooks(module: object, registry: _Collector) -> dict[str, Loader]:
         raise TypeError(f"{unmarked[0] if unmarked else 'a hook'} must be marked @eqreg.hookimpl")
     manager.hook.eqreg_register(registry=registry)
     loaders = {
-        key.lower(): _as_loader(key.lower(), loader)
+        key.lower(): loader if isinstance(loader, Loader) else Loader(loader)
         for each in manager.hook.eqreg_loaders()
         for key, loader in each.items()
     }
@@ -121,10 +121,3 @@ def _run_hooks(module: object, registry: _Collector) -> dict[str, Loader]:
         for reference in loader.references:
             check_reference(reference)
     return loaders
-
-
-def _as_loader(key: str, loader: str | Loader) -> Loader:
-    """Complete a bare reference, which is all that a plugin for eqreg 0.1 can give."""
-    if isinstance(loader, Loader):
-        return loader
-    return Loader(loader, stores_ties_once=".safetensors" in key)

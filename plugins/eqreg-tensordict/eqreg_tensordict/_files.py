@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import math
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensordict
 import torch
 from tensordict import TensorDict
@@ -16,7 +16,9 @@ from tensordict import TensorDict
 from eqreg_tensordict._layout import Level, describes_tensordict
 
 
-def load_folder(meta: Path, *, allow_pickle: bool = False, mmap: bool = False) -> object:
+def load_folder(
+    meta: Path, *, allow_pickle: bool, mmap: bool, note_skipped: Callable[[str], None]
+) -> object:
     """Read or map the TensorDict whose top ``meta.json`` is `meta`."""
     if not describes_tensordict(meta):
         raise ValueError("it does not describe a saved TensorDict")
@@ -25,6 +27,9 @@ def load_folder(meta: Path, *, allow_pickle: bool = False, mmap: bool = False) -
         if not allow_pickle and (pickles := level.pickles()):
             raise pickle.UnpicklingError(f"{pickles[0]} is a pickle")
         _check_files(level)
+        for file, count in level.surplus().items():
+            name = file.relative_to(meta.parent).as_posix()
+            note_skipped(f"{count:,} bytes after the tensor in {name}")
     takes_policy = "allow_pickle" in inspect.signature(TensorDict.load_memmap).parameters
     policy: dict[str, Any] = {"allow_pickle": allow_pickle} if takes_policy else {}
     value = TensorDict.load_memmap(meta.parent, **policy)
@@ -39,33 +44,14 @@ def _check_files(level: Level) -> None:
     file on disk with zeros.
     """
     used = set(map(level.find, level.wrapped() + level.members()))
-    for key, entry in level.entries().items():
-        used |= {level.find(key)} if entry.get("type") else _tensor_files(level, key, entry)
+    used |= {level.find(key) for key, entry in level.entries().items() if entry.get("type")}
+    used |= level.declared_sizes().keys()
     for file in [*level.tensor_files(), *level.below]:
         if file not in used and file.stat().st_size:
             raise ValueError(
                 f"{file} is not among the entries, so it would go unread. It is left from an "
                 "earlier save, or its key is one that the metadata overwrites, such as 'shape'"
             )
-
-
-def _tensor_files(level: Level, key: str, entry: dict[str, Any]) -> set[Path]:
-    files = set()
-    count = math.prod(entry["shape"])
-    if entry.get("is_nested"):  # Then the shape is that of a table of its rows' shapes.
-        table = _holding(level.find(f"{key}.shape.memmap"), count * 8)
-        shapes = np.fromfile(table, np.int64, count).reshape(entry["shape"])
-        count = sum(map(math.prod, shapes.tolist()))
-        files.add(table)
-    if count:
-        files.add(_holding(level.find(f"{key}.memmap"), count * _dtype(entry).itemsize))
-    return files
-
-
-def _holding(file: Path, size: int) -> Path:
-    if (held := file.stat().st_size) < size:
-        raise ValueError(f"{file} is cut short: it has {held:,} of {size:,} bytes")
-    return file
 
 
 def _check_loaded(level: Level, value: Any) -> None:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
+import re
+from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -64,6 +68,40 @@ class Level:
         """List the files of raw values."""
         return [file for file in self.files if file.name.endswith(".memmap")]
 
+    def declared_sizes(self) -> dict[Path, int]:
+        """Give the bytes that each file of a tensor must hold, and refuse one that is short."""
+        sizes: dict[Path, int] = {}
+
+        def declare(name: str, size: int) -> Path:
+            if (held := (file := self.find(name)).stat().st_size) < size:
+                raise ValueError(f"{file} is cut short: it has {held:,} of {size:,} bytes")
+            sizes[file] = size
+            return file
+
+        for key, entry in self.entries().items():
+            if entry.get("type"):
+                continue
+            count = math.prod(entry["shape"])
+            if entry.get("is_nested"):  # Then the shape is that of a table of its rows' shapes.
+                table, width = array("q"), entry["shape"][-1]
+                with declare(f"{key}.shape.memmap", count * table.itemsize).open("rb") as stream:
+                    table.fromfile(stream, count)
+                count = sum(math.prod(table[at : at + width]) for at in range(0, count, width or 1))
+            if count:
+                declare(f"{key}.memmap", count * _item_size(entry["dtype"]))
+        return sizes
+
+    def surplus(self) -> dict[Path, int]:
+        """Count the bytes that follow a tensor, as they do when it is saved over a larger one."""
+        sizes = self.declared_sizes().items()
+        return {file: extra for file, size in sizes if (extra := file.stat().st_size - size)}
+
+
+def _item_size(dtype: str) -> int:
+    """The name of a dtype of torch gives its bits first, unless it takes a byte."""
+    bits = re.search(r"\d+", dtype)
+    return math.ceil(int(bits[0]) / 8) if bits else 1
+
 
 def _holds_level(folder: Path) -> bool:
     if not (folder / _META).exists():
@@ -82,11 +120,16 @@ def describes_tensordict(meta: Path) -> bool:
 
 
 def list_parts(meta: Path) -> list[Path] | None:
-    """List the files of the TensorDict that `meta` describes."""
+    """List the files of the TensorDict that `meta` describes.
+
+    A file with bytes after its tensor is left out, so that its folder compares all its bytes too.
+    """
     if not describes_tensordict(meta):
         return None
-    return [
-        file
-        for level in Level(meta.parent).walk()
-        for file in (level.folder / _META, *level.tensor_files(), *level.pickles())
-    ]
+    parts = []
+    for level in Level(meta.parent).walk():
+        exact = set(level.tensor_files())
+        with suppress(ValueError):  # Reading will name the file that is short or missing.
+            exact -= level.surplus().keys()
+        parts += [level.folder / _META, *sorted(exact), *level.pickles()]
+    return parts

@@ -56,6 +56,28 @@ def test_short_and_missing_files_are_refused_and_left_alone(cli, name):
     assert f"{file} is missing" in cli("fingerprint", "a")[1]
 
 
+@pytest.mark.parametrize("name", ["x.memmap", "n/y.memmap", "rows.memmap", "rows.shape.memmap"])
+def test_bytes_after_a_tensor_are_compared(cli, name):
+    for side in "abc":
+        batch().save(side)
+    assert not eqreg.diff_files("a", "b")
+    for side in "bc":
+        with Path(side, name).open("ab") as file:
+            file.write(side.encode() * 8)
+    for side in "ac":
+        assert [each.path[0] for each in eqreg.diff_files(side, "b")] == [name]
+
+
+def test_a_folder_that_was_saved_over_a_larger_one_opens(cli):
+    for length in (9, 2):
+        (saved := TensorDict(x=torch.ones(length).bfloat16(), on=torch.tensor(True))).save("a")
+    eqreg.assert_equal(eqreg.load("a"), saved)
+    save_file(saved.to_dict(), "b.safetensors")
+    found = eqreg.diff_files("a", "b.safetensors")
+    assert not found
+    assert found.skipped[-1].endswith("14 bytes after the tensor in x.memmap")
+
+
 class Payload:
     def __reduce__(self):
         return os.mkdir, ("ran",)

@@ -6,12 +6,16 @@ import eqreg
 
 _PICKLED = eqreg.Loader("eqreg_torch._pickled:load_pickled", self_contained=True)
 _SAFETENSORS = eqreg.Loader(
-    "eqreg_torch._safetensors:load_safetensors", self_contained=True, stores_ties_once=True
+    "eqreg_torch._weights:load_safetensors",
+    notes="eqreg_torch._weights:safetensors_notes",
+    self_contained=True,
+    stores_ties_once=True,
 )
 _SHARDED = eqreg.Loader(
-    "eqreg_torch._sharded:load_sharded",
-    parts="eqreg_torch._sharded:list_shards",
-    stands_for="eqreg_torch._sharded:unsharded_path",
+    "eqreg_torch._weights:load_sharded",
+    parts="eqreg_torch._weights:list_shards",
+    stands_for="eqreg_torch._weights:unsharded_path",
+    notes="eqreg_torch._weights:sharded_notes",
     self_contained=True,
 )
 _DISTRIBUTED = eqreg.Loader(

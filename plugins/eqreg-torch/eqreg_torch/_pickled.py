@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import torch
 
-from eqreg_torch._allowlist import harmless_globals
+from eqreg_torch._allowlist import PATHS, harmless_globals
 from eqreg_torch._identical import is_dense
 
 _MAX_BROADCAST_BYTES = 1 << 30
@@ -32,8 +32,8 @@ _IMPORT_FIRST = {
 
 class _FullUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        """Look for the paths of Python 3.13 where every release has them."""
-        return super().find_class("pathlib" if module == "pathlib._local" else module, name)
+        """Build a path that any system and any release of Python has pickled."""
+        return PATHS.get(f"{module}.{name}") or super().find_class(module, name)
 
 
 _FULL_PICKLE = SimpleNamespace(__name__="pickle", Unpickler=_FullUnpickler, load=pickle.load)
@@ -88,6 +88,8 @@ def _prepare_archive(file: IO[bytes]) -> bool:
             raise ValueError("it is a zip archive, but not one that torch.save wrote")
         if min(member.header_offset for member in archive.infolist()):
             raise ValueError(_SEVERAL_SAVES)
+        # torch checks no checksums, and after set_crc32_options(False) it writes wrong ones.
+        del members["data.pkl"].CRC
         program = archive.read(members["data.pkl"])
     for package, module in _IMPORT_FIRST.items():
         if f"c{package}".encode() in program and importlib.util.find_spec(module):
@@ -108,7 +110,9 @@ def _why_refused(message: str) -> str:
     if name := re.search(r"GLOBAL (\S+)", message):
         return f"it names {name[1]}"
     cause = message.rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
-    return f"it is damaged, or no plain checkpoint ({cause})"
+    if cause == f"Unsupported operand {pickle.FRAME[0]}":
+        return "it is in pickle protocol 4 or later, which torch's restricted unpickler lacks"
+    return f"torch's restricted unpickler refuses it ({cause})"
 
 
 def _parts(root: object) -> Iterator[Any]:

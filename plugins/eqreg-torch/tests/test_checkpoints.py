@@ -5,7 +5,7 @@ import pickle
 import random
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -104,6 +104,49 @@ def test_a_path_that_python_3_13_pickled(cli, allow_pickle):
     torch.save(Path("runs"), "a.pt")
     rewritten("a.pt", b"cpathlib\n", b"cpathlib._local\n")
     assert eqreg.load("a.pt", allow_pickle=allow_pickle) == Path("runs")
+
+
+@pytest.mark.parametrize("allow_pickle", [False, True])
+def test_a_path_that_windows_pickled(cli, allow_pickle):
+    torch.save(PureWindowsPath("C:/runs"), "a.pt")
+    rewritten("a.pt", b"PureWindowsPath", b"WindowsPath")
+    assert eqreg.load("a.pt", allow_pickle=allow_pickle) == PureWindowsPath("C:/runs")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_an_archive_without_checksums(cli, mmap):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(torch.arange(3), "a.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    eqreg.assert_equal(eqreg.load("a.pt", mmap=mmap), torch.arange(3))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_later_pickle_protocol_is_named(cli, zipped):
+    torch.save(torch.ones(1), "a.pt", pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+    assert "pickle protocol 4" in cli("fingerprint", "a.pt")[1]
+    assert cli("fingerprint", "a.pt", "--allow-pickle")[0] == 0
+
+
+def test_a_dtype_that_torch_lacks_is_named(cli):
+    header = json.dumps({"w": {"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 3]}}).encode()
+    Path("a.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(3))
+    text = cli("fingerprint", "a.safetensors")[1]
+    assert ("F6_E2M3" in text, "damaged" in text) == (True, False)
+
+
+def test_a_tie_that_save_model_recorded_under_a_name_of_its_own(cli):
+    model = nn.ModuleDict({"a": nn.Linear(2, 2), "b": nn.Sequential(nn.Linear(2, 2))})
+    model["b"].table = model["a"].weight
+    save_model(model, "a.safetensors")
+    eqreg.assert_equal(eqreg.load("a.safetensors"), dict(model.state_dict()))
+
+
+def test_a_tie_that_save_model_recorded_is_in_the_fingerprint(cli):
+    save_model(tied(), "a.safetensors")
+    assert cli("fingerprint", "a.safetensors") == (0, eqreg.fingerprint(tied().state_dict()) + "\n")
 
 
 def test_a_legacy_file_whose_data_ends_like_a_zip(cli):

@@ -120,10 +120,71 @@ def test_a_shard_that_was_never_fetched_is_named(cli):
     assert "b/part-b.safetensors: it is a Git LFS pointer" in cli("diff", "a", "b")[1]
 
 
-def test_the_notes_in_a_header_are_named_as_left_out(cli):
+def test_notes_are_compared_with_those_of_another_safetensors_file(cli):
     save_file(WEIGHTS, "a.safetensors", {"format": "pt", "alpha": "16"})
-    found = eqreg.diff_files("a.safetensors", "a.safetensors")
-    assert found.skipped == ("a.safetensors: the header's note 'alpha'",)
+    save_file(WEIGHTS, "same.safetensors", {"format": "np", "alpha": "16"})
+    save_file(WEIGHTS, "other.safetensors", {"alpha": "1"})
+    save_file(WEIGHTS, "none.safetensors")
+    found = eqreg.diff_files("a.safetensors", "same.safetensors")
+    assert (len(found), found.skipped) == (0, ())
+    for name in ("other.safetensors", "none.safetensors"):
+        assert paths("a.safetensors", name) == ["__metadata__.alpha"]
+        assert paths("a.safetensors", name, ignore="__metadata__") == []
+
+
+def test_notes_that_nothing_can_be_compared_with_are_named_as_left_out(cli):
+    save_file(WEIGHTS, "a.safetensors", {"format": "pt", "alpha": "16"})
+    torch.save(WEIGHTS, "b.pt")
+    for found in (
+        eqreg.diff_files("a.safetensors", "b.pt"),
+        eqreg.diff_files("a.safetensors", "a.safetensors", select_a="b", select_b="b"),
+    ):
+        assert (len(found), found.skipped) == (0, ("a.safetensors: the note 'alpha'",))
+    assert cli("fingerprint", "a.safetensors")[1].split()[0] == eqreg.fingerprint(WEIGHTS)
+
+
+def add_to_index(folder, **fields):
+    index = Path(folder, "model.safetensors.index.json")
+    index.write_text(json.dumps(json.loads(index.read_text()) | fields))
+
+
+def test_the_notes_of_shards_and_of_their_index(cli):
+    Path("a").mkdir()
+    save_file(WEIGHTS, "a/model.safetensors", {"alpha": "16"})
+    write_shards("b")
+    assert paths() == ["__metadata__.alpha"]
+    add_to_index("b", metadata={"total_size": 32, "total_parameters": 8, "alpha": "16"})
+    assert paths() == []
+    for alpha, found in (("1", ["__metadata__.alpha"]), ("16", [])):
+        save_file({"b": WEIGHTS["b"]}, "b/part-b.safetensors", {"alpha": alpha})
+        assert paths() == found
+    add_to_index("b", rank=8)
+    assert paths() == ["__metadata__.rank"]
+
+
+def test_a_tie_that_an_index_records(cli):
+    write_shards("a", {"embed.weight": WEIGHTS["a"], "norm.weight": WEIGHTS["b"]})
+    add_to_index("a", metadata={"head.weight": "embed.weight"})
+    loaded = eqreg.load("a")
+    assert loaded["head.weight"] is loaded["embed.weight"]
+    write("b", {name: tensor.clone() for name, tensor in loaded.items()})
+    assert paths() == []
+
+
+@pytest.mark.parametrize("kept", ["embed", "embed.weight"])
+@pytest.mark.parametrize("note", ["init_from", "lora.source"])
+def test_a_note_that_names_a_tensor_is_no_tie(cli, note, kept):
+    save_file({kept: WEIGHTS["a"]}, "a.safetensors", {note: kept})
+    save_file({kept: WEIGHTS["a"]}, "b.safetensors")
+    assert eqreg.load("a.safetensors").keys() == {kept}
+    assert eqreg.diff_files("a.safetensors", "b.safetensors")
+
+
+def test_equal_values_are_no_tie_and_earn_a_hint(cli):
+    torch.save({"embed": WEIGHTS["a"], "head": WEIGHTS["a"].clone()}, "a.pt")
+    save_file({"embed": WEIGHTS["a"]}, "b.safetensors")
+    [found] = eqreg.diff_files("a.pt", "b.safetensors")
+    assert "same values as embed on the right" in found.message
 
 
 @pytest.mark.parametrize("options", [{"strip_prefix": "module."}, {"rename": {r"^module\.": ""}}])
