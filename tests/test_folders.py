@@ -163,3 +163,41 @@ def test_the_limit_hides_no_unreadable_file(cli):
     status, output = cli("diff", "a", "b", "--limit", "1")
     assert status == 2
     assert "meta.json" in output
+
+
+def test_folders_without_files_are_not_equal(cli):
+    Path("x/logs").mkdir(parents=True)
+    Path("y").mkdir()
+    assert cli("diff", "x", "y") == (2, "eqreg: neither x nor y holds a file to compare\n")
+    assert (cli("diff", "x", "a")[0], cli("fingerprint", "x")[0]) == (1, 2)
+
+
+def test_nested_links_have_a_limit(cli):
+    for number in range(25):
+        Path(f"a/{number}").mkdir()
+        for link in "xy" if number else "":
+            Path(f"a/{number}/{link}").symlink_to(f"../{number - 1}")
+    assert "a: its nested links repeat over" in cli("diff", "a", "b")[1]
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("command", ["fingerprint", "checksums"])
+def test_a_hash_covers_every_file(cli, command, name):
+    assert cli(command, "a") == cli(command, "b")
+    Path("b", name).write_text("2")
+    (_, ours), (status, theirs) = cli(command, "a"), cli(command, "b")
+    assert (status, ours != theirs) == (0, True)
+    ignoring = ["--ignore", f"[{name!r}]"]
+    assert cli(command, "a", *ignoring) == cli(command, "b", *ignoring)
+
+
+def test_weights_are_hashed_at_the_root_and_alone_are_the_whole(cli):
+    weights = {"w": pytest.importorskip("torch").ones(2)}
+    Path("model").mkdir()
+    pytest.importorskip("safetensors.torch").save_file(weights, "model/model.safetensors")
+    assert cli("fingerprint", "model")[1].strip() == eqreg.fingerprint(weights)
+    assert json.loads(cli("checksums", "model")[1]) == eqreg.checksums(weights)
+    Path("model/config.json").write_text('{"eps": 1}')
+    whole = weights | {"config.json": {"eps": 1}}
+    assert json.loads(cli("checksums", "model")[1]) == eqreg.checksums(whole)
+    assert eqreg.fingerprint(weights) in cli("fingerprint", "model", "--skip-other-files")[1]

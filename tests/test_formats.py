@@ -1,17 +1,20 @@
 """The formats of the core."""
 
 import gzip
+import itertools
 import json
 import os
 import pickle
 import sys
+from datetime import time
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import eqreg
-from tests.support import MIB, peak_bytes, run
+from tests.support import MIB, peak_bytes, python, run
 
 CONFIG = {"lr": 0.0001, "name": "é", "layers": [1, 2]}
 TEXTS = {
@@ -55,13 +58,104 @@ def test_numbers_beyond_a_float_keep_their_value(cli, suffix, form, number, othe
     ("text", "value"),
     [
         ("a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}", {"a": {"x": 1, "y": 1}, "b": {"x": 1, "y": 2}}),
-        ("a: 1\n---\na: 2", [{"a": 1}, {"a": 2}]),
+        ("{y: no, n: 010, t: 1:30}", {"y": False, "n": 8, "t": 90}),
+        ("%YAML 1.2\n---\n[no, 010, 1:30, 0o17, -.5, ~]", ["no", 10, "1:30", 15, -0.5, None]),
+        ("%YAML 1.2\n---\n{<<: {on: True}, 010: 1_0}", {"on": True, 10: "1_0"}),
+        ("{op: =, shift: <<, =: 1}", {"op": "=", "shift": "<<", "=": 1}),
+        ("size: !!python/tuple [1, [2]]", {"size": (1, [2])}),
+        ("a: &a [0, [1]]\n? *a\n: edge", {"a": [0, [1]], (0, (1,)): "edge"}),
         ("[.inf, '1e3', 1e3]", [float("inf"), "1e3", 1000.0]),
     ],
 )
 def test_yaml(tmp_path, text, value):
     (tmp_path / "a.yml").write_text(text)
     eqreg.assert_equal(eqreg.load(tmp_path / "a.yml"), value)
+
+
+def test_each_yaml_document_has_its_own_version(tmp_path):
+    (tmp_path / "a.yaml").write_text("010\n...\n%YAML 1.2\n---\n010\n...\n---\n010\n")
+    assert eqreg.load(tmp_path / "a.yaml") == [8, 10, 8]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["!ref a", "!ref b", "!env a", "a", "{'!ref': a}", "!ref [a]", "!ref {a: 1}", "!ref a: 1"],
+        ["- a: 1\n- b: 2", "a: 1\n---\nb: 2"],
+    ],
+)
+def test_yaml_that_differs_in_tags_or_documents(cli, texts):
+    for number, text in enumerate(texts):
+        Path(f"{number}.yaml").write_text(text)
+    numbers = range(len(texts))
+    assert len({cli("fingerprint", f"{number}.yaml") for number in numbers}) == len(texts)
+    for a, b in itertools.product(numbers, numbers):
+        assert cli("diff", f"{a}.yaml", f"{b}.yaml")[0] == (a != b)
+
+
+def test_yaml_documents_are_not_a_list_in_another_format(cli):
+    Path("a.yaml").write_text("1\n---\n2")
+    Path("b.json").write_text("[1, 2]")
+    assert cli("diff", "a.yaml", "b.json")[0] == 1
+
+
+@pytest.mark.parametrize("form", ["[*a{0}, *a{0}]", "{{x: *a{0}, y: *a{0}}}", "!t [*a{0}, *a{0}]"])
+def test_nested_aliases_have_a_limit(cli, form):
+    lines = ["a0: &a0 1", *(f"a{n + 1}: &a{n + 1} {form.format(n)}" for n in range(40))]
+    Path("few.yaml").write_text("\n".join(lines[:6]))
+    Path("many.yaml").write_text("\n".join(lines))
+    assert cli("checksums", "few.yaml")[0] == 0
+    assert "many.yaml: its aliases repeat over 1,000,000" in cli("checksums", "many.yaml")[1]
+
+
+@pytest.mark.parametrize("name", ["a.json.gz", "a.jsonl.gz"])
+def test_unpacking_has_a_limit(cli, name):
+    Path(name).write_bytes(gzip.compress(b"\n" * MIB) * 2048)
+    printed = []
+    assert peak_bytes(lambda: printed.extend(cli("fingerprint", name))) < 16 * MIB
+    assert f"{name}: it unpacks to over 256 MiB" in printed[1]
+
+
+def test_toml_1_1(tmp_path):
+    (tmp_path / "a.toml").write_text('opt = {\n  at = 09:30,\n  reset = "\\e\\x41",\n}')
+    assert eqreg.load(tmp_path / "a.toml") == {"opt": {"at": time(9, 30), "reset": "\x1bA"}}
+
+
+def test_a_pickle_of_python_2(tmp_path):
+    (tmp_path / "a.pkl").write_bytes(b"\x80\x02U\x02\xc8\x10.")
+    assert eqreg.load(tmp_path / "a.pkl", allow_pickle=True) == "\xc8\x10"
+
+
+def test_a_pickle_whose_class_is_gone_is_not_damaged(cli):
+    Path("a.pkl").write_bytes(b"cjson\nGone\n.")
+    message = cli("fingerprint", "a.pkl", "--allow-pickle")[1]
+    assert ("Gone" in message, "damaged" in message) == (True, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets the limits of a process")
+@pytest.mark.parametrize(
+    ("limit", "statement", "words"),
+    [
+        ("NOFILE, (64, 64)", "[load('a.eqreg', mmap=True) for _ in range(99)]", "too many files"),
+        ("FSIZE, (9, 9)", "load('/dev/zero', format='json')", "TMPDIR"),
+        ("AS, (1 << 32, 1 << 32)", "load('huge.json')", "not enough memory"),
+    ],
+)
+def test_a_shortage_is_named_and_is_not_damage(cli, limit, statement, words):
+    eqreg.save(np.ones(2), "a.eqreg")
+    with Path("huge.json").open("wb") as file:
+        file.truncate(1 << 33)
+    message = python(f"""
+import resource
+from eqreg import load
+load("a.eqreg")
+resource.setrlimit(resource.RLIMIT_{limit})
+try:
+    {statement}
+except OSError as error:
+    print(error)
+""")
+    assert (message.startswith(statement.split("'")[1]), words in message) == (True, True)
 
 
 def test_merges_of_merges_do_not_multiply(tmp_path):
@@ -75,6 +169,8 @@ def test_merges_of_merges_do_not_multiply(tmp_path):
     [
         ("a.yaml", "a: 1\na: 2", "line 2: the key 'a' appears twice"),
         ("a.yaml", "a: [1", "line 1"),
+        ("a.yaml", "[1]: a\n[1]: b", "line 2: the key (1,) appears twice"),
+        ("a.yaml", "a: {{ template }}", "line 1: a key is neither"),
         ("a.yaml", "!!python/object/apply:os.mkdir [ran]", "python/object/apply"),
         ("a.json", "1\n2\n", "the format is jsonl"),
         ("a.toml", "a = 1\na = 2\n", "line 2"),

@@ -46,14 +46,11 @@ def build_parser() -> argparse.ArgumentParser:
         diff.add_argument(
             f"--select-{side}", metavar="PATH", help=f"like --select, for {side.upper()} alone"
         )
-    diff.add_argument(
-        "--skip-other-files", action="store_true", help="compare only the weights of folders"
-    )
     _add_comparing(diff)
 
     for hashing in (
-        command("fingerprint", "print a hash of a file's content"),
-        command("checksums", "print a checksum for each leaf of a file, as JSON"),
+        command("fingerprint", "print a hash of what a file or folder holds"),
+        command("checksums", "print a checksum for each leaf of a file or folder, as JSON"),
     ):
         hashing.add_argument("file", metavar="FILE")
         _add_reading(hashing)
@@ -71,6 +68,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
             flag, action="append", default=[], metavar=metavar, help=f"{summary} (repeatable)"
         )
     parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
+    parser.add_argument(
+        "--skip-other-files", action="store_true", help="take only the weights of a folder"
+    )
     parser.add_argument(
         "--select", metavar="PATH", help="take only this subtree, such as state.model"
     )

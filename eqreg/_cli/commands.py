@@ -15,6 +15,7 @@ from eqreg._cli.arguments import comparison_options
 from eqreg._cli.progress import Bar, MeasuringBar
 from eqreg._engine.call import Call
 from eqreg._files.comparing import diff_files
+from eqreg._files.folder_values import folder_value
 from eqreg._files.formats import CORE_FORMATS
 from eqreg._files.loading import Reader
 from eqreg._files.pairs import UNREADABLE
@@ -107,11 +108,15 @@ def run_checksums(arguments: argparse.Namespace) -> int:
 
 @contextmanager
 def _one_value(arguments: argparse.Namespace) -> Iterator[tuple[Call, object]]:
-    """Read a command's one file. What that leaves out is named apart from the result."""
+    """Read a command's one file or folder. What that leaves out is named apart from the result."""
     options = with_stripping({"ignore": arguments.ignore}, arguments.strip_prefix)
     with Call(options) as call, Reader(allow_pickle=arguments.allow_pickle) as reader:
         [opened] = reader.open([arguments.file], arguments.format)
-        yield call, find_subtree(reader, opened, arguments.select).read(reader, call.engine.rules)
+        if isinstance(opened, Path) and not (arguments.select or arguments.skip_other_files):
+            yield call, folder_value(opened, reader)
+        else:
+            subtree = find_subtree(reader, opened, arguments.select)
+            yield call, subtree.read(reader, call.engine.rules)
     if names := list(reader.skipped):
         terminal.complain(f"left out: {listing(names[:_NAMES_SHOWN], len(names))}")
 

@@ -73,6 +73,8 @@ def diff_files(
         whole = not (skip_other_files or select_a or select_b)
         if whole and isinstance(left, Path) and isinstance(right, Path):
             folders = Folder(left, reader.formats), Folder(right, reader.formats)
+            if not any(folder.entries for folder in folders):  # Two jobs that died do not agree.
+                raise ValueError(f"neither {left} nor {right} holds a file to compare")
             found = comparer.compare_entries(list(pair_entries(*folders)))
         else:
             ours, theirs = (

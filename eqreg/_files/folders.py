@@ -10,7 +10,8 @@ from typing import NamedTuple
 from eqreg._files.formats import Formats, Source, parts_of
 from eqreg._files.trouble import UnreadableError
 
-_TOP = "."
+TOP = "."
+_MAX_RELISTED = 10_000
 
 
 class Folder:
@@ -27,12 +28,17 @@ class Folder:
         self.weights: dict[str, list[str]] = {}
         self._formats = formats
         self._parts: set[Path] = set()
-        self._add_folder(path, above=())
+        self._listed: set[Path] = set()
+        self._relisted = 0
+        self._add_folder(path, above=(), links=0)
 
-    def _add_folder(self, folder: Path, above: tuple[Path, ...]) -> None:
+    def _add_folder(self, folder: Path, above: tuple[Path, ...], links: int) -> None:
         if (real := folder.resolve()) in above:
             raise UnreadableError.of(folder, "it links to a folder that holds it")
         inside = [each for each in sorted(folder.iterdir()) if each not in self._parts]
+        if links > 1 and real in self._listed:  # Each further level of links can double the count.
+            self._relisted += 1 + len(inside)
+        self._listed.add(real)
         files = [each for each in inside if each.is_file()]
         markers = {source.file: source for source in self._formats.of_folder(files)}
         sources = [markers.get(file) or self._formats.of_file(file, str(file)) for file in files]
@@ -44,9 +50,12 @@ class Folder:
                 path.stat()  # A broken link fails here.
                 if not path.is_dir():  # Opening a pipe could block for ever.
                     raise UnreadableError.of(path, "it is not a regular file")
-                self._add_folder(path, (*above, real))
+                self._add_folder(path, (*above, real), links + path.is_symlink())
             except (OSError, ValueError) as error:
                 self._add(Source(path, str(path), obstacle=error))
+            if self._relisted > _MAX_RELISTED:
+                cause = f"its nested links repeat over {_MAX_RELISTED:,} entries, the limit"
+                raise UnreadableError.of(self.path, cause)
 
     def _add(self, source: Source) -> str:
         name = self._relative(source.file)
@@ -79,6 +88,6 @@ def pair_entries(a: Folder, b: Folder) -> Iterator[Pair]:
         if ours and (theirs := b.weights.get(folder)):
             shared = [name for name in (ours[0], theirs[0]) if name in ours and name in theirs]
             x, y = (shared[0], shared[0]) if shared else (ours[0], theirs[0])
-            yield Pair(min(x, y), left.pop(x), right.pop(y), folder == _TOP)
+            yield Pair(min(x, y), left.pop(x), right.pop(y), folder == TOP)
     for name in sorted(left | right):
         yield Pair(name, left.get(name), right.get(name), False)

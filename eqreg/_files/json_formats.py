@@ -12,10 +12,14 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path
 
+from eqreg._files.trouble import decoding
 from eqreg._model.lazy import LazyList
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _MAX_TEXT_READ_WHOLE = 1 << 21
+_BLOCK = 1 << 20
+_MAX_UNPACKED_MIB = 256
+_MAX_RATIO = 100
 
 
 def exact_number(text: str) -> float | Decimal:
@@ -44,10 +48,12 @@ _decode_once = lru_cache(maxsize=1)(_decode)
 
 def load_json(path: Path) -> object:
     """Read one JSON document."""
+    _refuse_enormous(path)
     with _open(path) as file:
         data = file.read()
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats, parse_float=exact_number)
+        with decoding():
+            return json.loads(data, object_pairs_hook=_without_repeats, parse_float=exact_number)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise
@@ -58,6 +64,7 @@ def load_json(path: Path) -> object:
 
 def load_json_lines(path: Path, *, may_stream: bool) -> list[object] | LazyList:
     """Read a JSON document from each line that is not blank, or stream those of a large file."""
+    _refuse_enormous(path)
     count = size = 0
     for _, line in _lines(path) if may_stream else ():
         count += 1
@@ -78,11 +85,27 @@ def _rows(path: Path, decode: Callable[[str], object]) -> Iterator[object]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with io.TextIOWrapper(_open(path), encoding="utf-8-sig") as lines:
+    with decoding(), io.TextIOWrapper(_open(path), encoding="utf-8-sig") as lines:
         yield from (each for each in enumerate(lines, 1) if not each[1].isspace())
 
 
 def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    return gzip.GzipFile(path) if _is_packed(path) else path.open("rb")
+
+
+def _is_packed(path: Path) -> bool:
     with path.open("rb") as file:
-        zipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-    return gzip.GzipFile(path) if zipped else path.open("rb")
+        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+
+
+def _refuse_enormous(path: Path) -> None:
+    """Unpack a file without keeping it, since a megabyte of gzip can stand for a gigabyte."""
+    if not _is_packed(path):
+        return
+    with path.open("rb") as packed, gzip.GzipFile(fileobj=packed) as file:
+        while file.read(_BLOCK):
+            if file.tell() > max(_MAX_UNPACKED_MIB << 20, _MAX_RATIO * packed.tell()):
+                raise ValueError(
+                    f"it unpacks to over {_MAX_UNPACKED_MIB} MiB at over {_MAX_RATIO} to 1, which "
+                    "is the limit. If that is meant, unpack it first"
+                )

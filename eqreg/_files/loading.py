@@ -20,6 +20,12 @@ _Guard = Callable[[], AbstractContextManager[None]]
 _STANDARD_INPUT = "-"
 
 
+class Documents(list[object]):
+    """The documents of a file that has several, which differ from one document that is a list."""
+
+    __eqreg_name__ = "eqreg.Documents"
+
+
 def load(
     path: StrPath,
     /,
@@ -102,7 +108,7 @@ class Reader(ExitStack):
                 sys.stdin.buffer if name == _STANDARD_INPUT else self.enter_context(path.open("rb"))
             )
             path = Path(self.enter_context(tempfile.TemporaryDirectory()), "pipe")
-            with path.open("wb") as copy:
+            with explaining(path, name), path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
             self._copies.add(path)
         return self.formats.of_file(path, name)

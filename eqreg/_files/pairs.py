@@ -11,7 +11,7 @@ from eqreg._engine.call import Call
 from eqreg._files.folders import Pair
 from eqreg._files.formats import Source
 from eqreg._files.hints import add_hints
-from eqreg._files.loading import Reader
+from eqreg._files.loading import Documents, Reader
 from eqreg._files.raw import diff_bytes, same_bytes
 from eqreg._files.reshape import Subtree, line_up, with_notes
 from eqreg._files.trouble import one_line
@@ -98,7 +98,8 @@ class PairComparer:
         x, y = line_up(x, y, left, right, scope)
         if noted:
             x, y = with_notes(x, y, reader.notes(a.source), reader.notes(b.source))
-        if left.read != right.read and not self._types_are_stated:
+        is_stream = Documents in (type(x), type(y))  # Only its class tells it from a list.
+        if left.read != right.read and not (self._types_are_stated or is_stream):
             scope = _without_check_types(scope)
         if isinstance(self._observer, FileObserver):
             self._observer.on_file(a.source.name, len(Parts(x, self._call.engine.rules, Scope())))

@@ -17,7 +17,8 @@ def load_pickle(path: Path, *, allow_pickle: bool) -> object:
     if not allow_pickle:
         raise pickle.UnpicklingError("it is a pickle")
     with path.open("rb") as file:
-        value = _Unpickler(file).load()
+        # Python 2 kept text and the data of arrays in one type, and Latin-1 loses none of it.
+        value = _Unpickler(file, encoding="latin1").load()
         if surplus := path.stat().st_size - file.tell():
             raise ValueError(
                 f"{surplus:,} bytes follow its first pickle, and would go uncompared. "

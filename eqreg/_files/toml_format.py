@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
-from eqreg._files.json_formats import exact_number
+import tomli  # Before Python 3.15, the standard library's copy knows only TOML 1.0.
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from eqreg._files.json_formats import exact_number
+from eqreg._files.trouble import decoding
 
 
 def load_toml(path: Path) -> object:
     """Read a TOML document."""
-    return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=exact_number)
+    with decoding():
+        return tomli.loads(path.read_text(encoding="utf-8-sig"), parse_float=exact_number)

@@ -1,53 +1,158 @@
-"""YAML, with only the standard tags, so that reading it builds no class and runs no code."""
+"""YAML as PyYAML reads it, or by the schema of version 1.2 in a document that declares that.
+
+Other libraries read version 1.1 otherwise, such as the keys ``y`` and ``n`` as booleans, and
+eqreg must see what its users' programs see. No tag builds a class or runs code.
+"""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from eqreg._files.json_formats import exact_number
+from eqreg._files.loading import Documents
 
-_FLOAT = "tag:yaml.org,2002:float"
-_MERGE = "tag:yaml.org,2002:merge"
+_STANDARD = "tag:yaml.org,2002:"
+_MERGE = f"{_STANDARD}merge"
+_TUPLE = f"{_STANDARD}python/tuple"
 _WITH_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+_SCHEMA_1_2 = re.compile(
+    r"""(?P<null> ~ | null | Null | NULL | )
+      | (?P<bool> true | True | TRUE | false | False | FALSE )
+      | (?P<int> [-+]?\d+ | 0o[0-7]+ | 0x[\da-fA-F]+ )
+      | (?P<float> [-+]? (\d+(\.\d*)? | \.\d+) ([eE][-+]?\d+)?
+                 | [-+]? \.(inf|Inf|INF) | \.(nan|NaN|NAN) )
+      | (?P<merge> << )""",
+    re.VERBOSE | re.ASCII,
+)
+_MAX_REPEATED_VALUES = 1_000_000
+_CHARACTERS_PER_VALUE = 1000
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A value under an application's own tag, such as ``!ref``. A scalar stays text."""
+
+    __eqreg_name__ = "eqreg.Tagged"
+
+    tag: str
+    value: object
 
 
 class _Loader(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: dict[object, yaml.Node]) -> yaml.MappingNode:
-        """Refuse a repeated key. Later, merged keys could not be told from those written here."""
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key_node, _ in node.value:
-            if isinstance(key_node, yaml.ScalarNode) and key_node.tag != _MERGE:
-                if (key := self.construct_object(key_node)) in seen:
-                    line = key_node.start_mark.line + 1
-                    raise ValueError(f"line {line}: the key {key!r} appears twice in one mapping")
-                seen.add(key)
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._sizes: dict[Node, int] = {}
+        self._repeated = 0
+        self._is_1_2 = False
+
+    def compose_document(self) -> Node | None:
+        """Note the version now, since the parser is at the next document before this is built."""
+        self._is_1_2 = self.yaml_version == (1, 2)
+        return super().compose_document()
+
+    def compose_node(self, parent: Node | None, index: int) -> Node | None:
+        """Count what aliases repeat, since a few lines of them can stand for billions of values."""
+        is_alias = self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
+        assert node
+        if not is_alias:
+            self._sizes[node] = self._size(node)
+            return node
+        self._repeated += self._sizes.get(node, 1)
+        if self._repeated > _MAX_REPEATED_VALUES:
+            raise ValueError(f"its aliases repeat over {_MAX_REPEATED_VALUES:,} values, the limit")
         return node
 
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Drop the pairs that merging repeats, or each level of merges could double them."""
-        super().flatten_mapping(node)
-        node.value = list(dict.fromkeys(reversed(node.value)))[::-1]
+    def _size(self, node: Node) -> int:
+        if isinstance(node, ScalarNode):
+            return 1 + len(node.value) // _CHARACTERS_PER_VALUE
+        children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+        return 1 + sum(self._sizes.get(child, 1) for child in children)
 
-    def construct_float(self, node: yaml.ScalarNode) -> object:
+    def compose_mapping_node(self, anchor: dict[Any, Node]) -> MappingNode:
+        """Refuse a repeated key, before merged keys are mixed with those written here."""
+        node = super().compose_mapping_node(anchor)
+        node.value = [(self._as_key(key), value) for key, value in node.value]
+        seen = set()
+        for key_node, _ in node.value:
+            if key_node.tag != _MERGE:
+                if (key := self.construct_object(key_node)) in seen:
+                    raise ValueError(
+                        f"{_line(key_node)}: the key {key!r} appears twice in one mapping"
+                    )
+                seen.add(key)
+        self.flatten_mapping(node)
+        # Without the pairs that merging repeats, or each level of merges could double them.
+        node.value = list(dict.fromkeys(reversed(node.value)))[::-1]
+        return node
+
+    def _as_key(self, node: Node) -> Node:
+        """Turn a sequence into a tuple, which is what PyYAML writes as a sequence."""
+        if isinstance(node, ScalarNode):
+            return node
+        if isinstance(node, MappingNode) or node.tag not in (f"{_STANDARD}seq", _TUPLE):
+            raise ValueError(f"{_line(node)}: a key is neither a scalar nor a plain sequence")
+        key = SequenceNode(_TUPLE, list(map(self._as_key, node.value)), node.start_mark)
+        self._sizes[key] = self._size(key)
+        return key
+
+    def resolve(self, kind: type[Node], value: str, implicit: tuple[bool, bool]) -> str:
+        if self._is_1_2 and kind is ScalarNode and implicit[0]:
+            match = _SCHEMA_1_2.fullmatch(value)
+            return f"{_STANDARD}{match.lastgroup if match else 'str'}"
+        return str(super().resolve(kind, value, implicit))  # type: ignore[no-untyped-call]
+
+    def construct_int(self, node: ScalarNode) -> int:
+        """In version 1.2, a leading zero does not make a number octal."""
+        if self._is_1_2:
+            return int(node.value, 0 if node.value.startswith(("0o", "0x")) else 10)
+        return int(self.construct_yaml_int(node))
+
+    def construct_float(self, node: ScalarNode) -> object:
         """Keep a number that is beyond the range of a float."""
         if _WITH_EXPONENT.match(text := node.value.replace("_", "")):
             return exact_number(text)
         return self.construct_yaml_float(node)
 
+    def construct_tuple(self, node: SequenceNode) -> tuple[object, ...]:
+        return tuple(self.construct_sequence(node))
+
+    def construct_tagged(self, tag: str, node: Node) -> Tagged:
+        if tag.startswith(f"{_STANDARD}python/"):
+            name = tag.removeprefix(_STANDARD)
+            raise ValueError(f"{_line(node)}: !!{name} is a program for Python, and not data")
+        if isinstance(node, MappingNode):
+            return Tagged(tag, self.construct_mapping(node))
+        is_sequence = isinstance(node, SequenceNode)
+        return Tagged(tag, self.construct_sequence(node) if is_sequence else node.value)
+
 
 # PyYAML takes a learning rate of 1e-4 for text. YAML 1.2, and the people who write it, do not.
-_Loader.add_implicit_resolver(_FLOAT, _WITH_EXPONENT, list("-+.0123456789"))
-_Loader.add_constructor(_FLOAT, _Loader.construct_float)
+_Loader.add_implicit_resolver(f"{_STANDARD}float", _WITH_EXPONENT, list("-+.0123456789"))
+_Loader.add_constructor(f"{_STANDARD}float", _Loader.construct_float)
+_Loader.add_constructor(f"{_STANDARD}int", _Loader.construct_int)
+_Loader.add_constructor(_TUPLE, _Loader.construct_tuple)
+_Loader.add_multi_constructor(None, _Loader.construct_tagged)
+# `=` and `<<` have a meaning only as keys.
+_Loader.add_constructor(f"{_STANDARD}value", _Loader.construct_yaml_str)
+_Loader.add_constructor(_MERGE, _Loader.construct_yaml_str)
+
+
+def _line(node: Node) -> str:
+    return f"line {node.start_mark.line + 1}"
 
 
 def load_yaml(path: Path) -> object:
-    """Read a YAML document, or several as a list."""
+    """Read a YAML document, or the `Documents` of a file that has several."""
     try:
-        documents = list(yaml.load_all(path.read_bytes(), _Loader))
+        documents = Documents(yaml.load_all(path.read_bytes(), _Loader))
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ValueError(f"{place}{error.problem}") from error

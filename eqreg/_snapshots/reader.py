@@ -20,8 +20,6 @@ from eqreg._snapshots.enums import read_member
 from eqreg._snapshots.literals import LITERALS
 from eqreg._snapshots.revive import FACTORIES, revive_array, revive_node
 
-_SHORTAGES = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
-
 
 class _Document(TypedDict):
     format: str
@@ -43,7 +41,8 @@ def read_snapshot(path: str | os.PathLike[str], *, mmap: bool = False) -> object
             if (document["format"], document["version"]) == (FORMAT, VERSION):
                 return _Table(archive, document["entries"]).value(document["root"])
         except Exception as error:  # What zipfile raises depends on which byte is wrong.
-            if isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES:
+            is_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+            if is_system or isinstance(error, (MemoryError, RecursionError)):
                 raise
             raise ValueError(f"it is damaged, or is no snapshot ({describe(error)})") from error
     raise ValueError(

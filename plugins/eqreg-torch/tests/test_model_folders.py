@@ -57,7 +57,7 @@ def test_what_is_left_out_is_named(cli):
         assert (len(found), found.skipped) == (0, ("config.json",))
         assert "config.json" in str(found)
     assert json.loads(cli("diff", "a", "b", "--skip-other-files", "--json")[1])["skipped"]
-    assert cli("fingerprint", "a") == (
+    assert cli("fingerprint", "a", "--skip-other-files") == (
         0,
         f"{eqreg.fingerprint(WEIGHTS)}\neqreg: left out: config.json\n",
     )
