@@ -18,7 +18,7 @@ _TEXT = frozenset(
     each().id for each in (pa.string, pa.large_string, pa.binary, pa.large_binary)
 ) | {pa.binary(1).id}
 _UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
-
+_PART_BYTES = 1 << 26
 
 # Writers record versions and layouts under these keys.
 _WRITERS = (b"content_defined_chunking", b"ARROW:schema", b"PARQUET:", b"_PL_")
@@ -110,6 +110,22 @@ def gather(data: Any, rows: Rows) -> Any:
     except pa.ArrowNotImplementedError:
         whole = _joined(data)
         return pa.concat_arrays([whole[:0], *(whole.slice(row, 1) for row in rows.tolist())])
+    except pa.ArrowInvalid:
+        # Arrow joins the chunks first, and offsets of 32 bits overflow at 2 GiB.
+        if not isinstance(data, pa.ChunkedArray):
+            raise
+        step = max(1, _PART_BYTES * len(data) // max(1, data.nbytes))
+        parts = (rows[start : start + step] for start in range(0, len(rows), step))
+        return pa.chunked_array([_gather_by_chunk(data, part) for part in parts], data.type)
+
+
+def _gather_by_chunk(data: Any, rows: Rows) -> Any:
+    order = np.argsort(rows)
+    starts = np.cumsum([0, *map(len, data.chunks)])[:-1]
+    shares = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
+    chunks = zip(data.chunks, shares, starts, strict=True)
+    pieces = [chunk.take(share - start) for chunk, share, start in chunks]
+    return pa.concat_arrays(pieces).take(np.argsort(order))
 
 
 def _joined(data: Any) -> Any:

@@ -12,7 +12,16 @@ from eqreg import Comparator, Node, Options
 from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
 from eqreg_tables._column import Column, Rows
 from eqreg_tables._comparators import present, table_node
-from eqreg_tables._recorded import has_labels, index_columns, pandas_notes, recorded, with_labels
+from eqreg_tables._recorded import (
+    as_restored,
+    has_labels,
+    hidden_index_names,
+    index_columns,
+    pandas_columns,
+    pandas_notes,
+    recorded,
+    with_labels,
+)
 
 # These keys hold JSON, mostly about versions and layouts. What is data in it is read apart.
 _LIBRARIES = (b"pandas", b"PANDAS_ATTRS", b"huggingface")
@@ -50,10 +59,14 @@ class Tables(Comparator):
     def _open(self, table: Any, options: Options, *, row_numbers: bool) -> Node:
         features = recorded(table.schema, b"huggingface").get("info", {}).get("features", {})
         labelled = with_labels(table, row_numbers=row_numbers)
-        meta = {"metadata": _metadata(table.schema, options), **pandas_notes(labelled)}
-        levels = index_columns(labelled)
+        meta: dict[str, object] = {
+            "metadata": _metadata(table.schema, options),
+            **pandas_notes(labelled),
+        }
+        meta["index_names"] = hidden_index_names(table)
+        levels, restored = index_columns(labelled), pandas_columns(table)
         columns = (
-            (name, replace(column, exact=name in levels))
+            (name, replace(as_restored(column, restored.get(name, {})), exact=name in levels))
             for name, column in named_columns(labelled, features, options)
         )
         return table_node(columns, len(table), meta)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from eqreg_tables._column import Column
 from eqreg_tables._comparators import present
 
 _UNNAMED = "__index_level_0__"
 _NUMBERED = "eqreg_row_numbers"
 """Marks a table whose labels are a default index, even once its rows are gathered."""
+_TEXT_LABELS = frozenset({"unicode", "string", "object", "categorical", "empty", "None"})
+_NULLABLE = re.compile(r"U?Int\d+|Float\d+|boolean|string(\[.*)?")
 
 
 def recorded(owner: Any, library: bytes) -> dict[str, Any]:
@@ -32,7 +37,60 @@ def pandas_notes(table: Any) -> dict[str, object]:
     is_named = any(name is not None for name in axis)
     attrs = recorded(table.schema, b"PANDAS_ATTRS") or notes.get("attributes")
     # The name of an unnamed index says what it is, so `ignore` can leave it out altogether.
-    return present(index=index != [_UNNAMED] and index, column_names=is_named and axis, attrs=attrs)
+    return present(
+        index=index != [_UNNAMED] and index,
+        column_names=is_named and axis,
+        column_labels=table.num_columns > len(index) and _label_kinds(notes),
+        attrs=attrs,
+    )
+
+
+def _label_kinds(notes: dict[str, Any]) -> list[str]:
+    """Say what pandas turns the names of the columns back into, unless they stay text."""
+    kinds = [str(level.get("pandas_type")) for level in notes.get("column_indexes", ())]
+    kinds = ["text" if kind in _TEXT_LABELS else re.sub(r"\d.*", "", kind) for kind in kinds]
+    return [] if kinds == ["text"] else kinds
+
+
+def pandas_columns(table: Any) -> dict[str, dict[str, Any]]:
+    """Give what pandas records of each column, by the name of its field."""
+    columns = recorded(table.schema, b"pandas").get("columns", ())
+    return {str(each.get("field_name", each.get("name"))): each for each in columns}
+
+
+def as_restored(column: Column, notes: dict[str, Any]) -> Column:
+    """Add to a column's dtype what pandas would restore beyond the Arrow type's default."""
+    dtype, recorded_dtype = column.dtype, str(notes.get("numpy_type"))
+    is_dictionary = pa.types.is_dictionary(column.data.type)
+    if notes.get("pandas_type") == "categorical" and not is_dictionary:
+        # Parquet keeps a dictionary only for text.
+        dtype = f"category{notes.get('metadata')}.{dtype}"
+    elif notes.get("pandas_type") == "categorical" and not column.data.type.ordered:
+        dtype += f" with the unused {unused}" if (unused := _unused(column.data)) else ""
+    elif _NULLABLE.fullmatch(recorded_dtype):
+        dtype = f"nullable.{dtype}"
+    elif recorded_dtype.endswith("[pyarrow]"):
+        dtype = f"pyarrow.{dtype}"
+    return replace(column, dtype=dtype)
+
+
+def _unused(data: Any) -> list[object]:
+    """List the categories that no row has. The rows show the others."""
+    chunks = data.chunks if isinstance(data, pa.ChunkedArray) else [data]
+    categories: set[object] = set()
+    used: set[object] = set()
+    for number, chunk in enumerate(chunks):
+        if not (number and chunk.dictionary.equals(chunks[number - 1].dictionary)):
+            categories.update(chunk.dictionary.to_pylist())
+        used.update(chunk.dictionary.take(chunk.indices.unique()).to_pylist())
+    return sorted(categories - used, key=repr)
+
+
+def hidden_index_names(table: Any) -> dict[str, object]:
+    """Give the name of each level that is stored under another, since a column has its own."""
+    columns = pandas_columns(table)
+    names = {level: columns.get(level, {}).get("name") for level in index_columns(table)}
+    return {level: name for level, name in names.items() if name not in (None, level)}
 
 
 def index_columns(table: Any) -> list[str]:

@@ -1,3 +1,4 @@
+import datetime
 import itertools
 import sys
 
@@ -230,3 +231,185 @@ def test_a_default_index_takes_no_memory(stored):
     a, b = (stored(pd.DataFrame({"x": np.zeros(2_000_000, "i1")})) for _ in range(2))
     assert eqreg.equal(a, b)
     assert peak_bytes(lambda: eqreg.equal(a, b)) < 8 * MIB
+
+
+def same_files(a, b, **options):
+    """Give the verdict on two files, which must be that on their loaded tables too."""
+    same = not eqreg.diff_files(a, b, **options)
+    assert verdict(eqreg.load(a), eqreg.load(b), **options) == same
+    return same
+
+
+@pytest.mark.parametrize("rows", [3, 0])
+def test_one_table_from_pyarrow_and_from_polars(rows, tmp_path):
+    pl = pytest.importorskip("polars")
+    narrow = table().append_column("raw", [[b"a" * 20, None, b""]])
+    narrow = narrow.append_column("pair", pa.array([["a", "b"]] * 3, pa.list_(pa.string(), 2)))
+    narrow = narrow[:rows]
+    pq.write_table(narrow, tmp_path / "plain.parquet")
+    frame = pl.from_arrow(narrow)
+    frame.write_parquet(tmp_path / "polars.parquet")
+    frame.write_ipc(tmp_path / "polars.arrow")
+    frame.write_ipc_stream(tmp_path / "polars.arrows", compression="zstd")
+    pq.write_table(frame.to_arrow(), tmp_path / "wide.parquet")
+    for path in tmp_path.iterdir():
+        assert same_files(tmp_path / "plain.parquet", path)
+        assert eqreg.fingerprint(eqreg.load(path)) == eqreg.fingerprint(narrow)
+
+
+@pytest.mark.parametrize("name", ["whole.parquet", "file.arrow"])
+def test_wide_offsets_are_narrowed_in_many_parts(name, tmp_path):
+    cells = [[(str(n) * 20_000, [n])] if n % 7 else None for n in range(300)]
+    wide = pa.map_(pa.large_string(), pa.large_list(pa.int64()))
+    batch = pa.table({"x": pa.array(cells, wide)})
+    with pa.ipc.new_file(tmp_path / "file.arrow", batch.schema) as writer:
+        writer.write_table(batch)
+    pq.write_table(batch, tmp_path / "whole.parquet")
+    loaded = eqreg.load(tmp_path / name, mmap=True)["x"]
+    assert loaded.type == pa.map_(pa.string(), pa.list_(pa.int64()))
+    assert loaded.num_chunks > 1
+    assert loaded.to_pylist() == cells
+
+
+def test_rows_are_gathered_past_the_reach_of_narrow_offsets():
+    from eqreg_tables._arrow import gather
+
+    def lists(*offsets):  # Nulls take no memory.
+        return pa.ListArray.from_arrays(
+            offsets, pa.NullArray.from_buffers(pa.null(), 2**30, [None])
+        )
+
+    column = pa.chunked_array([lists(0, n, n + 1, 2**30) for n in (2, 3, 4)])
+    gathered = gather(column, np.array([6, 0, 4, 3, 6]))
+    assert [len(cell) for cell in gathered] == [4, 2, 1, 3, 4]
+
+
+def test_the_footer_of_a_parquet_file_is_data(tmp_path):
+    def written(name, schema_notes, footer_notes):
+        noted = table().replace_schema_metadata(schema_notes)
+        with pq.ParquetWriter(tmp_path / f"{name}.parquet", noted.schema) as writer:
+            writer.write_table(noted)
+            writer.add_key_value_metadata(footer_notes)
+        return tmp_path / f"{name}.parquet"
+
+    bpe, unigram = {"tokenizer": "bpe"}, {"tokenizer": "unigram"}
+    notes = [({}, {}), ({}, bpe), ({}, unigram), (bpe, unigram), (unigram, bpe)]
+    files = [written(number, *each) for number, each in enumerate(notes)]
+    assert not any(itertools.starmap(same_files, itertools.combinations(files, 2)))
+    assert same_files(files[1], written("schema", bpe, {}))
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_the_metadata_of_a_batch_are_data(new, tmp_path):
+    for name, step in zip("abc", "112", strict=True):
+        with new(tmp_path / f"{name}.arrow", table().schema) as writer:
+            writer.write_batch(table().to_batches()[0], custom_metadata={"step": step})
+    assert same_files(tmp_path / "a.arrow", tmp_path / "b.arrow")
+    assert not same_files(tmp_path / "a.arrow", tmp_path / "c.arrow")
+
+
+@pytest.mark.skipif(
+    not hasattr(pa.ipc.RecordBatchFileReader, "metadata"), reason="pyarrow shows no footer"
+)
+def test_the_footer_of_an_arrow_file_is_data(tmp_path):
+    for name in "ab":
+        pa.ipc.new_file(tmp_path / f"{name}.arrow", table().schema, metadata={"run": name}).close()
+    assert not same_files(tmp_path / "a.arrow", tmp_path / "b.arrow")
+
+
+def test_the_dtypes_that_pandas_restores_are_data(stored):
+    pd = pytest.importorskip("pandas")
+    for cells, dtypes in [
+        ([1, 2], ["int64", "Int64", "int64[pyarrow]", "category"]),
+        ([0.5, 2], ["float32", "Float32"]),
+        ([True, False], ["bool", "boolean"]),
+        (["a", "b"], [None, "string", "category", pd.CategoricalDtype(["a", "b", "c"])]),
+    ]:
+        tables = [stored(pd.DataFrame({"x": pd.Series(cells, dtype=each)})) for each in dtypes]
+        assert verdict(
+            tables[0], pa.table({"x": pa.array(tables[0]["x"].to_pylist(), tables[0]["x"].type)})
+        )
+        for a, b in itertools.combinations(tables, 2):
+            assert findings(a, b) == [("x", "dtype")]
+            assert verdict(a, b, check_dtype=False)
+
+
+def test_the_labels_that_pandas_restores_are_data(stored):
+    pd = pytest.importorskip("pandas")
+
+    def labelled(columns, index=None):
+        return stored(pd.DataFrame([[5]], index, columns))
+
+    assert not verdict(labelled([1]), labelled(["1"]))
+    assert verdict(labelled([0]), labelled(pd.RangeIndex(1)))
+    assert not verdict(labelled(pd.MultiIndex.from_tuples([("a", "b")])), labelled(["('a', 'b')"]))
+    assert not verdict(labelled(["x"], pd.Index([7], name="x")), labelled(["x"], [7]))
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [{"at": x}]])
+@pytest.mark.parametrize(("year", "unit"), [(1, "us"), (2020, "ns"), (9999, "us")])
+def test_int96_times_do_not_wrap(year, unit, wrap, tmp_path):
+    cells = [wrap(datetime.datetime(year, 12, 31, microsecond=7)), None]
+    pq.write_table(pa.table({"x": cells}), tmp_path / "a.parquet", flavor="spark")
+    loaded = eqreg.load(tmp_path / "a.parquet")["x"]
+    assert loaded.to_pylist() == cells
+    assert f"timestamp[{unit}]" in str(loaded.type)
+
+
+def test_int96_times_that_no_unit_holds_are_refused(tmp_path):
+    times = {"far": [datetime.datetime(9999, 1, 1)], "fine": pa.array([1], pa.timestamp("ns"))}
+    pq.write_table(pa.table(times), tmp_path / "a.parquet", flavor="spark")
+    with pytest.raises(ValueError, match=r"a\.parquet: its INT96 times"):
+        eqreg.load(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "kind", [pa.date64(), pa.time32("s"), pa.time64("ns"), pa.decimal128(3, 2)], ids=str
+)
+def test_values_beyond_the_range_of_their_type_are_compared(kind, nested, tmp_path):
+    for name, last in zip("abc", (1, 1, 2), strict=True):
+        number = 10**15 if kind.byte_width > 4 else 10**9
+        raw = (number + last).to_bytes(kind.byte_width, "little")
+        cells = pa.array([None, raw], pa.binary(kind.byte_width)).view(kind)
+        cells = pa.ListArray.from_arrays([0, 2], cells) if nested else cells
+        WRITERS["file.arrow"](pa.table({"x": cells}), tmp_path / f"{name}.arrow")
+    assert same_files(tmp_path / "a.arrow", tmp_path / "b.arrow")
+    assert not same_files(tmp_path / "a.arrow", tmp_path / "c.arrow")
+
+
+def test_a_damaged_offset_is_refused_beside_such_values(tmp_path):
+    days = pa.array([1] * 0x123).view(pa.date64())
+    path = tmp_path / "a.arrow"
+    lists = pa.ListArray.from_arrays([0, 0x111, 0x123], days)
+    WRITERS["file.arrow"](pa.table({"x": lists}), path)
+    path.write_bytes(path.read_bytes().replace(b"\x11\x01\0\0\x23", b"\x11\x01\x01\0\x23"))
+    with pytest.raises(ValueError, match=r"a\.arrow: it is damaged"):
+        eqreg.load(path)
+
+
+@pytest.mark.parametrize("unit", [0, 1])
+def test_intervals_that_pyarrow_cannot_write_are_compared(unit, tmp_path):
+    for name, months in zip("abc", (1, 1, 2), strict=True):
+        batch = pa.record_batch({"x": pa.array([(months, 0, 0)], pa.month_day_nano_interval())})
+        head, _, tail = batch.schema.serialize().to_pybytes().rpartition(b"\x02")  # Its unit.
+        (tmp_path / f"{name}.arrows").write_bytes(head + bytes([unit]) + tail + batch.serialize())
+    assert eqreg.load(tmp_path / "a.arrows").schema != batch.schema
+    assert same_files(tmp_path / "a.arrows", tmp_path / "b.arrows")
+    assert not same_files(tmp_path / "a.arrows", tmp_path / "c.arrows")
+
+
+def test_feather_of_version_1(tmp_path):
+    feather = pytest.importorskip("pyarrow.feather")
+    for version in (1, 2):
+        flat = pa.table({"x": [1.0, None], "uid": ["p", "q"]})
+        feather.write_feather(flat, tmp_path / f"{version}.feather", version=version)
+    assert same_files(tmp_path / "1.feather", tmp_path / "2.feather")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_loaded_table_outlives_its_file(name, tmp_path):
+    WRITERS[name](table(), tmp_path / name)
+    loaded = eqreg.load(tmp_path / name)
+    WRITERS[name](table(3.0), tmp_path / name)
+    assert verdict(loaded, table())
