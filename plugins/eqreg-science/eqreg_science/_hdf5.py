@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from eqreg import ComparisonError, Node, Options
+from eqreg import Comparator, ComparisonError, Node, Options
+from eqreg_science._hdf5_blocks import Slabs, reading
+from eqreg_science._hdf5_links import follow
 from eqreg_science._values import Annotated, Values
-
-_SLAB_BYTES = 1 << 24
 
 # h5py makes a new object at each look-up, and eqreg knows a cycle by the identity of objects.
 _open_groups: WeakValueDictionary[tuple[object, int], Any] = WeakValueDictionary()
@@ -32,7 +30,8 @@ class _Stored(Annotated):
     def notes(self, stored: Any, options: Options, /) -> dict[str, Mapping[Any, object]]:
         if not stored.id.valid:
             raise ComparisonError("its HDF5 file is closed. Compare it while the file is open")
-        return {"attrs": {name: _attribute(stored, name) for name in stored.attrs}}
+        with reading(stored):
+            return {"attrs": {name: _attribute(stored, name) for name in stored.attrs}}
 
 
 class Groups(_Stored):
@@ -46,18 +45,32 @@ class Datasets(_Stored):
     """A dataset is its shape, dtype, values and attributes."""
 
     def content(self, dataset: Any, /) -> object:
-        if dataset.shape is None:
-            return Node((), meta={"shape": None, "dtype": dataset.dtype})
-        if dataset.is_virtual:
-            _require_sources(dataset)
-        return Values(_Reader(dataset), _meaning(dataset.dtype))
+        with reading(dataset):
+            if dataset.shape is None:
+                return Node((), meta={"shape": None, "dtype": dataset.dtype})
+            return Values(_Reader(dataset, Slabs(dataset)), _meaning(dataset.dtype))
 
 
 class Datatypes(_Stored):
     """A named datatype."""
 
     def content(self, datatype: Any, /) -> Node:
-        return Node({}, meta={"dtype": datatype.dtype, **_meaning(datatype.dtype)})
+        with reading(datatype):
+            return Node({}, meta={"dtype": datatype.dtype, **_meaning(datatype.dtype)})
+
+
+@dataclass(frozen=True, eq=False)
+class Unreadable:
+    """Takes the place of an attribute, so that it is an error only if it is compared."""
+
+    reason: str
+
+
+class Unreadables(Comparator):
+    """Raises the error that was put off."""
+
+    def unpack(self, attribute: Unreadable, options: Options, /) -> NoReturn:
+        raise ComparisonError(attribute.reason)
 
 
 class _Members(Mapping[str, object]):
@@ -67,22 +80,22 @@ class _Members(Mapping[str, object]):
         self._group = group
 
     def __len__(self) -> int:
-        return len(self._group)
+        with reading(self._group):
+            return len(self._group)
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._group
+        with reading(self._group):
+            return iter(list(self._group))
 
     def __contains__(self, name: object) -> bool:
         return name in self._group
 
     def __getitem__(self, name: str) -> object:
-        member = self._group.get(name)
-        if member is None:
-            link = self._group.get(name, getlink=True)
-            raise ComparisonError(f"{link} leads to nothing. Skip it with ignore=", [name])
-        if not isinstance(member, h5py.Group):
-            return member
-        place = member.id.fileno, h5py.h5o.get_info(member.id).addr
+        with reading(self._group, name):
+            member = follow(self._group, name)
+            if not isinstance(member, h5py.Group):
+                return member
+            place = member.id.fileno, h5py.h5o.get_info(member.id).addr
         known = _open_groups.get(place)
         if known is None or not known.id.valid:
             known = _open_groups[place] = member
@@ -90,68 +103,28 @@ class _Members(Mapping[str, object]):
 
 
 class _Reader:
-    """Reads a dataset, or one field of its records, with a slab of rows kept ahead.
+    """A dataset, or one field of its records, with the axes that its dtype adds."""
 
-    HDF5 unpacks a whole chunk to give any part of it, so small reads would do that many times.
-    """
-
-    def __init__(self, dataset: Any, fields: tuple[str, ...] = ()) -> None:
-        self._dataset, self._fields = dataset, fields
+    def __init__(self, dataset: Any, slabs: Slabs, fields: tuple[str, ...] = ()) -> None:
+        self._dataset, self._slabs, self._fields = dataset, slabs, fields
         dtype = dataset.dtype
+        self._rank = dataset.ndim
         self.shape: tuple[int, ...] = (*dataset.shape, *dtype.shape)
         for name in fields:
             dtype = dtype.base[name]
             self.shape += dtype.shape
         self.dtype = dtype.base
-        self._rows, self._slab = range(0), np.empty(0)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
-            return _Reader(self._dataset, (*self._fields, index))
-        if index is Ellipsis or not self._dataset.shape:
-            return self._read(Ellipsis)[index]
-        first, *rest = index if isinstance(index, tuple) else (index,)
-        start, stop, _ = (first if isinstance(first, slice) else slice(first, first + 1)).indices(
-            self.shape[0]
-        )
-        if not (start in self._rows and stop <= self._rows.stop):
-            ahead = self._rows_ahead()
-            if not ahead:
-                axes = self._dataset.ndim - 1
-                kept = [slice(None)] * sum(
-                    isinstance(each, slice) for each in (first, *rest[:axes])
-                )
-                return self._read((first, *rest[:axes]))[(*kept, *rest[axes:])]
-            self._rows = range(start, max(stop, (start // ahead + 1) * ahead))
-            self._slab = self._read(slice(start, self._rows.stop))
-        rows = self._slab[start - self._rows.start : stop - self._rows.start]
-        return rows[(slice(None) if isinstance(first, slice) else 0, *rest)]
-
-    def _rows_ahead(self) -> int:
-        """Give the height of a chunk, or as many rows of it as fit in a slab."""
-        dataset = self._dataset
-        row_bytes = math.prod(dataset.shape[1:]) * dataset.dtype.itemsize
-        return int(min((dataset.chunks or (0,))[0], _SLAB_BYTES // max(1, row_bytes)))
-
-    def _read(self, index: object) -> Any:
-        block = self._dataset[index]
-        for name in self._fields:
-            block = block[name]
-        return _dereferenced(np.asarray(block, self.dtype), self._dataset)
-
-
-def _require_sources(dataset: Any) -> None:
-    """Refuse a virtual dataset that lacks a file, since HDF5 would read the fill value for it."""
-    here = Path(dataset.file.filename).parent
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(here))
-    folders = [str(here), *prefixes.split(os.pathsep)]
-    for name in sorted({source.file_name for source in dataset.virtual_sources()}):
-        places = (Path(folder, each) for folder in folders for each in (name, Path(name).name))
-        is_pattern = "%" in name
-        if not (is_pattern or any(place.exists() for place in places)):
-            raise ComparisonError(
-                f"its values are in {name}, which is missing. Skip it with ignore="
-            )
+            return _Reader(self._dataset, self._slabs, (*self._fields, index))
+        steps = () if index is Ellipsis else index if isinstance(index, tuple) else (index,)
+        with reading(self._dataset):
+            block = self._slabs.read(steps[: self._rank])
+            for name in self._fields:
+                block = block[name]
+            block = _dereferenced(np.asarray(block, self.dtype), self._dataset)
+        return block if index is Ellipsis else block[steps[self._rank :]]
 
 
 def _meaning(dtype: np.dtype[Any]) -> dict[str, object]:
@@ -170,10 +143,14 @@ def _meaning(dtype: np.dtype[Any]) -> dict[str, object]:
 
 
 def _attribute(owner: Any, name: str) -> object:
-    item, dtype = owner.attrs[name], owner.attrs.get_id(name).dtype
-    if not isinstance(item, (h5py.Empty, h5py.Reference)) and (meaning := _meaning(dtype)):
-        return Values(_dereferenced(np.asarray(item), owner), meaning)
-    return _portable(item, owner)
+    try:
+        with reading(owner):
+            item, dtype = owner.attrs[name], owner.attrs.get_id(name).dtype
+            if not isinstance(item, (h5py.Empty, h5py.Reference)) and (meaning := _meaning(dtype)):
+                return Values(_dereferenced(np.asarray(item), owner), meaning)
+            return _portable(item, owner)
+    except ComparisonError as error:
+        return Unreadable(error.args[0])
 
 
 def _portable(item: Any, owner: Any) -> object:

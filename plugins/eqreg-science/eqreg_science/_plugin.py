@@ -21,6 +21,7 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register(["h5py.Group", "h5py.File"], "eqreg_science._hdf5:Groups")
     registry.register("h5py.Dataset", "eqreg_science._hdf5:Datasets")
     registry.register("h5py.Datatype", "eqreg_science._hdf5:Datatypes")
+    registry.register("eqreg_science._hdf5.Unreadable", "eqreg_science._hdf5:Unreadables")
 
     registry.register("eqreg_science._values.Values", "eqreg_science._values:Arrays")
 

@@ -226,3 +226,199 @@ def test_a_dataset_of_zeros_and_ones_is_a_mask():
     for where in ("mask", a["mask"]):
         assert verdict(a, b, at={"x": {"where": where}})
         assert not verdict(a, c, at={"x": {"where": where}})
+
+
+def raw_storage(folder, values):
+    (folder / "part").write_bytes(b"head" + values.tobytes())
+    with h5py.File(folder / "main.h5", "w") as made:
+        segments = [("part", 4, 8), ("part", 12, h5py.h5f.UNLIMITED)]
+        made.create_dataset("x", values.shape, values.dtype, external=segments)
+
+
+def external_link(folder, values):
+    with h5py.File(folder / "part", "w") as part:
+        part["group/x"] = values
+    with h5py.File(folder / "main.h5", "w") as made:
+        made["x"] = h5py.ExternalLink("part", "/group/x")
+
+
+def soft_link_through_external_links(folder, values):
+    external_link(folder, values)
+    (folder / "main.h5").rename(folder / "middle.h5")
+    with h5py.File(folder / "main.h5", "w") as made:
+        made["x"] = h5py.SoftLink("./y/x")
+        made["y"] = h5py.ExternalLink("middle.h5", "/")
+
+
+def virtual(path, source, name="x"):
+    layout = h5py.VirtualLayout((3,), "f8")
+    layout[:] = h5py.VirtualSource(source, name, (3,))
+    with h5py.File(path, "w") as made:
+        made.create_virtual_dataset("x", layout)
+
+
+def virtual_source(folder, values):
+    with h5py.File(folder / "part", "w") as part:
+        part["x"] = values
+    virtual(folder / "main.h5", "part")
+
+
+def virtual_source_of_a_virtual_source(folder, values):
+    virtual_source(folder, values)
+    (folder / "main.h5").rename(folder / "middle.h5")
+    virtual(folder / "main.h5", "middle.h5")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [
+        raw_storage,
+        external_link,
+        soft_link_through_external_links,
+        virtual_source,
+        virtual_source_of_a_virtual_source,
+    ],
+)
+def test_other_files_are_found_beside_their_own_and_nowhere_else(
+    write, mmap, tmp_path, monkeypatch
+):
+    values = np.arange(1.0, 4)
+    for name, scale in (("a", 1), ("b", 2)):
+        (tmp_path / name).mkdir()
+        write(tmp_path / name, values * scale)
+    monkeypatch.chdir(tmp_path / "a")
+    before = (tmp_path / "b/part").read_bytes()
+
+    def is_doubled():
+        return eqreg.equal(eqreg.load("../b/main.h5", mmap=mmap), file(x=values * 2), only="x")
+
+    assert is_doubled()
+    assert eqreg.diff_files("main.h5", "../b/main.h5")
+    assert (tmp_path / "b/part").read_bytes() == before
+    (tmp_path / "b/part").unlink()
+    with pytest.raises(eqreg.ComparisonError, match=r"at x: .*main\.h5.*part, which is missing"):
+        is_doubled()
+
+
+def test_external_storage_that_is_too_short_is_refused(tmp_path):
+    raw_storage(tmp_path, np.zeros(3))
+    (tmp_path / "part").write_bytes(bytes(20))
+    with pytest.raises(eqreg.ComparisonError, match="part, which is too short"):
+        eqreg.equal(eqreg.load(tmp_path / "main.h5"), file(x=np.zeros(3)))
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "cause"),
+    [("main.h5", "y", "has no member y"), (".", "x", "own sources"), ("main.h5", "x", "working")],
+)
+def test_a_virtual_dataset_that_would_be_misread_is_refused(source, name, cause, tmp_path):
+    raw_storage(tmp_path, np.zeros(3))
+    virtual(tmp_path / "whole.h5", source, name)
+    with pytest.raises(eqreg.ComparisonError, match=cause):
+        eqreg.equal(eqreg.load(tmp_path / "whole.h5"), file(x=np.zeros(3)))
+
+
+def test_a_numbered_series_of_virtual_sources(tmp_path):
+    for number in range(2):
+        with h5py.File(tmp_path / f"part{number}.h5", "w") as part:
+            part["x"] = [number + 1.0]
+    unlimited = (h5py.h5s.UNLIMITED,)
+    space = h5py.h5s.create_simple((0,), unlimited)
+    space.select_hyperslab((0,), unlimited, (1,), (1,))
+    creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    creation.set_virtual(space, b"part%b.h5", b"x", h5py.h5s.create_simple((1,)))
+    with h5py.File(tmp_path / "whole.h5", "w") as made:
+        h5py.h5d.create(made.id, b"x", h5py.h5t.IEEE_F64LE, space, creation).close()
+    assert verdict(eqreg.load(tmp_path / "whole.h5"), file(x=[1.0, 2.0]))
+    (tmp_path / "part0.h5").unlink()
+    with pytest.raises(eqreg.ComparisonError, match=r"part0\.h5, which is missing"):
+        eqreg.equal(eqreg.load(tmp_path / "whole.h5"), file(x=[]))
+
+
+def test_nested_links_get_an_answer_or_a_refusal(tmp_path):
+    for name in "ab":
+        with h5py.File(tmp_path / f"{name}.h5", "w") as made:
+            made["0/x"] = 1
+            for depth in range(1, 60):
+                made[f"{depth}/left"] = made[f"{depth}/right"] = made[str(depth - 1)]
+    assert not eqreg.diff_files(tmp_path / "a.h5", tmp_path / "b.h5")
+    assert len({eqreg.fingerprint(eqreg.load(path)) for path in tmp_path.iterdir()}) == 1
+    loops = [file(x=h5py.SoftLink("/y"), y=h5py.SoftLink("/x")) for _ in range(2)]
+    with pytest.raises(eqreg.ComparisonError, match="a loop"):
+        eqreg.equal(*loops)
+
+
+@pytest.mark.parametrize("dtype", ["i4", [("x", "i4"), ("y", "i2", 2)]])
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [
+        ((1, 300_000), (1, 300_000)),
+        ((300_000,), (100_001,)),
+        ((2, 3, 100_000), (1, 2, 30_000)),
+        ((900, 500), (400, 10)),
+    ],
+)
+def test_a_chunk_is_unpacked_once_for_each_field(shape, chunks, dtype):
+    class Counting(io.BytesIO):
+        total = 0
+
+        def readinto(self, buffer):
+            self.total += len(buffer)
+            return super().readinto(buffer)
+
+    dtype = np.dtype(dtype)
+    noise = np.random.default_rng(0).bytes(np.prod(shape) * dtype.itemsize)
+    values, stream = np.frombuffer(noise, dtype).reshape(shape), Counting()
+    made = h5py.File(stream, "w", rdcc_nbytes=0)
+    made.create_dataset("x", data=values, chunks=chunks, compression="lzf")
+    assert eqreg.equal(made, file(x=values))
+    assert 0.9 < stream.total / len(stream.getvalue()) < 1.1 * max(1, len(dtype))
+
+
+def test_a_filter_of_hdf5plugin_is_loaded_or_named(tmp_path):
+    hdf5plugin = pytest.importorskip("hdf5plugin")
+    for name, packing in (("a", hdf5plugin.Blosc()), ("b", hdf5plugin.Zstd())):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as made:
+            made.create_dataset("x", data=np.zeros(4096), **packing)
+    code = "import eqreg; assert not eqreg.diff_files('a.h5', 'b.h5')"
+    run(sys.executable, "-c", code, cwd=tmp_path)
+    without = f"import sys; sys.modules['hdf5plugin'] = None; {code}"
+    done = run(sys.executable, "-c", without, cwd=tmp_path, check=False)
+    assert "a.h5: it needs the HDF5 filter 32001 blosc" in done.stderr.splitlines()[-1]
+
+
+def wide_integer(make):
+    def spoil(path):
+        wide = h5py.h5t.STD_U64LE.copy()
+        wide.set_size(16)
+        with h5py.File(path, "a") as made:
+            make(made.id, b"clock", wide, h5py.h5s.create(h5py.h5s.SCALAR)).close()
+
+    return spoil
+
+
+def damaged_chunk(path):
+    with h5py.File(path, "a") as made:
+        dataset = made.create_dataset("clock", (100,), "f8", compression="gzip")
+        dataset.id.write_direct_chunk((0,), b"not gzip")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "place", "cause"),
+    [
+        (wide_integer(h5py.h5a.create), "attrs.clock", "h5py cannot represent it"),
+        (wide_integer(h5py.h5d.create), "clock", "h5py cannot represent it"),
+        (damaged_chunk, "clock", "HDF5 cannot read it"),
+    ],
+)
+def test_an_unreadable_part_is_named_and_can_be_ignored(spoil, place, cause, tmp_path):
+    for seed, name in enumerate("ab"):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as made:
+            made.attrs["seed"] = seed
+        spoil(tmp_path / f"{name}.h5")
+    a, b = (eqreg.load(tmp_path / f"{name}.h5") for name in "ab")
+    with pytest.raises(eqreg.ComparisonError, match=rf"at {place}: .*a\.h5.*: {cause}") as caught:
+        eqreg.diff(a, b)
+    assert "comparator" not in str(caught.value)
+    assert findings(a, b, ignore=place) == [("attrs.seed", "value")]
