@@ -1,9 +1,14 @@
 """Fixtures for every test folder. pytest loads this before any test can import Ray."""
 
+import os
+
 import pytest
 
 from docs.examples.local_ray import local_ray
 from eqreg._cli.main import main
+
+# Ray lowers its workers' priority, so they would starve while other tests keep the cores busy.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
 @pytest.fixture(scope="module")
