@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from pathlib import Path
+from typing import Any
 
 
 def load_hdf5(path: Path, *, mmap: bool = False) -> object:
@@ -13,12 +14,20 @@ def load_hdf5(path: Path, *, mmap: bool = False) -> object:
         import h5py
     except ImportError as error:
         raise ValueError("reading it needs h5py, which is not installed") from error
+    from eqreg_science._hdf5_links import limit_repeats
+
     path.open("rb").close()  # h5py's own error for a file that cannot be opened names no file.
-    if mmap:
-        return h5py.File(path.absolute(), "r")  # The files that it names are found beside it.
+    path = path.absolute()  # The files that it names are found beside it, from any working folder.
+    file = h5py.File(path if mmap else _copy_in_memory(path), "r")
+    limit_repeats(file)
+    return file
+
+
+def _copy_in_memory(path: Path) -> Any:
+    import h5py
+
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_fapl_core(backing_store=False)
     access.set_file_image(path.read_bytes())
-    # HDF5 wants a name that no file has, and looks beside it for the files that this one names.
-    name = f"{path.absolute()} (copy {secrets.token_hex(4)})"
-    return h5py.File(h5py.h5f.open(os.fsencode(name), h5py.h5f.ACC_RDONLY, access))
+    name = f"{path} (copy {secrets.token_hex(4)})"  # HDF5 wants a name that no file has.
+    return h5py.h5f.open(os.fsencode(name), h5py.h5f.ACC_RDONLY, access)

@@ -10,6 +10,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ import h5py
 from eqreg import ComparisonError
 
 _MAX_LINKS = 16  # HDF5's own limit, for soft and external links together.
+_MAX_REPEATED_MEMBERS = 1_000_000
 
 
 def follow(group: Any, path: str | bytes) -> Any:
@@ -50,6 +52,40 @@ def _steps(path: str | bytes) -> list[bytes]:
     raw = path.encode(errors="surrogateescape") if isinstance(path, str) else path
     names = [name for name in raw.split(b"/") if name not in (b"", b".")]
     return [*reversed(names), *[b"/"] * raw.startswith(b"/")]
+
+
+def limit_repeats(root: Any) -> None:
+    """Count what links to groups repeat, since a few of them can stand for billions of paths."""
+    sizes = {root.id: len(root)}  # The paths below each group.
+    stack, repeated = [(root.id, _subgroups(root))], 0
+    while stack:
+        parent, groups = stack[-1]
+        if (group := next(groups, None)) is None:
+            stack.pop()
+            if stack:
+                sizes[stack[-1][0]] += sizes[parent]
+        elif group.id not in sizes:
+            sizes[group.id] = len(group)
+            stack.append((group.id, _subgroups(group)))
+        elif all(group.id != above for above, _ in stack):  # A link back up repeats nothing.
+            sizes[parent] += sizes[group.id]
+            if (repeated := repeated + sizes[group.id]) > _MAX_REPEATED_MEMBERS:
+                raise ValueError(
+                    f"its links repeat over {_MAX_REPEATED_MEMBERS:,} members, the limit"
+                )
+
+
+def _subgroups(group: Any) -> Iterator[Any]:
+    """Open the groups among the members. Trouble is left for the comparison to report."""
+    trouble = (ComparisonError, OSError, KeyError, RuntimeError, ValueError)
+    names: list[bytes] = []
+    with suppress(*trouble):
+        group.id.links.iterate(names.append)
+    for name in names:
+        with suppress(*trouble):
+            kind = h5py.h5g.get_objinfo(group.id, name, follow_link=False).type
+            if kind != h5py.h5g.DATASET and isinstance(member := follow(group, name), h5py.Group):
+                yield member
 
 
 def with_own_storage(dataset: Any) -> Any:

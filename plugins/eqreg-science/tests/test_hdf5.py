@@ -336,14 +336,24 @@ def test_a_numbered_series_of_virtual_sources(tmp_path):
         eqreg.equal(eqreg.load(tmp_path / "whole.h5"), file(x=[]))
 
 
+def test_links_to_one_group_and_back_up_are_within_the_limit(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as made:
+        made["config/seed"] = 1
+        for episode in range(1100):
+            made[f"{episode}/config"], made[f"{episode}/root"] = made["config"], made
+    assert len(eqreg.load(tmp_path / "a.h5")) == 1101
+
+
 def test_nested_links_get_an_answer_or_a_refusal(tmp_path):
     for name in "ab":
         with h5py.File(tmp_path / f"{name}.h5", "w") as made:
             made["0/x"] = 1
             for depth in range(1, 60):
                 made[f"{depth}/left"] = made[f"{depth}/right"] = made[str(depth - 1)]
-    assert not eqreg.diff_files(tmp_path / "a.h5", tmp_path / "b.h5")
-    assert len({eqreg.fingerprint(eqreg.load(path)) for path in tmp_path.iterdir()}) == 1
+    with h5py.File(tmp_path / "a.h5") as a, h5py.File(tmp_path / "b.h5") as b:
+        assert eqreg.equal(a, b)
+    with pytest.raises(ValueError, match=r"a\.h5: its links repeat over 1,000,000 members"):
+        eqreg.load(tmp_path / "a.h5")
     loops = [file(x=h5py.SoftLink("/y"), y=h5py.SoftLink("/x")) for _ in range(2)]
     with pytest.raises(eqreg.ComparisonError, match="a loop"):
         eqreg.equal(*loops)
