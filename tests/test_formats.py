@@ -105,7 +105,7 @@ def test_nested_aliases_have_a_limit(cli, form):
     Path("few.yaml").write_text("\n".join(lines[:6]))
     Path("many.yaml").write_text("\n".join(lines))
     assert cli("checksums", "few.yaml")[0] == 0
-    assert "many.yaml: its aliases repeat over 1,000,000" in cli("checksums", "many.yaml")[1]
+    assert "many.yaml: its aliases repeat over 100,000" in cli("checksums", "many.yaml")[1]
 
 
 @pytest.mark.parametrize("name", ["a.json.gz", "a.jsonl.gz"])
@@ -169,6 +169,7 @@ def test_merges_of_merges_do_not_multiply(tmp_path):
     [
         ("a.yaml", "a: 1\na: 2", "line 2: the key 'a' appears twice"),
         ("a.yaml", "a: [1", "line 1"),
+        ("a.yaml", "&a {x: {<<: *a}}", "merges a mapping into its own part"),
         ("a.yaml", "[1]: a\n[1]: b", "line 2: the key (1,) appears twice"),
         ("a.yaml", "a: {{ template }}", "line 1: a key is neither"),
         ("a.yaml", "!!python/object/apply:os.mkdir [ran]", "python/object/apply"),

@@ -107,6 +107,17 @@ def test_under_xdist(project):
     assert (project / "ci/test_suite/test_model.html").exists()
 
 
+def test_a_check_that_passes_deletes_no_file_of_another_kind(project):
+    run_pytest(project, "--eqreg-update", "-k", "model")
+    folder = project / "eqreg-failures/test_suite"
+    folder.mkdir(parents=True)
+    files = [folder / "test_model.html", folder / "test_model.eqreg"]
+    for file in files:
+        file.write_text("mine")
+    assert "1 passed" in run_pytest(project, "-k", "model")
+    assert [file.read_text() for file in files] == ["mine", "mine"]
+
+
 def test_a_damaged_snapshot_fails_and_is_replaced_by_an_update(project):
     run_pytest(project, "--eqreg-update", "-k", "model")
     [path] = snapshots(project)

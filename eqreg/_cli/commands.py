@@ -8,7 +8,6 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from eqreg._cli import terminal
 from eqreg._cli.arguments import comparison_options
@@ -18,6 +17,7 @@ from eqreg._files.comparing import diff_files
 from eqreg._files.folder_values import folder_value
 from eqreg._files.formats import CORE_FORMATS
 from eqreg._files.loading import Reader
+from eqreg._files.pages import check_page, write_page
 from eqreg._files.pairs import UNREADABLE
 from eqreg._files.reshape import find_subtree, with_stripping
 from eqreg._model.text import listing, printable
@@ -26,18 +26,16 @@ from eqreg._registry.registry import default_registry
 from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff
 from eqreg._report.stats import Stats
-from eqreg._snapshots.replacing import check_replaceable, replacing
 
 TROUBLE = 2
 _WIDTH = 88
 _NAMES_SHOWN = 20
-_PAGE_START_SIZE = 1 << 12
 
 
 def run_diff(arguments: argparse.Namespace) -> int:
     """Compare two files or folders."""
     if arguments.html:
-        _check_page(Path(arguments.html), [Path(arguments.a), Path(arguments.b)])
+        _check_output(Path(arguments.html), [Path(arguments.a), Path(arguments.b)])
     observer = MeasuringBar() if arguments.stats or arguments.html else Bar()
     with observer.showing():
         found = diff_files(
@@ -58,7 +56,7 @@ def run_diff(arguments: argparse.Namespace) -> int:
         stats = observer.result(found)
         report = stats if arguments.stats else found
         if arguments.html:
-            _write_page(Path(arguments.html), stats.to_html().encode())
+            write_page(Path(arguments.html), stats.to_html())
     troubles = [each.message for each in found if each.kind == UNREADABLE]
     if arguments.json:
         terminal.show([Line(text=report.to_json())])
@@ -69,27 +67,11 @@ def run_diff(arguments: argparse.Namespace) -> int:
     return TROUBLE if troubles else int(bool(found))
 
 
-def _check_page(page: Path, inputs: Iterable[Path]) -> None:
+def _check_output(page: Path, inputs: Iterable[Path]) -> None:
     """Refuse to lose a file, as when ``--html`` is taken for a switch and put before the inputs."""
-    if _is_stream(page):
-        return
     if page.is_file() and any(page.resolve().is_relative_to(each.resolve()) for each in inputs):
         raise ValueError(f"--html would overwrite {page}, which is being compared")
-    check_replaceable(page, "a page that --html wrote", _is_page)
-
-
-def _is_page(file: IO[bytes]) -> bool:
-    start = file.read(_PAGE_START_SIZE)
-    return start.lower().startswith(b"<!doctype html>") and b'class="eqreg"' in start
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device()
-
-
-def _write_page(page: Path, content: bytes) -> None:
-    with page.open("wb") if _is_stream(page) else replacing(page) as file:
-        file.write(content)
+    check_page(page)
 
 
 def run_fingerprint(arguments: argparse.Namespace) -> int:

@@ -13,4 +13,8 @@ from eqreg._files.trouble import decoding
 def load_toml(path: Path) -> object:
     """Read a TOML document."""
     with decoding():
-        return tomli.loads(path.read_text(encoding="utf-8-sig"), parse_float=exact_number)
+        text = path.read_text(encoding="utf-8-sig")
+    try:
+        return tomli.loads(text, parse_float=exact_number)
+    except tomli.TOMLDecodeError as error:
+        raise ValueError(f"line {error.lineno}: it is not TOML 1.1 ({error.msg})") from error

@@ -103,7 +103,7 @@ def _shortage(error: BaseException | None) -> int | None:
             return errno.ENOMEM
         words = getattr(error, "strerror", None) or str(error)
         for code in reversed(_SHORTAGES):  # The words for ENFILE begin with those for EMFILE.
-            if os.strerror(code) in words:
+            if os.strerror(code) in words and type(error) is not ValueError:  # That may quote data.
                 return code
         error = error.__cause__
     return None

@@ -31,7 +31,8 @@ _SCHEMA_1_2 = re.compile(
       | (?P<merge> << )""",
     re.VERBOSE | re.ASCII,
 )
-_MAX_REPEATED_VALUES = 1_000_000
+_MAX_REPEATED_VALUES = 100_000
+_MAX_REPEATS_PER_VALUE = 100
 _CHARACTERS_PER_VALUE = 1000
 
 
@@ -66,8 +67,10 @@ class _Loader(yaml.SafeLoader):
             self._sizes[node] = self._size(node)
             return node
         self._repeated += self._sizes.get(node, 1)
-        if self._repeated > _MAX_REPEATED_VALUES:
-            raise ValueError(f"its aliases repeat over {_MAX_REPEATED_VALUES:,} values, the limit")
+        if self._repeated > max(_MAX_REPEATED_VALUES, _MAX_REPEATS_PER_VALUE * len(self._sizes)):
+            raise ValueError(
+                f"its aliases repeat over {_MAX_REPEATED_VALUES:,} values, at over {_MAX_REPEATS_PER_VALUE} to each one written, which is the limit"
+            )
         return node
 
     def _size(self, node: Node) -> int:
@@ -81,8 +84,12 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_mapping_node(anchor)
         node.value = [(self._as_key(key), value) for key, value in node.value]
         seen = set()
-        for key_node, _ in node.value:
-            if key_node.tag != _MERGE:
+        for key_node, value in node.value:
+            if key_node.tag == _MERGE:
+                merged = value.value if isinstance(value, SequenceNode) else [value]
+                if not all(each in self._sizes for each in merged):  # One is still being read.
+                    raise ValueError(f"{_line(key_node)}: it merges a mapping into its own part")
+            else:
                 if (key := self.construct_object(key_node)) in seen:
                     raise ValueError(
                         f"{_line(key_node)}: the key {key!r} appears twice in one mapping"

@@ -13,11 +13,13 @@ import pytest
 from eqreg._api import assert_equal, check_options
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import load
+from eqreg._files.pages import check_page, write_page
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._noise import stats
 from eqreg._pytest.ledger import Ledger
 from eqreg._pytest.names import FOLDER, path_of
 from eqreg._report.diff import MismatchError
+from eqreg._snapshots.archive import check_snapshot
 from eqreg._snapshots.entry import SUFFIX
 from eqreg._snapshots.saving import save
 
@@ -61,8 +63,9 @@ class Golden:
             notes = f"snapshot        {path}\n{evidence}\nTo accept it, run with --eqreg-update"
             failure.args = (f"{failure}\n\n{notes}",)
             raise failure from None
-        for stale in (actual, page):
+        for stale, check_kind in ((actual, check_snapshot), (page, check_page)):
             with suppress(OSError):
+                check_kind(stale)
                 stale.unlink()
 
     def _claim(self, name: str | None) -> Path:
@@ -134,7 +137,7 @@ def _keep_evidence(
     """Write what CI should keep, and say where. Trouble with that must not hide the mismatch."""
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(stats(value, expected, **options).to_html(), encoding="utf-8")
+        write_page(page, stats(value, expected, **options).to_html())
         _save(value, actual, options)
     except (OSError, ComparisonError) as error:
         return f"the actual value could not be kept: {describe(error)}"

@@ -74,9 +74,14 @@ class ArchiveWriter:
 @contextmanager
 def writing(path: Path) -> Iterator[ArchiveWriter]:
     """Write an archive, which takes the place of the file at `path` only once it is whole."""
-    check_replaceable(path, "a snapshot", _is_snapshot)
+    check_snapshot(path)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         yield ArchiveWriter(file, archive)
+
+
+def check_snapshot(path: Path) -> None:
+    """Raise `FileExistsError` if writing a snapshot would lose a file of another kind."""
+    check_replaceable(path, "a snapshot", _is_snapshot)
 
 
 def _is_snapshot(file: IO[bytes]) -> bool:
