@@ -58,11 +58,10 @@ class _Loader(yaml.SafeLoader):
         self._is_1_2 = self.yaml_version == (1, 2)
         return super().compose_document()
 
-    def compose_node(self, parent: Node | None, index: int) -> Node | None:
+    def compose_node(self, parent: Node | None, index: Node | int | None) -> Node:
         """Count what aliases repeat, since a few lines of them can stand for billions of values."""
         is_alias = self.check_event(yaml.AliasEvent)
         node = super().compose_node(parent, index)
-        assert node
         if not is_alias:
             self._sizes[node] = self._size(node)
             return node
@@ -128,6 +127,9 @@ class _Loader(yaml.SafeLoader):
             return exact_number(text)
         return self.construct_yaml_float(node)
 
+    def construct_text(self, node: ScalarNode) -> str:
+        return self.construct_scalar(node)
+
     def construct_tuple(self, node: SequenceNode) -> tuple[object, ...]:
         return tuple(self.construct_sequence(node))
 
@@ -137,8 +139,9 @@ class _Loader(yaml.SafeLoader):
             raise ValueError(f"{_line(node)}: !!{name} is a program for Python, and not data")
         if isinstance(node, MappingNode):
             return Tagged(tag, self.construct_mapping(node))
-        is_sequence = isinstance(node, SequenceNode)
-        return Tagged(tag, self.construct_sequence(node) if is_sequence else node.value)
+        if isinstance(node, SequenceNode):
+            return Tagged(tag, self.construct_sequence(node))
+        return Tagged(tag, node.value)
 
 
 # PyYAML takes a learning rate of 1e-4 for text. YAML 1.2, and the people who write it, do not.
@@ -148,8 +151,8 @@ _Loader.add_constructor(f"{_STANDARD}int", _Loader.construct_int)
 _Loader.add_constructor(_TUPLE, _Loader.construct_tuple)
 _Loader.add_multi_constructor(None, _Loader.construct_tagged)
 # `=` and `<<` have a meaning only as keys.
-_Loader.add_constructor(f"{_STANDARD}value", _Loader.construct_yaml_str)
-_Loader.add_constructor(_MERGE, _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_STANDARD}value", _Loader.construct_text)
+_Loader.add_constructor(_MERGE, _Loader.construct_text)
 
 
 def _line(node: Node) -> str:
