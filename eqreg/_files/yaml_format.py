@@ -68,8 +68,8 @@ class _Loader(yaml.SafeLoader):
         self._repeated += self._sizes.get(node, 1)
         if self._repeated > max(_MAX_REPEATED_VALUES, _MAX_REPEATS_PER_VALUE * len(self._sizes)):
             raise ValueError(
-                f"its aliases repeat over "
-                f"{_MAX_REPEATED_VALUES:,} values, at over {_MAX_REPEATS_PER_VALUE} to each one written, which is the limit"
+                f"its aliases repeat over {_MAX_REPEATED_VALUES:,} values, at over "
+                f"{_MAX_REPEATS_PER_VALUE} to each one written, which is the limit"
             )
         return node
 
