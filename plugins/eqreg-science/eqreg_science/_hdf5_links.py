@@ -198,7 +198,7 @@ def _located(owner: Any, name: str, variable: str, prefix: str = "") -> Path:
     """Look for a file where HDF5 does, and in its order, short of the working folder."""
     here, path = _file(owner).parent, Path(name)
     prefixes = filter(None, [*os.environ.get(variable, "").split(os.pathsep), prefix])
-    folders = [*(each.replace("${ORIGIN}", str(here)) for each in prefixes), here]
+    folders = [*(each.replace("${ORIGIN}", str(here)) for each in prefixes), str(here)]
     places = [Path(folder, path.name if path.is_absolute() else path) for folder in folders]
     for place in [path] * path.is_absolute() + places:
         if place.is_file():

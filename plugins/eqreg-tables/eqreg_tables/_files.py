@@ -38,10 +38,11 @@ def load_arrow(path: Path, *, mmap: bool = False) -> object:
     with _using_arrow(), path.open("rb") as file:
         import pyarrow as pa
 
-        from eqreg_tables._layouts import narrow_schema, validate
+        from eqreg_tables._layouts import narrow_schema, require_known_types, validate
 
         content = _map(file) if mmap else pa.py_buffer(file.read())
         schema, batches = _open_arrow(content)
+        require_known_types(schema)
         is_decoded = narrow_schema(schema) != schema
         notes: _Notes = {}
         kept = []
@@ -113,7 +114,10 @@ def _int96_unit(source: IO[bytes]) -> str:
     farthest, has_nanoseconds = 0, False
     for batches in zip(*readings, strict=True):
         for coarse, fine in zip(*map(timestamps, batches), strict=True):
-            farthest = max(farthest, int(np.abs(coarse).max(initial=0)))
+            # Older pyarrow writes a time before 1970 with a negative time of day. That reads
+            # rightly in nanoseconds alone, and otherwise as 2**64 of them later.
+            is_early = (fine < 0) & (fine % 1000 == 0) & (coarse > 0) & (coarse <= 2**64 // 10**6)
+            farthest = max(farthest, int(np.abs(coarse[~is_early]).max(initial=0)))
             # Both terms wrap alike, so their difference is what lies below a millisecond.
             has_nanoseconds |= bool(((fine - coarse * 10**6) % 1000).any())
     if farthest < _LARGEST_TIME // 10**6:

@@ -43,6 +43,15 @@ def _cast(array: Any, kind: Any) -> Any:
     return array if array.type == kind else pa.concat_arrays([array]).cast(kind)
 
 
+def require_known_types(schema: Any) -> None:
+    """Refuse a type that older pyarrow reads but has no class for, such as intervals of months."""
+    for field in schema:
+        try:
+            pa.nulls(0, field.type)
+        except KeyError:
+            raise ValueError(f"pyarrow {pa.__version__} lacks the type {field.type}") from None
+
+
 def validate(batch: Any) -> None:
     """Check a batch, since Arrow trusts offsets, and a damaged one would crash the process.
 
