@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import os
+import pathlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit, compare
-from eqreg._engine.engine import engine_for
+from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit, compare, engine_for
 from eqreg._engine.keywords import OptionKeywords, Patterns
-from eqreg._folds.flatten import Flattener
-from eqreg._folds.outline import Outliner
-from eqreg._folds.resolve import resolve
-from eqreg._model.options import DEFAULTS
+from eqreg._folds.fold import Flattener
+from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.path import Path
-from eqreg._model.text import class_name
+from eqreg._model.text import class_name, preview
 from eqreg._registry.registry import Registry
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._scopes.scope import UNPATTERNED
-from eqreg._walk.findings import Findings
+from eqreg._views.view import View, resolve
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,9 +31,8 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     Raises:
         ComparisonError: If eqreg cannot tell.
     """
-    if not options:  # The commonest call needs no checks and no patterns.
-        engine_for().walk(a, b, UNPATTERNED, findings := Findings(0))
-        return not findings.truncated
+    if not options:
+        return engine_for().are_equal(a, b)
     with Call(options) as call:
         if call.walk(a, b, call.root, 0).truncated:
             return False
@@ -120,6 +118,18 @@ def _as_dict(mapping: object, registry: Registry | None) -> dict[Any, Any]:
     return dict(mapping)
 
 
+def view(
+    value: object, /, *, check_private: bool = False, registry: Registry | None = None
+) -> View:
+    """Read one level of a value as a comparison would: as a node, an array or a leaf.
+
+    >>> found = view({"lr": 0.5, "betas": (0.9, 0.99)})
+    >>> found.label, list(found.parts)
+    ('dict', ['lr', 'betas'])
+    """
+    return resolve(value, engine_for(registry).rules, Options(check_private=check_private))
+
+
 def flatten_with_path(
     value: object, /, *, registry: Registry | None = None
 ) -> list[tuple[Path, object]]:
@@ -153,6 +163,24 @@ def fingerprint(
         return call.fingerprint(value)
 
 
+def checksums(
+    value: object, /, *, ignore: Patterns = (), registry: Registry | None = None
+) -> dict[str, str]:
+    """Give a checksum for each leaf, by path. An array's is the same in any library, anywhere.
+
+    What is in no leaf, such as a class or an empty container, has an entry too.
+
+    >>> before, after = (checksums({"lr": 0.1, "betas": [0.9, beta]}) for beta in (0.99, 0.95))
+    >>> [path for path in before if before[path] != after[path]]
+    ['betas[1]']
+
+    Raises:
+        ComparisonError: If the value has a cycle or an opaque leaf.
+    """
+    with Call({"ignore": ignore, "registry": registry}) as call:
+        return call.checksums(value)
+
+
 def outline(
     value: object,
     replace: Callable[[Path, Any], object],
@@ -171,6 +199,33 @@ def outline(
     >>> diff(a, b)[0].path
     Path(('k', 0))
     """
+    from eqreg._snapshots.outline import Outliner
+
     with Call({"ignore": ignore, "check_private": check_private, "registry": registry}) as call:
         engine, root = call.engine, call.root
         return root and engine.fold(Outliner(engine.rules, replace), value, root)
+
+
+def save(
+    value: object,
+    path: str | os.PathLike[str],
+    /,
+    *,
+    ignore: Patterns = (),
+    registry: Registry | None = None,
+) -> None:
+    """Write a snapshot of a value, which `load` reads without pickle and without its classes.
+
+    It replaces only a snapshot, and only once the whole of the new one is written.
+
+    Raises:
+        ComparisonError: If the value has a cycle or an opaque leaf.
+        FileExistsError: If the path holds a file of another kind.
+        ValueError: If the path does not end with ``.eqreg``.
+    """
+    from eqreg._snapshots.writer import write_snapshot
+
+    if not isinstance(path, (str, os.PathLike)):  # NumPy's save takes the path first.
+        raise TypeError(f"save takes the value and then the path, which cannot be {preview(path)}")
+    with Call({"ignore": ignore, "registry": registry}) as call:
+        write_snapshot(value, pathlib.Path(path), call)

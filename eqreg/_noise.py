@@ -13,7 +13,8 @@ from eqreg._model.path import Path
 from eqreg._model.text import preview
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
-from eqreg._walk.measurer import Measurer
+from eqreg._walk.judges import Baseline, NoWorse
+from eqreg._walk.observers import Measurer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,17 +54,15 @@ def assert_no_worse(
         raise TypeError(f"factor must be a number, not {preview(factor)}")
     if not 0 <= factor < math.inf:
         raise ValueError(f"factor must be finite and not negative, not {factor}")
-    from eqreg._walk.no_worse import BaselineErrors, NoWorse
-
     keywords = {"check_dtype": False, **options}
-    errors = BaselineErrors()
+    errors = Baseline()
     # Paths count the left side's rows, so only the reference's are the same in both walks.
-    found = compare(reference, baseline, keywords, observer=errors)
+    found = compare(reference, baseline, keywords, judge=errors)
     if misfits := [each for each in found if each.kind != "value"]:
         raise MismatchError(
             Diff(misfits), _headed(msg, "the baseline is unlike the reference, on the left")
         )
-    if found := compare(reference, actual, keywords, observer=NoWorse(errors, float(factor))):
+    if found := compare(reference, actual, keywords, judge=NoWorse(errors, float(factor))):
         raise MismatchError(found, _headed(msg, "against the reference, on the left"))
 
 

@@ -4,16 +4,18 @@ from eqreg._api import (
     assert_close,
     assert_equal,
     check_options,
+    checksums,
     diff,
     equal,
     fingerprint,
     flatten_with_path,
     outline,
+    save,
     union,
+    view,
 )
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._arrays.scan import Scan
-from eqreg._checksums import checksums
+from eqreg._arrays.reader import Backend, Scan
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.comparing import diff_files
 from eqreg._files.loading import load
@@ -30,10 +32,11 @@ from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
-from eqreg._snapshots.saving import save
+from eqreg._views.view import View
 
 __all__ = [
     "ArrayComparator",
+    "Backend",
     "Comparator",
     "ComparisonError",
     "Diff",
@@ -48,6 +51,7 @@ __all__ = [
     "Scan",
     "Stats",
     "Tally",
+    "View",
     "assert_changed",
     "assert_close",
     "assert_equal",
@@ -69,4 +73,5 @@ __all__ = [
     "save",
     "stats",
     "union",
+    "view",
 ]

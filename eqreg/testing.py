@@ -16,14 +16,14 @@ from typing import Any
 from eqreg._api import diff, equal, fingerprint, flatten_with_path
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.attributes import instance_state
-from eqreg._engine.engine import engine_for
-from eqreg._folds.resolve import resolve
+from eqreg._engine.call import engine_for
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
 from eqreg._model.text import listing, preview
 from eqreg._registry.registration import Registration, find_loaded
 from eqreg._registry.registry import Registry, default_registry
+from eqreg._views.view import resolve
 
 __all__ = ["LawError", "check_laws"]
 
@@ -129,10 +129,10 @@ def _check_sparse_entries(value: object, name: str, registry: Registry) -> None:
     law = "sparse_entries agrees with to_numpy"
     for path, leaf in leaves:
         resolved = resolve(leaf, engine_for(registry).rules, DEFAULTS)
-        if resolved.node is None and isinstance(resolved.comparator, ArrayComparator):
+        if resolved.reader:
             case = f"{path} of {name}" if path else name
             with _law(law, case):
-                fault = _sparse_fault(resolved.comparator, resolved.leaf)
+                fault = _sparse_fault(resolved.reader, resolved.subject)
             _require(law, not fault, f"for {case}, {fault}")
 
 

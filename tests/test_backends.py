@@ -40,15 +40,15 @@ class Blocks(eqreg.ArrayComparator):
         return array.values
 
 
-class Batches(Blocks):
+class Batches(Blocks, eqreg.Backend):
     """Confirms equal pairs, and leaves the others to the reference."""
 
     def __init__(self):
         super().__init__()
         self.sizes = []
 
-    def backend(self, a, b):
-        return self.scan
+    def backend_of(self, array):
+        return self
 
     def scan(self, scans):
         self.sizes.append(len(scans))
@@ -140,6 +140,33 @@ def test_a_loader_may_refill_one_buffer():
             return self._buffer
 
     assert findings(Refilled(1, 3), Refilled(2, 3), **using(Batches())) == [("[0]", "value")]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_convert_may_refill_one_buffer(is_shared):
+    buffers = [Remote([0]), Remote([0])]
+
+    def load(item):
+        side, value = item
+        buffer = buffers[0 if is_shared else side]
+        buffer.values[0] = value
+        return buffer
+
+    a, b = [(0, 1), (0, 3)], [(1, 2), (1, 3)]
+    assert findings(a, b, at={"*": {"convert": load}}, **using(Batches())) == [("[0]", "value")]
+
+
+def test_a_comparator_may_refill_its_stand_in():
+    buffers = {"a": Remote([0]), "b": Remote([0])}
+
+    def load(span):
+        buffers[span.start].values[0] = span.stop
+        return buffers[span.start]
+
+    options = using(Batches())
+    options["registry"].register(slice, eqreg.compare_as(load))
+    a, b = [slice("a", 1), slice("a", 3)], [slice("b", 2), slice("b", 3)]
+    assert findings(a, b, **options) == [("[0]", "value")]
 
 
 def test_a_failing_backend_is_an_error_with_a_path():

@@ -212,13 +212,13 @@ def test_what_cannot_be_told_is_refused_with_its_path():
 def test_a_backend_gets_all_arrays_at_once_and_may_leave_some():
     calls = []
 
-    def backend(arrays):
-        calls.append(list(arrays))
-        return {"a": (0, 0)}
+    class Accelerated(InBlocks, eqreg.Backend):
+        def backend_of(self, array):
+            return self
 
-    class Accelerated(InBlocks):
-        def checksum_backend(self, array):
-            return backend
+        def sums(self, arrays):
+            calls.append(list(arrays))
+            return {"a": (0, 0)}
 
     found = eqreg.checksums(
         {"a": np.ones(2), "b": np.ones(2)}, registry=registry_with(Accelerated(9))
@@ -235,16 +235,16 @@ def test_memory_is_bounded():
 def test_only_temporaries_end_a_batch_early():
     batches = []
 
-    def backend(arrays):
-        batches.append(len(arrays))
-        return dict.fromkeys(arrays, (0, 0))
+    class Accelerated(InBlocks, eqreg.Backend):
+        def backend_of(self, array):
+            return self
 
-    class Accelerated(InBlocks):
-        def checksum_backend(self, array):
-            return backend
+        def sums(self, arrays):
+            batches.append(len(arrays))
+            return dict.fromkeys(arrays, (0, 0))
 
     registry = registry_with(Accelerated(9))
     registry.register(Point, eqreg.compare_as(lambda point: np.empty(point.x, "u1")))
     eqreg.checksums([np.empty(9 * MIB, "u1") for _ in range(6)], registry=registry)
     eqreg.checksums([Point(9 * MIB) for _ in range(6)], registry=registry)
-    assert batches == [6, 2, 2, 2]
+    assert batches == [6, *[1] * 6]

@@ -66,10 +66,7 @@ class Unstable(Right):
     serial = itertools.count()
 
     def unpack(self, value, options):
-        return eqreg.Node(value.items, meta=next(self.serial))
-
-    def unpack_pair(self, a, b, options):
-        return eqreg.Node(a.items), eqreg.Node(b.items)
+        return eqreg.Node({"items": value.items, "n": next(self.serial)}, repeated=["n"])
 
 
 def check(comparator, target=Bag):

@@ -21,7 +21,7 @@ Agent = enum.Enum("Agent", "SCOUT")
         ({"atol": "1"}, TypeError, "number"),
         ({"atol": True}, TypeError, "number"),
         ({"equal_nan": "no"}, TypeError, "True or False"),
-        ({"where": [True]}, TypeError, "belongs to a path"),
+        ({"where": 3}, TypeError, "boolean array"),
         ({"registry": {}}, TypeError, "Registry"),
         ({"ignore": 3}, TypeError, "pattern"),
         ({"ignore": iter(["a"])}, TypeError, "pattern"),

@@ -12,7 +12,7 @@ from eqreg import compare_as
 from tests.strategies import object_array
 from tests.support import findings, python, verdict
 
-BY_AMOUNT = compare_as(attrgetter("amount"))
+BY_AMOUNT = compare_as(attrgetter("amount"), reads=["amount", "memo"])
 ALWAYS = compare_as(bool)
 
 

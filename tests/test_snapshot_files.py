@@ -26,7 +26,7 @@ def pinned_value():
     import torch
 
     standard = specimens.standard()
-    del standard["random"], standard["outline"]
+    del standard["random"]
     tensors = [
         torch.ones(2).bfloat16(),
         torch.eye(2).to_sparse(),
@@ -50,7 +50,7 @@ def test_it_can_be_read_without_eqreg(path):
         document = json.loads(archive.read("snapshot.json"), parse_constant=pytest.fail)
     entries = document["entries"]
     top = dict(entries[document["root"]["entry"]]["pairs"])
-    assert (document["version"], top["lr"]) == (1, 0.5)
+    assert (document["version"], top["lr"]) == (2, 0.5)
     assert np.load(path)[entries[top["w"]["entry"]]["array"]].tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
@@ -177,7 +177,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ((b'"version": 1', b'"version": 2'), "version 2.*Upgrade"),
+        ((b'"version": 1', b'"version": 3'), "version 3.*Upgrade"),
         ((b"'<i8'", b"'|O' "), "damaged"),
         ((b"(2,)", b"(9,)"), "damaged"),
         ((b'{"entry": 0}', b'{"entry": -1}'), "damaged"),

@@ -179,21 +179,17 @@ def test_private_state_that_cannot_be_saved_matters_only_when_it_is_asked_for(sa
     value = Cached(1, note=len)
     value._owner = [value]
     assert verdict(saved(value), value)
-    found = eqreg.diff(saved(value), value, check_private=True)
-    assert [(*each.path, each.details["left"]) for each in found] == [
-        (name, "<not saved: opaque or cyclic>") for name in ("note", "_owner")
-    ]
-    with pytest.raises(eqreg.ComparisonError, match="at note: the snapshot lacks"):
-        eqreg.equal(saved(value), saved(value), check_private=True)
+    for other in (value, saved(value)):
+        with pytest.raises(eqreg.ComparisonError, match="at note: the snapshot lacks"):
+            eqreg.equal(saved(value), other, check_private=True)
 
 
-def test_a_containers_own_eq_is_still_asked(saved):
+def test_the_settings_that_a_containers_own_eq_sees_are_stored(saved):
     class Measured(Mapping):
         def __init__(self, unit, **columns):
-            self._unit, self._columns, self._reads = unit, columns, 0
+            self._unit, self._columns = unit, columns
 
         def __getitem__(self, key):
-            self._reads += 1
             return self._columns[key]
 
         def __iter__(self):
@@ -216,7 +212,9 @@ def test_ignored_places_are_left_out(saved):
     assert "time" not in back
     assert verdict(back, value, ignore=ignore)
     assert eqreg.fingerprint(back, ignore=ignore) == eqreg.fingerprint(value, ignore=ignore)
-    assert findings(back, value) == [("rows[1]", "type"), ("time", "missing")]
+    assert findings(back, value, ignore="rows") == [("time", "missing")]
+    with pytest.raises(eqreg.ComparisonError, match=r"at rows\[1\]: the snapshot lacks"):
+        eqreg.equal(back, value, ignore="time")
     fields = np.ones(1, "i4,f8")
     assert findings(saved(fields, ignore="f0"), fields) == [("f0", "missing")]
 

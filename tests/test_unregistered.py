@@ -221,8 +221,10 @@ def test_shortcuts_to_its_own_methods_are_not_state():
 def test_a_container_whose_eq_sees_more_is_not_equal_and_the_report_says_why(item):
     assert verdict(Table("m", x=item), Table("m", x=item + 0.01), atol=0.1)
     assert not verdict(Table("m", x=item), Table("s", x=item + 0))
-    assert "__eq__" in str(eqreg.diff(Table("m", x=item), Table("s", x=item)))
-    assert findings(Table("m"), Table("s"), **PRIVATE) == [("_unit", "value")]
+    assert findings(Table("m"), Table("s")) == [("_unit", "value")]
+    assert eqreg.fingerprint(Table("m")) != eqreg.fingerprint(Table("s"))
+    assert "__eq__" in str(eqreg.diff(Table(["m"], x=item), Table(["s"], x=item)))
+    assert findings(Table(["m"]), Table(["s"]), **PRIVATE) == [("_unit[0]", "value")]
 
 
 @pytest.mark.parametrize(
@@ -301,7 +303,7 @@ def test_a_subclass_adds_the_attributes_that_its_bases_comparator_does_not_read(
     registry = eqreg.Registry()
     registry.register(Length, eqreg.compare_as(lambda length: sorted(length.value), reads=reads))
     used = having(Measured("2 1", "m", "other"), calls=3)
-    assert verdict(Measured("1 2", "m"), used, registry=registry)
+    assert verdict(Measured("1 2", "m"), used, registry=registry) is bool(reads)
     assert findings(Measured("1", "m"), Measured("1", "s"), registry=registry) == [
         ("unit", "value")
     ]

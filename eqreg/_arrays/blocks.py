@@ -1,4 +1,4 @@
-"""Reads an array in row-major parts, so that memory does not grow with its size."""
+"""Reads an array, and a mask beside it, in row-major parts, so that memory stays bounded."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from eqreg._arrays.dtypes import dtype_name
-from eqreg._arrays.reader import Reader
+from eqreg._arrays.reader import Backend, Reader
+from eqreg._arrays.tolerance import dtype_name
+from eqreg._model import context
+from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
-from eqreg._model.foreign import Array
+from eqreg._model.foreign import Array, Namespace
+from eqreg._model.options import Options
 from eqreg._model.tally import unravel
 
 Shape = tuple[int, ...]
@@ -82,7 +85,7 @@ class Source:
         """The array in a form that takes basic indexing, if it is dense."""
         if self.comparator.sliceable or self.entries is not None:
             return self.array
-        return np.asarray(self.comparator.to_numpy(self.array))
+        return _plain(self.comparator.to_numpy(self.array))
 
     @property
     def in_memory(self) -> bool:
@@ -116,15 +119,31 @@ class Source:
         part = self.indexable[index] if index else self.indexable
         if not self.comparator.sliceable:
             return part
-        return np.asarray(self.comparator.to_numpy(part)).reshape(span_shape(self.shape, index))
+        return _plain(self.comparator.to_numpy(part)).reshape(span_shape(self.shape, index))
 
     def read(self, start: int, index: Index) -> Array:
         """Return one span as a flat NumPy array, ready for arithmetic."""
         return computable(self.part(start, index)).reshape(-1)
 
-    def read_on_device(self, index: Index) -> Array:
+    def blocks(self) -> Iterator[Array]:
+        """Give all values in row-major order, as flat NumPy arrays of a bounded size."""
+        return (self.read(*span) for span in spans(self.shape, self.block_size))
+
+    def to_numpy(self) -> Array:
+        """Give all values as one NumPy array, without loss. It may be the original's memory."""
+        return self.part(0, ())
+
+    def read_on_device(self, index: Index, backend: Backend) -> Array:
         """Return one span as a flat array where it lives."""
-        return self.comparator.widen(self.array[index] if index else self.array).reshape(-1)
+        return backend.widen(self.array[index] if index else self.array).reshape(-1)
+
+
+def _plain(values: Array) -> Array:
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
+        raise ComparisonError(
+            "to_numpy gave a masked array, whose mask would be lost. Have unpack return it instead"
+        )
+    return np.asarray(values)
 
 
 def _scatter(start: int, shape: Shape, positions: Array, values: Array) -> Array:
@@ -141,3 +160,61 @@ class _Plain(Reader):
 
 PLAIN = _Plain()
 """Reads whatever NumPy itself can convert, such as a Python number."""
+
+
+class Mask:
+    """An array of flags over the leading axes of arrays of a given shape."""
+
+    def __init__(self, options: Options, shape: Shape) -> None:
+        mask = options.where
+        reader, opened = context.current().reading(mask)
+        if isinstance(opened, Node):
+            raise ComparisonError(
+                f"a ragged or masked where does not fit a dense array of shape {shape}"
+            )
+        self._source = Source(reader if isinstance(reader, Reader) else PLAIN, mask)
+        self._shape = shape
+        self._axes = tuple(self._source.array.shape)
+        if self._axes != shape[: len(self._axes)]:
+            raise ComparisonError(
+                f"the where mask has shape {self._axes}, which is not the start of {shape}. "
+                "Give the mask in `at` only to the arrays that it fits"
+            )
+        self._inner = math.prod(shape[len(self._axes) :])
+
+    def part(self, start: int, index: Index) -> Array:
+        """Return the flags for one span, as a NumPy array of the span's shape."""
+        return self._spread(self._on_host(start, index), index, np)
+
+    def part_on_device(self, start: int, index: Index, xp: Namespace, device: object) -> Array:
+        """Return the flags for one span, flat and on the device of its values."""
+        mask, own = self._source.array, index[: len(self._axes)]
+        backend = self._source.comparator.backend_of(mask)
+        if backend and backend.namespace is xp:
+            flags = mask[own] if own else mask
+        else:  # Other libraries refuse NumPy's read-only or reversed views.
+            flags = self._on_host(start, index).copy()
+        return self._spread(xp.asarray(flags, device=device) != 0, index, xp).reshape(-1)
+
+    def at(self, positions: Array) -> Array:
+        """Return the flags at scattered row-major positions."""
+        flags = self._on_host(0, ())[unravel(positions // self._inner, self._axes)]
+        return np.broadcast_to(flags, positions.shape)
+
+    def count(self) -> int:
+        """Count the positions that are kept."""
+        source = self._source
+        parts = (source.part(*span) for span in spans(self._axes, source.block_size))
+        return sum(int(np.count_nonzero(part)) for part in parts) * self._inner
+
+    def _on_host(self, start: int, index: Index) -> Array:
+        own = index[: len(self._axes)]
+        if own and isinstance(last := own[-1], int):  # A span's index ends in a slice.
+            own = (*own[:-1], slice(last, last + 1))
+        return self._source.part(start // self._inner, own) != 0
+
+    def _spread(self, flags: Array, index: Index, xp: Namespace) -> Array:
+        shape = span_shape(self._shape, index)
+        return xp.broadcast_to(
+            flags.reshape((*flags.shape, *[1] * (len(shape) - flags.ndim))), shape
+        )

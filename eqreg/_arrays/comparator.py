@@ -6,7 +6,6 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from eqreg._arrays.reader import Reader
-from eqreg._arrays.scan import Backend
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
@@ -33,11 +32,11 @@ class ArrayComparator(Reader, Comparator):
         """Compare metadata, then values. Arrays that `unpack` opens are left to the walk."""
         if self.unpack(a, options) is not a or self.unpack(b, options) is not b:
             return None
-        return pair_arrays(self, a, self, b, options).equal()
+        return pair_class()(self, a, self, b, options).equal()
 
     def explain(self, a: Array, b: Array, options: Options, /) -> Difference:
         """Count the values that differ, and show the first and the furthest apart."""
-        return pair_arrays(self, a, self, b, options).explain()
+        return pair_class()(self, a, self, b, options).explain()
 
 
 def has_own_equal(comparator: Comparator) -> bool:
@@ -45,20 +44,9 @@ def has_own_equal(comparator: Comparator) -> bool:
     return type(comparator).equal not in (Comparator.equal, ArrayComparator.equal)
 
 
-def pair_arrays(
-    left: Reader,
-    a: Array,
-    right: Reader,
-    b: Array,
-    options: Options,
-    backend: Backend | None = None,
-) -> ArrayPair:
-    """Set two arrays side by side. This is where NumPy is first imported."""
-    return _pair_class()(left, a, right, b, options, backend)
-
-
 @cache  # An import statement costs as much as queueing a pair.
-def _pair_class() -> type[ArrayPair]:
+def pair_class() -> type[ArrayPair]:
+    """Give the class that sets two arrays side by side. This is where NumPy is first imported."""
     from eqreg._arrays.pair import ArrayPair
 
     return ArrayPair

@@ -1,30 +1,33 @@
-"""Compares two arrays, of one library or of two."""
+"""Sets two arrays side by side, of one library or of two. Ragged rows count as one array."""
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from eqreg._arrays.allowances import allowances_for, passes
-from eqreg._arrays.blocks import Shape, Source, spans
-from eqreg._arrays.dtypes import dtype_name
-from eqreg._arrays.masks import Mask
-from eqreg._arrays.outcome import Outcome
-from eqreg._arrays.places import Grid
-from eqreg._arrays.reader import BLOCK, Reader
+from eqreg._arrays.blocks import Mask, Shape, Source, spans
+from eqreg._arrays.outcome import Outcome, allowances_for, passes
+from eqreg._arrays.reader import BLOCK, Backend, Reader, Scan, shared_backend
 from eqreg._arrays.reference import reference_scan
-from eqreg._arrays.scan import Backend, Scan
-from eqreg._arrays.tolerance import Tolerance
+from eqreg._arrays.tallying import Grid
+from eqreg._arrays.tolerance import Tolerance, dtype_name
+from eqreg._model import context
 from eqreg._model.difference import Difference
-from eqreg._model.foreign import Array
+from eqreg._model.foreign import Array, Scalar
 from eqreg._model.meta import meta_difference
 from eqreg._model.options import Options
-from eqreg._model.tally import Tally, unravel
+from eqreg._model.tally import Cell, Tally, unravel
 
 
 class ArrayPair:
     """Two arrays under the options in force.
+
+    Those that are not `alike`, such as a tensor and an ndarray, meet on the metadata of both.
 
     Attributes:
         misfit: How their metadata differ, if they do. They cannot be scanned then.
@@ -40,15 +43,17 @@ class ArrayPair:
         right: Reader,
         b: Array,
         options: Options,
+        *,
+        alike: bool = True,
         backend: Backend | None = None,
     ) -> None:
         self._left, self._right, self.a, self.b, self.options = left, right, a, b, options
-        self.backend = backend or (left.backend(a, b) if left is right else None)
+        self.backend = backend or (shared_backend(left, a, b) if left is right else None)
         if self.backend and a.dtype == b.dtype and a.shape == b.shape and not options.check_device:
             # Building metadata would cost more than a device needs for a small pair.
             self.shape: Shape = tuple(a.shape)
             self.dtypes = (name := dtype_name(a.dtype)), name
-        elif misfit := self._meta_difference():
+        elif misfit := self._meta_difference(alike):
             self.misfit = misfit
             return
         else:
@@ -93,11 +98,11 @@ class ArrayPair:
 
     def tally(self, scan: Scan) -> Tally:
         """Make a scan now, by the backend if it will."""
-        return (self.backend and self.backend([scan])[0]) or self.tally_in_blocks(scan)
+        return (self.backend and self.backend.scan([scan])[0]) or self.tally_in_blocks(scan)
 
     def tally_in_blocks(self, scan: Scan) -> Tally:
         """Make a scan by the reference."""
-        tally = reference_scan(scan, *self.sources, self.mask)
+        tally = reference_scan(scan, *self.sources, self.mask, self.backend)
         if scan.measure or self.allowances:
             missing = self._count_missing()
             tally.count -= missing
@@ -120,12 +125,114 @@ class ArrayPair:
             for start, index in spans(self.shape, BLOCK)
         )
 
-    def _meta_difference(self) -> Difference | None:
-        (a, b), options = self.sources, self.options
-        # A snapshot's array has a reader of its own, and has met its original's class by label.
-        is_saved = any(hasattr(type(each), "_meets_by_label") for each in (self.a, self.b))
-        alike = self._left is self._right or (is_saved and options.check_types)
-        found = meta_difference(a.meta, b.meta, options, alike=alike)
-        if found or a.shape == b.shape:
+    def _meta_difference(self, alike: bool) -> Difference | None:
+        a, b = self.sources
+        if found := meta_difference(a.meta, b.meta, self.options, alike=alike):
             return found
-        return meta_difference({"shape": a.shape}, {"shape": b.shape}, options, alike=True)
+        if a.shape != b.shape:
+            return meta_difference({"shape": a.shape}, {"shape": b.shape}, self.options, alike=True)
+        if alike and self._left.column(self.a) is None:  # Any flags were among the metadata.
+            return None
+        flags = self._left.missing(self.a), self._right.missing(self.b)
+        if same_flags(*flags):
+            return None
+        ours, theirs = (np.zeros(a.shape, bool) if each is None else each for each in flags)
+        return meta_difference({"missing": ours}, {"missing": theirs}, self.options, alike=True)
+
+
+def same_flags(a: Array | None, b: Array | None) -> bool:
+    """Tell whether two arrays lack values at the same positions. None stands for nowhere."""
+    if a is None or b is None:
+        return not any(flags is not None and flags.any() for flags in (a, b))
+    return bool(np.array_equal(a, b))
+
+
+class Packed(NamedTuple):
+    """The buffers of two ragged arrays, whose rows have the same `lengths` along `axis`."""
+
+    pair: ArrayPair
+    lengths: Array
+    axis: int
+
+    def outcome(self, tally: Tally) -> Outcome:
+        """Restate a tally of the buffers as one of the ragged arrays."""
+        axes = [None if axis == self.axis else n for axis, n in enumerate(self.pair.shape)]
+        whole = self.pair.outcome(_unboxed(tally))
+        return whole._replace(shape=(len(self.lengths), *axes), index_of=self._index_of)
+
+    def rows_to_report(self, tally: Tally) -> tuple[range, int]:
+        """Give a range that holds all the rows that differ, and the worst of them."""
+        start, stop = tally.box[self.axis]
+        worst = tally.first_nonfinite or tally.largest or tally.first
+        assert worst is not None
+        return range(self._row_of(start), self._row_of(stop - 1) + 1), self._index_of(worst[0])[0]
+
+    def _row_of(self, index: int) -> int:
+        return int(np.searchsorted(self.lengths.cumsum(), index, "right"))
+
+    def _index_of(self, position: int) -> tuple[int, ...]:
+        index = list(unravel(position, self.pair.shape))
+        row = self._row_of(index[self.axis])
+        index[self.axis] -= int(self.lengths[:row].sum())
+        return row, *index
+
+
+def pack(reader: Reader, a: Array, b: Array, options: Options) -> Packed | None:
+    """Pair the buffers of two ragged arrays, if their rows and those of any mask line up."""
+    sides = [reader.packed(a), reader.packed(b)]
+    if (mask := options.where) is not None:
+        mask_reader, _ = context.current().reading(mask)
+        if not (isinstance(mask_reader, Reader) and mask_reader.is_ragged(mask)):
+            return None
+        sides.append(mask_reader.packed(mask))
+    packed = [side for side in sides if side]
+    if len(packed) < len(sides):
+        return None
+    buffers, lengths, axes = zip(*packed, strict=True)
+    if len(set(axes)) > 1 or not all(np.array_equal(lengths[0], each) for each in lengths[1:]):
+        return None
+    if mask is not None:
+        options = replace(options, where=buffers[2])
+    pair = ArrayPair(reader, buffers[0], reader, buffers[1], options)
+    return None if pair.misfit else Packed(pair, np.asarray(lengths[0]), axes[0])
+
+
+class RowTotal:
+    """Adds up the outcomes of rows, as if the rows lay back to back."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._tally = Tally()
+        self._starts = [0]
+        self._rows: list[tuple[int, tuple[int, ...]]] = []
+        self._last: Outcome | None = None
+
+    def add(self, row: Scalar, shape: tuple[int, ...], outcome: Outcome) -> None:
+        """Take in the next row."""
+        start, tally = self._starts[-1], _unboxed(outcome.tally)
+        tally.peaks = None
+        for name in ("first", "largest", "first_nonfinite", "first_infinite", "peak"):
+            cell: Cell | None = getattr(tally, name)
+            setattr(tally, name, cell and (start + cell[0], *cell[1:]))
+        self._tally.merge(tally)
+        self._starts.append(start + math.prod(shape))
+        self._rows.append((row, shape))
+        self._last = outcome
+
+    def outcome(self) -> Outcome | None:
+        """Give the outcome of all the rows, if there were any."""
+        sizes = map(set, zip(*(shape for _, shape in self._rows), strict=True))
+        shape = (self._length, *(each.pop() if len(each) == 1 else None for each in sizes))
+        return self._last and self._last._replace(
+            tally=self._tally, shape=shape, index_of=self._index_of
+        )
+
+    def _index_of(self, position: int) -> tuple[int, ...]:
+        number = bisect_right(self._starts, position) - 1
+        row, shape = self._rows[number]
+        return row, *unravel(position - self._starts[number], shape)
+
+
+def _unboxed(tally: Tally) -> Tally:
+    """Copy a tally without the indices, which mean nothing in a ragged array."""
+    return replace(tally, box=(), rows=(), row_count=0)

@@ -11,8 +11,8 @@ from eqreg._arrays.blocks import Shape, computable
 from eqreg._arrays.gaps import Gaps
 from eqreg._arrays.outcome import Outcome
 from eqreg._arrays.pair import ArrayPair
-from eqreg._arrays.places import Grid, maxima
 from eqreg._arrays.reader import BLOCK
+from eqreg._arrays.tallying import Grid, maxima
 from eqreg._model.foreign import Array
 from eqreg._model.tally import Tally, unravel
 from eqreg._report.rows import Map, Thumbnails

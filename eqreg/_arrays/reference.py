@@ -1,24 +1,23 @@
-"""The backend that can scan any pair, block by block. Every other is tested against it."""
+"""Scans any pair of arrays, block by block. Every backend is tested against this."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Iterator
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
-from eqreg._arrays.blocks import Source, computable, span_shape, spans
-from eqreg._arrays.identical import identical_prefix
-from eqreg._arrays.masks import Mask
-from eqreg._arrays.places import Run, Scatter
-from eqreg._arrays.reader import BLOCK
-from eqreg._arrays.scan import Scan
-from eqreg._arrays.tallying import Block, tally_block
-from eqreg._arrays.threads import in_order
-from eqreg._model.foreign import Array, Namespace
+from eqreg._arrays.blocks import Mask, Source, computable, span_shape, spans
+from eqreg._arrays.reader import BLOCK, Backend, Scan
+from eqreg._arrays.tallying import Block, Run, Scatter, tally_block
+from eqreg._model.foreign import Array
 from eqreg._model.tally import Tally
 
 _SMALL = 1 << 10
@@ -33,8 +32,10 @@ _HOST_BLOCK, _MEASURED_BLOCK = 2 * BLOCK, 4 * BLOCK
 np.empty(4 << 20, np.uint8)
 
 
-def reference_scan(scan: Scan, a: Source, b: Source, mask: Mask | None) -> Tally:
-    """Scan two arrays where they live, if their comparator can compute there, or on the host."""
+def reference_scan(
+    scan: Scan, a: Source, b: Source, mask: Mask | None, backend: Backend | None
+) -> Tally:
+    """Scan two arrays where they live, if their backend can compute there, or on the host."""
     if a.entries is not None and b.entries is not None:
         tally = _total(_sparse_blocks(a, b, mask), scan)
         # What neither side stores is zero on both.
@@ -42,9 +43,8 @@ def reference_scan(scan: Scan, a: Source, b: Source, mask: Mask | None) -> Tally
         tally.count += unstored
         tally.finite += unstored * scan.measure
         return tally
-    xp = a.comparator is b.comparator and a.comparator.device_namespace(a.array, b.array)
-    if xp and xp is not np:
-        return _total(_device_blocks(a, b, mask, xp), scan)
+    if backend and backend.namespace not in (None, np):
+        return _total(_device_blocks(a, b, mask, backend), scan)
 
     shape = a.shape
     if 0 < math.prod(shape) <= _SMALL:  # Cutting it up would cost more than the arithmetic.
@@ -129,10 +129,10 @@ def _blocks(
         yield Block(x, y, flags, run, np)
 
 
-def _device_blocks(a: Source, b: Source, mask: Mask | None, xp: Namespace) -> Iterator[Block]:
-    shape = a.shape
+def _device_blocks(a: Source, b: Source, mask: Mask | None, backend: Backend) -> Iterator[Block]:
+    shape, xp = a.shape, backend.namespace
     for start, index in spans(shape, max(a.block_size, b.block_size, _MIN_SHARE)):
-        x, y = a.read_on_device(index), b.read_on_device(index)
+        x, y = a.read_on_device(index, backend), b.read_on_device(index, backend)
         keep = mask and mask.part_on_device(start, index, xp, x.device)
         yield Block(x, y, keep, Run(shape, start, span_shape(shape, index)), xp)
 
@@ -152,3 +152,97 @@ def _gather(wanted: Array, positions: Array, values: Array) -> Array:
     block = np.zeros(len(wanted), values.dtype)
     block[np.searchsorted(wanted, positions[low:high])] = values[low:high]
     return computable(block)
+
+
+# In 64-bit words. Small steps find an early difference soon, and large ones cost less each.
+_FIRST_STEP = 1 << 12
+_LARGEST_STEP = 1 << 18
+_SHARE = 1 << 20  # What one thread takes at a time.
+_MIN_WORD_SHARES = 3
+
+
+def identical_prefix(a: Array, b: Array) -> int:
+    """Count leading values of two NumPy arrays of one shape that are surely stored identically."""
+    size = int(a.size)
+    if a.dtype != b.dtype or a.dtype.hasobject or not a.nbytes:
+        return 0
+    if a.flags.c_contiguous and b.flags.c_contiguous:
+        return _same_bytes(a, b) // int(a.itemsize)
+    # An axis that both sides broadcast repeats one answer, however long it is.
+    once = tuple(slice(None if x or y else 1) for x, y in zip(a.strides, b.strides, strict=True))
+    a, b = a[(*once, ...)], b[(*once, ...)]
+    if not a.flags.c_contiguous:
+        a, b = a.T, b.T
+    contiguous = a.flags.c_contiguous and b.flags.c_contiguous
+    return size if contiguous and _same_bytes(a, b) == a.nbytes else 0
+
+
+def _same_bytes(a: Array, b: Array) -> int:
+    x, y = a.reshape(-1).view(np.uint8), b.reshape(-1).view(np.uint8)
+    words = len(x) // 8
+    same = _same_words(x[: 8 * words].view(np.uint64), y[: 8 * words].view(np.uint64))
+    if same == words and x[8 * words :].tobytes() == y[8 * words :].tobytes():
+        return len(x)
+    return 8 * same
+
+
+def _same_words(x: Array, y: Array) -> int:
+    alone = len(x) if len(x) < _MIN_WORD_SHARES * _SHARE else _LARGEST_STEP
+    same = _advance(x[:alone], y[:alone], _FIRST_STEP)
+    if same < alone or same == len(x):
+        return same
+    shares = (slice(start, start + _SHARE) for start in range(alone, len(x), _SHARE))
+    tasks = (partial(_advance, x[share], y[share], _LARGEST_STEP) for share in shares)
+    with closing(in_order(tasks)) as counts:
+        for count in counts:
+            same += count
+            if count < _SHARE:
+                break
+    return same
+
+
+def _advance(x: Array, y: Array, step: int) -> int:
+    start = 0
+    while start < len(x) and (x[start : start + step] == y[start : start + step]).all():
+        start, step = start + step, min(4 * step, _LARGEST_STEP)
+    return min(start, len(x))
+
+
+_MAX_THREADS = 8  # More would only wait for memory, and for the interpreter's lock.
+
+_Result = TypeVar("_Result")
+
+
+def thread_count() -> int:
+    """Count the cores that this process may use, within ``OMP_NUM_THREADS``."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() else 0
+    return min(cores or 1, limit or _MAX_THREADS, _MAX_THREADS)
+
+
+def in_order(
+    tasks: Iterable[Callable[[], _Result]], spare: int = 1
+) -> Generator[_Result, None, None]:
+    """Run tasks on threads, and give their results in order. Close it to stop early.
+
+    `tasks` is advanced by the caller's thread, `spare` ahead of those that run. The threads end
+    with the call, since a pool that outlived it would be dead in a forked child.
+    """
+    threads = thread_count()
+    if threads == 1:
+        yield from (task() for task in tasks)
+        return
+    pending: deque[Callable[[], _Result]] = deque()
+    with ThreadPoolExecutor(threads, "eqreg") as pool:
+        for task in tasks:
+            try:
+                future: Future[_Result] = pool.submit(task)
+            except RuntimeError:  # No thread starts while the interpreter shuts down.
+                pending.append(task)
+            else:
+                pending.append(future.result)
+            if len(pending) >= threads + spare:
+                yield pending.popleft()()
+        while pending:
+            yield pending.popleft()()

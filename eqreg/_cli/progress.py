@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from eqreg._files.pairs import FileObserver
 from eqreg._model.text import printable, shorten
-from eqreg._walk.measurer import Measurer
+from eqreg._walk.observers import Measurer
 
 if TYPE_CHECKING:
     from rich.progress import Task

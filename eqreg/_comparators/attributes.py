@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
+from typing import NamedTuple
 
 from eqreg._model.options import Options
 
@@ -37,6 +38,25 @@ def state_beside_items(value: object, beyond: type = object) -> State:
     return without(state, also_items(value, state))
 
 
+class Attributes(NamedTuple):
+    """What a value has beside what its comparator reads.
+
+    Attributes:
+        counted: The attributes that are data.
+        spare: Those that count only if the other side counts one of that name.
+        repeated: The names of those that are items too, as a record's fields can be.
+    """
+
+    counted: State
+    spare: State
+    repeated: Collection[str] = ()
+
+    def against(self, other: Attributes) -> State:
+        """Give the attributes to compare with those of another value."""
+        wanted = {name: item for name, item in self.spare.items() if name in other.counted}
+        return without(self.counted | wanted, {*self.repeated} & {*other.repeated})
+
+
 @dataclass(frozen=True)
 class Extras:
     """Reads the attributes that an object has beside what its comparator reads.
@@ -60,23 +80,13 @@ class Extras:
         """Give this reader, unless the options leave it nothing to read."""
         return self if options.check_private or not self.private_only else None
 
-    def read(self, value: object, options: Options) -> State:
-        """Give the attributes that count."""
+    def read(self, value: object, options: Options) -> Attributes:
+        """Give the attributes that count, and those that may."""
         found = self._undeclared(value, options)
-        return found if options.check_private or not found else without(found, self.holders(value))
-
-    def read_pair(
-        self, a: object, other: Extras, b: object, options: Options
-    ) -> tuple[State, State]:
-        """Do the same for two values that meet."""
-        left, right = self._undeclared(a, options), other._undeclared(b, options)
-        if options.check_private or not (left or right):
-            return left, right
+        holders = self.holders(value) if found and not options.check_private else ()
         # A list can equal the items by chance, and must not vanish from that side alone.
-        ours, theirs = self.holders(a), other.holders(b)
-        return without(left, ours - (right.keys() - theirs)), without(
-            right, theirs - (left.keys() - ours)
-        )
+        spare = {name: found.pop(name) for name in holders if name in found}
+        return Attributes(found, spare, also_items(value, found))
 
     def _undeclared(self, value: object, options: Options) -> State:
         return {
@@ -85,21 +95,6 @@ class Extras:
             if name not in self.known
             and (options.check_private or not self.is_storage(value, name, item))
         }
-
-
-def read_extras(
-    left: Extras | None, a: object, right: Extras | None, b: object, options: Options
-) -> tuple[State, State]:
-    """Give the extra attributes of two values that meet."""
-    left, right = left and left.under(options), right and right.under(options)
-    if left and right:
-        x, y = left.read_pair(a, right, b, options)
-        # Fields that are items too on both sides would be reported twice.
-        items = also_items(a, x) & also_items(b, y)
-        return without(x, items), without(y, items)
-    if options.check_private:
-        return left.read(a, options) if left else {}, right.read(b, options) if right else {}
-    return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
 
 
 def without(state: Mapping[str, object], names: Collection[str]) -> State:

@@ -6,9 +6,10 @@ from array import array
 from collections.abc import Collection, ItemsView, ValuesView
 from typing import Any
 
-from eqreg._comparators.builtin import Builtin
+from eqreg._comparators.scalars import Builtin
 from eqreg._model.comparator import Comparator, Node
 from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.options import Options
 
 
@@ -16,7 +17,7 @@ class Items(Comparator):
     """A mapping, sequence or set that is nothing but its items."""
 
     def unpack(self, value: Any, options: Options, /) -> Node:
-        return Node(value)
+        return Node(value, lazy=type(value) in (LazyDict, LazyList))
 
     def reads(self, registered: type, /) -> Collection[str]:
         return ()
@@ -34,16 +35,13 @@ class OtherMappings(Items):
 
 
 class Ranges(Builtin):
-    """Ranges, which are sequences, but may be far too long to walk."""
+    """Ranges, which are leaves, since they may be far too long to walk."""
 
-    def equal(self, a: range, b: range, options: Options, /) -> bool | None:
-        return a == b or (None if options.atol else False)
-
-    def unpack(self, value: range, options: Options, /) -> Node:
-        return Node(value)
-
-    def unpack_pair(self, a: range, b: range, options: Options, /) -> tuple[object, object]:
-        return (Node(a), Node(b)) if options.atol else (a, b)
+    def equal(self, a: range, b: range, options: Options, /) -> bool:
+        if a == b or not (a and b and options.atol):
+            return a == b
+        same_length = (a[-1] - a[0]) // a.step == (b[-1] - b[0]) // b.step  # `len` may overflow.
+        return same_length and max(abs(a[0] - b[0]), abs(a[-1] - b[-1])) <= options.atol
 
     def canonical(self, value: range, /) -> Node:
         return Node([*value[:2], *value[-1:]])
@@ -52,8 +50,8 @@ class Ranges(Builtin):
 class Views(Builtin):
     """Views of a dict, which dm-tree keeps whole. Only ``values()`` has an order."""
 
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        return self.canonical(a), self.canonical(b)
+    def unpack(self, value: Any, options: Options, /) -> Node:
+        return self.canonical(value)
 
     def canonical(self, value: Any, /) -> Node:
         if isinstance(value, ValuesView):

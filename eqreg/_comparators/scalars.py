@@ -1,4 +1,4 @@
-"""Leaves that are always exact: text, bytes, times, paths, enums and None."""
+"""The leaves that everything else unpacks to: numbers, text, times, paths, enums and None."""
 
 from __future__ import annotations
 
@@ -6,14 +6,84 @@ import datetime as dt
 import enum
 import pathlib
 from collections.abc import Callable, Collection
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from eqreg._comparators.builtin import Builtin
+from eqreg._arrays.tolerance import Tolerance, special
 from eqreg._model import context
-from eqreg._model.comparator import Node
-from eqreg._model.difference import Difference
+from eqreg._model.comparator import Comparator, Node
+from eqreg._model.difference import Difference, unequal
+from eqreg._model.foreign import Scalar
 from eqreg._model.options import Options
 from eqreg._model.text import class_name, excerpt, parting
+from eqreg._report.wording import describe_gap
+
+
+class Builtin(Comparator):
+    """A comparator for the types that everything else unpacks to, so fingerprints end here."""
+
+    def reads(self, registered: type, /) -> Collection[str]:
+        return ()  # These types keep their content in C or in slots.
+
+    def canonical(self, value: Any, /) -> bytes | Node:
+        """Return a form that is the same exactly when the values are equal by default."""
+        raise NotImplementedError
+
+
+_DTYPES = {bool: "bool", int: "int", float: "float64", complex: "complex128"}
+
+
+def dtype_of_number(value: object) -> str:
+    """Name the dtype whose tolerances a Python number follows."""
+    return _DTYPES.get(type(value)) or next(
+        (name for cls, name in _DTYPES.items() if isinstance(value, cls)), "rational"
+    )
+
+
+def explain_numbers(a: Scalar, b: Scalar, tolerance: Tolerance) -> Difference:
+    """Show two numbers and the gap between them."""
+    try:
+        measured = {} if isinstance(a, bool) or isinstance(b, bool) else tolerance.measure(a, b)
+    except Exception:  # The verdict stands even where the gap is too large to state.
+        measured = {}
+    shown = unequal(a, b, note=describe_gap(measured))
+    if any(special(part) for number in (a, b) for part in (number.real, number.imag)):
+        measured = {"nonfinite": 1}
+    return Difference(message=shown.message, details={**shown.details, **measured})
+
+
+class Numbers(Builtin):
+    """bool, int, float, complex, Decimal and Fraction."""
+
+    def equal(self, a: Scalar, b: Scalar, options: Options, /) -> bool:
+        tolerance = self._tolerance(a, b, options)
+        if tolerance.exact and type(a) is type(b):
+            left = self.canonical(a)
+            return left == self.canonical(b) and (options.equal_nan or b"nan" not in left)
+        return tolerance.matches(a, b)
+
+    def explain(self, a: Scalar, b: Scalar, options: Options, /) -> Difference:
+        return explain_numbers(a, b, self._tolerance(a, b, options))
+
+    def canonical(self, value: Scalar, /) -> bytes:
+        parts = (value.real, value.imag) if isinstance(value, complex) else (value,)
+        return ",".join(special(part) or _spell(part) for part in parts).encode()
+
+    @staticmethod
+    def _tolerance(a: object, b: object, options: Options) -> Tolerance:
+        return Tolerance.between(dtype_of_number(a), dtype_of_number(b), options)
+
+
+def _spell(real: Scalar) -> str:
+    if not isinstance(real, Decimal):
+        return "{:x}/{:x}".format(*real.as_integer_ratio())
+    # As a ratio, 1e999999999 would fill the memory.
+    digits = "".join(map(str, real.as_tuple().digits)).rstrip("0")
+    return f"{'-' * real.is_signed()}{digits}e{real.adjusted()}" if digits else "0"
+
+
+NUMBERS = Numbers()
+
 
 _EPOCH = dt.datetime(1970, 1, 1)  # noqa: DTZ001
 _SHORT = 40
@@ -53,6 +123,17 @@ class Bytes(Builtin):
         return bytes(value)
 
 
+class SpelledTime(NamedTuple):
+    """A time that the standard classes cannot hold, such as one of pandas, as `Times` spells it."""
+
+    spelling: str
+    nearest: object
+    shown: str
+
+    def _eqreg_preview(self) -> str:
+        return self.shown
+
+
 class Times(Spelled):
     """Dates, times and spans. pandas' NaT is a datetime that follows `equal_nan`."""
 
@@ -65,29 +146,71 @@ class Times(Spelled):
         return spelling == self._spell(b) and (options.equal_nan or spelling != _NOT_A_TIME)
 
 
+class Member(NamedTuple):
+    """A member of an enum, as far as it is known without its class.
+
+    Attributes:
+        label: The name of the class.
+        name: The name of the member. Those that ``_missing_`` makes on demand may share one.
+        value: Its value if that is a number or text, or else None.
+        is_flag: It goes by its value, since a combination of flags has no name.
+        is_scalar: It is its value too, as the members of an ``IntEnum`` are.
+        is_listed: It is among the members of its class.
+        shown: Its ``repr``, if that is known.
+    """
+
+    label: str
+    name: str | None
+    value: int | float | str | None
+    is_flag: bool
+    is_scalar: bool
+    is_listed: bool = True
+    shown: str | None = None
+
+    @classmethod
+    def of(cls, member: enum.Enum | Member) -> Member:
+        """Describe a live member."""
+        if isinstance(member, Member):
+            return member
+        is_scalar = isinstance(member, (int, float, str))
+        source: Any = member if is_scalar else member._value_
+        base: Any = next((each for each in (int, float, str) if isinstance(source, each)), None)
+        value = base and base.__getnewargs__(source)[0]  # Unlike str(), no subclass changes it.
+        is_flag = isinstance(member, enum.Flag)
+        is_listed = type(member).__members__.get(member._name_) is member
+        return cls(class_name(type(member)), member._name_, value, is_flag, is_scalar, is_listed)
+
+    def _eqreg_preview(self) -> str:
+        return self.shown or f"<{self.label.rpartition('.')[2]}.{self.name}: {self.value!r}>"
+
+
 class Enums(Builtin):
     """Members match only themselves. Their values are labels, so no tolerance applies."""
 
     covers_subclasses = True
 
-    def equal(self, a: enum.Enum, b: enum.Enum, options: Options, /) -> bool:
-        by_label = any(hasattr(type(member), "_meets_by_label") for member in (a, b))
-        if type(a) is not type(b) and not (by_label and class_name(type(a)) == class_name(type(b))):
+    def equal(self, a: enum.Enum | Member, b: enum.Enum | Member, options: Options, /) -> bool:
+        if isinstance(a, Member) or isinstance(b, Member):
+            ours, theirs = Member.of(a), Member.of(b)
+            values = repr(ours.value), repr(theirs.value)  # NaN is a label like any other.
+            if ours.label != theirs.label or (values[0] != values[1] and "None" not in values):
+                return False
+        elif type(a) is not type(b):
             return False
         x, y = self.canonical(a), self.canonical(b)
         if isinstance(x, Node) and isinstance(y, Node):
             return not context.current().first_difference(x.children, y.children)
         return x == y
 
-    def canonical(self, member: enum.Enum, /) -> bytes | Node:
-        if isinstance(member, enum.Flag):
-            return repr(member._value_).encode()
-        if type(member).__members__.get(member._name_) is member:
-            return member._name_.encode(errors="surrogatepass")
-        # Members that _missing_ makes on demand may all have one name.
-        number = int.__int__(member) if isinstance(member, int) else None
-        text = str.__str__(member) if isinstance(member, str) else None
-        return Node([vars(member), number, text])
+    def canonical(self, member: enum.Enum | Member, /) -> bytes | Node:
+        known = Member.of(member)
+        if known.is_flag or known.is_listed:
+            spelling = repr(known.value) if known.is_flag else str(known.name)
+            return spelling.encode(errors="surrogatepass")
+        stored = {"_name_": known.name, "_value_": known.value}
+        scalar = known.value if known.is_scalar else None
+        number, text = (scalar if isinstance(scalar, cls) else None for cls in (int, str))
+        return Node([stored if known is member else vars(member), number, text])
 
 
 def _explain_parting(a: Any, b: Any) -> Difference:
@@ -100,10 +223,10 @@ def _explain_parting(a: Any, b: Any) -> Difference:
     return Difference(message=message, details={"left": left, "right": right, "index": index})
 
 
-def _spell_time(value: dt.date | dt.time | dt.timedelta) -> str:
+def _spell_time(value: dt.date | dt.time | dt.timedelta | SpelledTime) -> str:
     """Spell an aware time by its instant: ``==`` confuses the two halves of a repeated hour."""
-    if spelling := getattr(value, "_saved_spelling", None):  # It stands for one of pandas.
-        return str(spelling)
+    if isinstance(value, SpelledTime):
+        return value.spelling
     if value != value:  # noqa: PLR0124
         return _NOT_A_TIME
     if isinstance(value, dt.timedelta):

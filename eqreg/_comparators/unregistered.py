@@ -5,12 +5,14 @@ State is compared unless someone who knows the class has declared it storage.
 
 from __future__ import annotations
 
+import enum
 from collections import OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from eqreg._comparators import containers, objects, records
+from eqreg._comparators import containers, objects
 from eqreg._comparators.attributes import (
     Extras,
     State,
@@ -41,18 +43,18 @@ def reading_of(cls: type) -> Reading:
     """Apply the first rule that fits."""
     is_container = issubclass(cls, (Mapping, Sequence))
     items = containers.OTHER_MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
-    if records.is_record(cls):
+    if objects.is_record(cls):
         if is_container:
             return Reading(items, _fields_of_container(cls))
-        sees_more = keeps_state_in_c(cls) or any(field.key for field in records.fields(cls))
-        return Reading(records.RECORDS, _beside_fields(cls), consults_eq=sees_more)
+        sees_more = keeps_state_in_c(cls) or any(field.key for field in objects.fields(cls))
+        return Reading(objects.RECORDS, _beside_fields(cls), consults_eq=sees_more)
     if is_container:
-        hand_written = records.owner_of_eq(cls) not in (object, Mapping)
+        hand_written = objects.owner_of_eq(cls) not in (object, Mapping)
         return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
     if cls.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
         return Reading(objects.OWN_EQUALITY, PRIVATE_ONLY if has_attributes(cls) else None)
     if has_attributes(cls) and not keeps_state_in_c(cls):
-        return Reading(objects.ATTRIBUTES)
+        return Reading(objects.PLAIN_OBJECTS)
     return Reading(objects.IDENTITY)
 
 
@@ -71,8 +73,8 @@ def storage_of(cls: type) -> Extras | None:
 
 def _beside_fields(cls: type) -> Extras:
     """Count a record's other attributes, and the private ones unless its author left them out."""
-    known = {field.name for field in records.fields(cls) if field.compared}
-    is_storage = _declared_storage(cls, private=records.declares_its_data(cls))
+    known = {field.name for field in objects.fields(cls) if field.compared}
+    is_storage = _declared_storage(cls, private=objects.declares_its_data(cls))
     return Extras(known=known, is_storage=is_storage)
 
 
@@ -80,12 +82,12 @@ def _fields_of_container(cls: type) -> Extras:
     """Count the fields of a record that has items too, and its other state if undeclared."""
 
     def state(value: object) -> State:
-        return state_beside_items(value) | records.read_fields(value, DEFAULTS)
+        return state_beside_items(value) | objects.read_fields(value, DEFAULTS)
 
-    if not records.declares_its_data(cls):
+    if not objects.declares_its_data(cls):
         is_storage = _declared_storage(cls, private=False)
         return Extras(is_storage=is_storage, holders=_holders_beside_fields, state=state)
-    compared = {field.name for field in records.fields(cls) if field.compared}
+    compared = {field.name for field in objects.fields(cls) if field.compared}
     return Extras(is_storage=lambda value, name, item: name not in compared, state=state)
 
 
@@ -96,21 +98,31 @@ def _beside_items(cls: type) -> Extras | None:
     is_private_or_cached = _declared_storage(cls, private=True)
     if issubclass(cls, (UserDict, UserList)):
         return Extras(known={"data"}, is_storage=is_private_or_cached)
-    if records.owner_of_eq(cls) is Mapping or _is_handle(cls):
+    if objects.owner_of_eq(cls) is Mapping or _is_handle(cls):
         return replace(PRIVATE_ONLY, holders=_holders)
 
+    has_own_eq = objects.owner_of_eq(cls) is not object
+
     def is_storage(value: object, name: str, item: object) -> bool:
-        return is_private_or_cached(value, name, item) or _is_own_method(value, item)
+        if is_private_or_cached(value, name, item):
+            return not (has_own_eq and _is_setting(cls, name, item))
+        return _is_own_method(value, item)
 
     return Extras(is_storage=is_storage, holders=_holders)
 
 
 def _declared_storage(cls: type, *, private: bool) -> Callable[[object, str, object], bool]:
     """Make the test for skipped fields, cached properties and, if asked, private names."""
-    names = records.skipped_fields(cls) | {*cached_properties(cls)}
+    names = objects.skipped_fields(cls) | {*cached_properties(cls)}
     # A pytree that flattens itself may hold its children under private names.
     private = private and not hasattr(cls, "tree_flatten")
     return lambda value, name, item: name in names or (private and name.startswith("_"))
+
+
+def _is_setting(cls: type, name: str, item: object) -> bool:
+    """Tell a private number or text, which a hand-written ``__eq__`` may well look at."""
+    is_cached = isinstance(getattr(cls, name, None), cached_property)
+    return isinstance(item, (int, float, str, enum.Enum)) and not is_cached
 
 
 def _is_handle(cls: type) -> bool:
@@ -138,7 +150,7 @@ def _holders(value: Any) -> set[str]:
 
 def _holders_beside_fields(value: object) -> set[str]:
     cls: type = type(value)
-    return _holders(value) - {field.name for field in records.fields(cls)}
+    return _holders(value) - {field.name for field in objects.fields(cls)}
 
 
 def _holds(stored: Any, container: Collection[object]) -> bool:

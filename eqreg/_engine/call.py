@@ -6,33 +6,86 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import NoneType
 
-from eqreg._engine.engine import engine_for
-from eqreg._engine.suggestions import suggest_quoting
 from eqreg._folds.fingerprint import FORMAT, SKIPPED, Hasher
+from eqreg._folds.fold import Fold, Result
+from eqreg._model import context
+from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError, located
 from eqreg._model.lazy import LazyList
+from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.path import Path
-from eqreg._model.pattern import Pattern
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
+from eqreg._pairing import TRANSFORMS
+from eqreg._registry.registry import Registry, default_registry
+from eqreg._registry.rules import Rules
 from eqreg._report.diff import Diff
-from eqreg._scopes.matcher import Directive, PatternMatcher
-from eqreg._scopes.scope import (
-    COMPARATORS_SEE,
-    Notes,
-    Scope,
-    Scopes,
-    is_mask,
-    needs_patterns,
-    options_from,
-)
+from eqreg._scopes.lookup import suggest_quoting
+from eqreg._scopes.matcher import Directive
+from eqreg._scopes.scope import COMPARATORS_SEE, UNPATTERNED, Notes, Scope, Scopes, plain_scope
+from eqreg._views.view import View
 from eqreg._walk.findings import Findings
-from eqreg._walk.observer import Observer
+from eqreg._walk.judges import BY_TOLERANCE, Judge
+from eqreg._walk.observers import Observer
+from eqreg._walk.walk import Walk
 
 DEFAULT_LIMIT = 1000
 
 _SCALARS = frozenset({bool, int, float, NoneType})
+
+
+class Engine:
+    """A registry's rules at one moment, and the context of the comparators that they call."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+
+    def walk(self, walk: Walk, a: object, b: object, scope: Scope) -> Findings:
+        """Run a walk over two values."""
+        token = context.RUNNING.set(self)
+        try:
+            walk.run(a, b, scope)
+        finally:
+            context.RUNNING.reset(token)
+        return walk.findings
+
+    def fold(self, fold: Fold[Result], value: object, scope: Scope) -> Result:
+        """Run a fold over one value."""
+        token = context.RUNNING.set(self)
+        try:
+            return fold.run(value, scope)
+        finally:
+            context.RUNNING.reset(token)
+
+    def are_equal(self, a: object, b: object) -> bool:
+        """Give the verdict under the default options, which need no checks and no transforms."""
+        return not self.walk(Walk(self.rules, Findings(0)), a, b, UNPATTERNED).truncated
+
+    def first_difference(
+        self, a: object, b: object, options: Options = DEFAULTS, /
+    ) -> Difference | None:
+        findings = self.walk(Walk(self.rules, Findings(1)), a, b, plain_scope(options))
+        return next(iter(findings.differences), None)
+
+    def reading(self, value: object, /) -> tuple[Comparator, object]:
+        view = View(value, self.rules, DEFAULTS)
+        return view.comparator, view.body
+
+
+_engine_over = lru_cache(maxsize=16)(Engine)
+
+
+def engine_for(registry: object = None) -> Engine:
+    """Return the engine for a registry as it stands now, or for the default one."""
+    if registry is None:
+        registry = default_registry
+    elif not isinstance(registry, Registry):
+        raise TypeError(f"registry must be an eqreg.Registry, not {preview(registry)}")
+    return _engine_over(registry._rules())
+
+
+context.set_default(engine_for)
 
 
 class Call:
@@ -41,6 +94,7 @@ class Call:
     Args:
         keywords: The options as the user gave them, with or without `registry`.
         observer: Hears what each walk does.
+        judge: Gives the verdict on each pair of arrays.
         by_dtype: Pick the tolerances that are not stated by dtype, as `assert_close` does.
     """
 
@@ -49,10 +103,12 @@ class Call:
         keywords: Mapping[str, object],
         observer: Observer | None = None,
         *,
+        judge: Judge = BY_TOLERANCE,
         by_dtype: bool = False,
     ) -> None:
         self.engine = engine_for(keywords.get("registry"))
-        self._observer = observer
+        self._observer, self._judge = observer, judge
+        self._is_observed = bool(judge.overrules or (observer and observer.hears_leaves))
         self._scopes: Scopes | None = None
         self._suggestions: dict[str, str] = {}
         self.root: Scope | None = self._root(keywords, by_dtype)
@@ -75,10 +131,14 @@ class Call:
         """Compare two values that lie at the keys `under`. A limit of zero wants a verdict."""
         findings = Findings(limit)
         findings.keys += under
+        walk = Walk(self.engine.rules, findings)
+        walk.observer = self._observer
         if self._scopes:
-            self._scopes.masks.clear()  # Those of an earlier walk lie in other values.
+            self._scopes.forget_masks()
+            walk.transforms, walk.judge = TRANSFORMS, self._judge
+            findings.is_exhaustive = self._is_observed
         if scope:
-            self.engine.walk(a, b, scope, findings, self._observer)
+            self.engine.walk(walk, a, b, scope)
         if scope and self._scopes and not findings.truncated:
             # Only a report or an error shows the hints, so an equal pair is spared the search.
             matcher = self._scopes.matcher
@@ -109,7 +169,7 @@ class Call:
         """Look in a value that is not walked for the keys that patterns were meant to match."""
         if self._scopes:
             unmatched = self._scopes.matcher.unmatched()
-            self._suggestions |= suggest_quoting(unmatched, [value], self.engine.rules, Scope())
+            self._suggestions |= suggest_quoting(unmatched, [value], self.engine.rules, UNPATTERNED)
 
     def report(
         self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
@@ -139,30 +199,20 @@ class Call:
 
     def _root(self, keywords: Mapping[str, object], by_dtype: bool) -> Scope | None:
         given = {name: value for name, value in keywords.items() if name != "registry"}
-        is_observed = bool(self._observer and self._observer.hears_leaves)
-        if (
-            given.keys() <= COMPARATORS_SEE
-            and {*map(type, given.values())} <= _SCALARS
-            and not is_observed
-        ):
-            return _plain_scope(by_dtype, **given)
+        is_plain = given.keys() <= COMPARATORS_SEE and {*map(type, given.values())} <= _SCALARS
+        if is_plain and not self._is_observed:
+            return _plain_root(by_dtype, **given)
         settings = check_settings(given)
-        if is_mask(settings.get("where")):
-            raise TypeError("a mask as where belongs to a path: at={'log_probs': {'where': mask}}")
-        if not (is_observed or needs_patterns(settings)):
-            return Scope(options_from(settings, by_dtype))
         directives = _take_directives(settings)
-        masks = (each.get("where") for each in (settings, *(d.changes or {} for d in directives)))
-        matcher = PatternMatcher(directives)
-        self._scopes = Scopes(matcher, any(isinstance(mask, Pattern) for mask in masks))
-        notes = Notes(by_dtype, is_observed, not any(each.selects for each in directives))
-        return self._scopes.enter(matcher.start, settings, notes)
+        self._scopes = Scopes(directives, settings.get("where"))
+        is_selected = not any(each.selects for each in directives)
+        return self._scopes.root(settings, Notes(by_dtype, self._is_observed, is_selected))
 
 
 @lru_cache(maxsize=64, typed=True)
-def _plain_scope(by_dtype: bool, /, **given: object) -> Scope:
+def _plain_root(by_dtype: bool, /, **given: object) -> Scope | None:
     """Spare a call in a hot loop the checks of the options that the last one had."""
-    return Scope(options_from(check_settings(given), by_dtype))
+    return Scopes().root(check_settings(given), Notes(by_dtype))
 
 
 def _take_directives(settings: Settings) -> list[Directive]:
@@ -188,9 +238,10 @@ def compare(
     limit: int = DEFAULT_LIMIT,
     observer: Observer | None = None,
     *,
+    judge: Judge = BY_TOLERANCE,
     by_dtype: bool = False,
 ) -> Diff:
     """Make the whole call that `diff` is."""
-    with Call(keywords, observer, by_dtype=by_dtype) as call:
+    with Call(keywords, observer, judge=judge, by_dtype=by_dtype) as call:
         findings = call.walk(a, b, call.root, limit)
         return call.report(findings.differences, truncated=findings.truncated)

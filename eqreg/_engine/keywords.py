@@ -36,8 +36,8 @@ class OptionKeywords(TypedDict, total=False):
     """Mappings must have their keys in the same order. Default False."""
     check_private: bool
     """Compare all instance state of records and containers, whatever is declared. Default False."""
-    where: str | Path | None
-    """The path from the root to a mask that both sides hold alike."""
+    where: Any
+    """A boolean mask over the leading axes, or the path to one that both sides hold alike."""
     rename: Mapping[str, str]
     """Regular expressions and their replacements, applied to string keys before pairing."""
     align_by: Patterns | None
@@ -51,6 +51,6 @@ class OptionKeywords(TypedDict, total=False):
     ignore: Patterns
     """Path patterns to skip, even when missing on one side."""
     at: Mapping[Any, Mapping[str, Any]]
-    """Options for the subtrees that patterns match, and a boolean mask as ``where``."""
+    """Options for the subtrees that patterns match."""
     registry: Registry | None
     """The comparators to use, in place of the default ones."""

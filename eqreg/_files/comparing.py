@@ -11,7 +11,7 @@ from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import Reader, StrPath
 from eqreg._report.diff import Diff
 from eqreg._scopes.scope import REARRANGING
-from eqreg._walk.observer import Observer
+from eqreg._walk.observers import Observer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

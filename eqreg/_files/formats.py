@@ -11,7 +11,7 @@ from typing import NamedTuple
 from eqreg._comparators.refusal import needs_plugin
 from eqreg._files.trouble import UnreadableError, explaining
 from eqreg._model.loader import Loader
-from eqreg._registry.official import PLUGIN_OF_FORMAT
+from eqreg._registry.core import PLUGIN_OF_FORMAT
 from eqreg._registry.registry import default_registry
 
 CORE_FORMATS = {

@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._engine.engine import Engine
-from eqreg._folds.lookup import Parts
+from eqreg._engine.call import Engine
 from eqreg._model.difference import Difference
 from eqreg._model.foreign import Array
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.options import Options
 from eqreg._model.path import Path
+from eqreg._scopes.lookup import parts_of
 from eqreg._scopes.scope import Scope
 
 _Keys = tuple[Hashable, ...]
@@ -106,7 +106,7 @@ class _Side:
     def array(self, keys: _Keys) -> Array:
         """Give the array at a place, or None."""
         value = self._value(keys)
-        return value if isinstance(self._engine.comparator_of(value), ArrayComparator) else None
+        return value if isinstance(self._engine.reading(value)[0], ArrayComparator) else None
 
     def candidates(self, array: Array) -> Iterator[_Keys]:
         """Give a few places that may hold an array's values."""
@@ -137,5 +137,5 @@ class _Side:
             value = self._value(keys)
             # Looking up a row of a streamed file would read all the rows before it.
             slow = isinstance(value, LazyList)
-            self._parts[keys] = {} if slow else Parts(value, self._engine.rules, self._scope)
+            self._parts[keys] = {} if slow else parts_of(value, self._engine.rules, self._scope)
         return self._parts[keys]

@@ -15,13 +15,13 @@ from eqreg._files.loading import Documents, Reader
 from eqreg._files.raw import diff_bytes, same_bytes
 from eqreg._files.reshape import Subtree, line_up, with_notes
 from eqreg._files.trouble import one_line
-from eqreg._folds.lookup import Parts
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._model.text import plural
-from eqreg._scopes.scope import REARRANGING, PatternScope, Scope
-from eqreg._walk.observer import Observer
+from eqreg._scopes.lookup import parts_of
+from eqreg._scopes.scope import REARRANGING, UNPATTERNED, Scope
+from eqreg._walk.observers import Observer
 
 UNREADABLE = "unreadable"
 """The kind of difference that a file makes if it cannot be compared."""
@@ -102,7 +102,7 @@ class PairComparer:
         if left.read != right.read and not (self._types_are_stated or is_stream):
             scope = _without_check_types(scope)
         if isinstance(self._observer, FileObserver):
-            self._observer.on_file(a.source.name, len(Parts(x, self._call.engine.rules, Scope())))
+            self._observer.on_file(a.source.name, len(parts_of(x, rules, UNPATTERNED)))
         findings = self._call.walk(x, y, scope, self._limit, under)
         self.truncated |= findings.truncated
         if self._rearranges:  # Then a path no longer leads to what was compared.
@@ -124,8 +124,7 @@ class PairComparer:
         if self._observer and self._observer.hears_leaves:
             with suppress(*_TROUBLE):  # The verdict is known, and only their statistics are wanted.
                 return compare()
-        if isinstance(scope, PatternScope):  # Its patterns may have matched inside, unseen.
-            scope.scopes.matcher.excuse(scope.pending)
+        scope.scopes.matcher.excuse(scope.pending)  # They may have matched inside, unseen.
         return []
 
     def _skip(self, name: Hashable) -> Sequence[Difference]:
@@ -169,8 +168,6 @@ def _identical(a: Source, b: Source) -> bool:
 
 def _identity_suffices(scope: Scope) -> bool:
     """Tell whether the options make any value here equal to its copy, and need no look inside."""
-    if not isinstance(scope, PatternScope):
-        return scope.options.equal_nan
     directives = scope.pending.directives
     unreached = scope.scopes.matcher.unselected()  # Only a look can tell these from typos.
     settings = [scope.settings, *(each.changes for each in directives if each.changes)]
@@ -181,6 +178,6 @@ def _identity_suffices(scope: Scope) -> bool:
 
 
 def _without_check_types(scope: Scope) -> Scope:
-    if not isinstance(scope, PatternScope):
-        return Scope(replace(scope.options, check_types=False))
-    return scope if "check_types" in scope.settings else scope.but(check_types=False)
+    if "check_types" in scope.settings:
+        return scope
+    return scope.but(check_types=False).noting(keeps_booleans=True)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from eqreg._files.folders import Folder
 from eqreg._files.formats import Source
 from eqreg._files.loading import Reader
-from eqreg._folds.lookup import select
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.loader import Loader
 from eqreg._model.pattern import Step, parse_pattern
 from eqreg._registry.rules import Rules
-from eqreg._scopes.scope import Scope
+from eqreg._scopes.lookup import select
+from eqreg._scopes.scope import UNPATTERNED, Scope
 
 _NOTES = "__metadata__"
 """The key under which notes are compared. safetensors reserves it, so no tensor has it."""
@@ -39,7 +39,7 @@ class Subtree(NamedTuple):
         """Read the file, and go down to the part."""
         value = reader.read(self.source, skips_notes=skips_notes)
         try:
-            return select(value, self.steps, rules, Scope())
+            return select(value, self.steps, rules, UNPATTERNED)
         except LookupError as error:
             place = f"{self.source.name}: {self.path}"
             raise ValueError(f"{place} does not name one subtree; {error}") from None

@@ -6,18 +6,16 @@ from collections.abc import Iterable
 
 from xxhash import xxh3_128, xxh3_128_digest
 
-from eqreg._arrays.comparator import ArrayComparator
-from eqreg._comparators.builtin import Builtin
+from eqreg._comparators.scalars import Builtin
 from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
 from eqreg._folds.known_digests import EMPTY, KnownDigests, seal
-from eqreg._folds.resolve import Resolved
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
-from eqreg._model.text import class_name
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Scope
+from eqreg._views.view import View
 
 FORMAT = "v1"
 SKIPPED = bytes(16)
@@ -40,25 +38,27 @@ class Hasher(Fold[bytes]):
     def shortcut(self, value: object, scope: Scope) -> bytes | None:
         return self._known.leaf(value)
 
-    def visit(self, resolved: Resolved, scope: Scope) -> Steps[bytes, bytes]:
-        content, comparator = _content(resolved), resolved.comparator
-        extras = (yield from self._keyed(resolved.extras, scope)) if resolved.extras else EMPTY
-        label = " ".join(resolved.labels)
+    def visit(self, view: View, scope: Scope) -> Steps[bytes, bytes]:
+        view, layers, attributes = view.by_cell(), view.layers(), view.all_attributes()
+        content, reader = _content(view), view.reader
+        extras = (yield from self._keyed(attributes, scope)) if attributes else EMPTY
+        label = " ".join(layer.label for layer in layers)
         if isinstance(content, Node):
-            meta = EMPTY if content.meta is None else (yield from self._meta(content.meta))
+            meta = hashed_meta(content)
+            head = b"N" + (EMPTY if meta is None else (yield from self._meta(meta)))
             if content.kind is Kind.KEYED:
                 children = b"K" + (yield from self._keyed(content.children, scope))
             elif content.kind is Kind.SEQUENCE:
                 children = b"Q" + (yield from self._sequence(content.children, scope))
             else:
                 children = b"S" + (yield from self._members(content.children))
-            return seal(b"N" + meta + children, label, extras)
-        if not isinstance(comparator, ArrayComparator):
+            return seal(head + children, label, extras)
+        if reader is None:
             return seal(b"L" + xxh3_128_digest(content), label, extras)
-        meta = yield from self._meta(comparator.meta(resolved.leaf))
-        result = seal(b"A" + meta + content, label, extras)
-        if not resolved.extras:
-            self._known.add_array(resolved.chain[0].value, meta, result)
+        form = yield from self._meta(reader.meta(view.subject))
+        result = seal(b"A" + form + content, label, extras)
+        if not attributes:
+            self._known.add_array(layers[0], form, result)
         return result
 
     def _meta(self, meta: object) -> Steps[bytes, bytes]:
@@ -99,17 +99,23 @@ class Hasher(Fold[bytes]):
         return xxh3_128_digest(b"".join(sorted(digests)))
 
 
-def _content(resolved: Resolved) -> bytes | Node:
-    comparator = resolved.comparator
-    if isinstance(comparator, Builtin):
-        return comparator.canonical(resolved.leaf)
-    if resolved.node:
-        return resolved.node
-    if isinstance(comparator, ArrayComparator):
-        from eqreg._arrays.digest import digest_values
+def hashed_meta(node: Node) -> object:
+    """Give a node's metadata, which in a hash hold the order of its keys if that is data."""
+    if not node.ordered:
+        return node.meta
+    return {"key_order": list(node.children), **checked_meta(node.meta, DEFAULTS)}
 
-        return digest_values(comparator, resolved.leaf)
+
+def _content(view: View) -> bytes | Node:
+    if isinstance(view.comparator, Builtin):
+        return view.comparator.canonical(view.subject)
+    if view.node:
+        return view.node
+    if view.reader:
+        from eqreg._arrays.digests import digest_values
+
+        return digest_values(view.reader, view.subject)
     raise ComparisonError(
-        f"a {class_name(type(resolved.leaf))} is opaque, so it has no fingerprint. "
+        f"a {view.class_name} is opaque, so it has no fingerprint. "
         "Register a comparator that unpacks it, or skip it with ignore="
     )

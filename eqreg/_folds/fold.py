@@ -6,16 +6,16 @@ A subclass says what to make of one value, given what was made of its parts.
 from __future__ import annotations
 
 from collections.abc import Generator, Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import ClassVar, Generic, TypeVar
 
-from eqreg._folds.lookup import renamed
-from eqreg._folds.resolve import MAX_DEPTH, Resolved, resolve, too_deep
-from eqreg._model.comparator import Keyed
+from eqreg._comparators.containers import Views
+from eqreg._model.comparator import Keyed, Kind
 from eqreg._model.errors import ComparisonError, located
-from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.path import Path
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
+from eqreg._views.view import MAX_DEPTH, View, resolve, too_deep
 
 Result = TypeVar("Result")
 Made = TypeVar("Made")
@@ -28,6 +28,7 @@ Steps = Generator[Part, Result, Made]
 
 _Place = tuple[int, int]
 _UNFINISHED = object()
+_SPARE_VISITS = 20_000
 
 
 class Fold(Generic[Result]):
@@ -48,9 +49,10 @@ class Fold(Generic[Result]):
         """The path of the value that is being visited."""
         # Each entry keeps its value and scope alive, since temporaries reuse ids.
         self._memo: dict[_Place, tuple[object, Scope, object]] = {}
+        self._links = self._repeats = 0
 
-    def visit(self, resolved: Resolved, scope: Scope) -> Steps[Result, Result]:
-        """Make the result for one value."""
+    def visit(self, view: View, scope: Scope) -> Steps[Result, Result]:
+        """Make the result for one value, from the view that it is resolved to."""
         raise NotImplementedError
 
     def shortcut(self, value: object, scope: Scope) -> Result | None:
@@ -99,25 +101,39 @@ class Fold(Generic[Result]):
 
     def _enter(self, value: object, scope: Scope) -> Steps[Result, Result]:
         place = id(value), id(scope)
-        if place in self._memo:
+        if is_repeat := place in self._memo:
             *_, known = self._memo[place]
-            return self.revisit(value, scope) if known is _UNFINISHED else known  # type: ignore[return-value]
+            if known is _UNFINISHED:
+                return self.revisit(value, scope)
+            if not self.depends_on_path:
+                return known  # type: ignore[return-value]
         if (result := self.shortcut(value, scope)) is not None:
             return result
         self.check_depth()
-        resolved = resolve(value, self.rules, scope.options)
-        if not (resolved.node or resolved.extras):
-            return (yield from self.visit(resolved, scope))
+        view = resolve(value, self.rules, scope.options)
+        node = view.node
+        if not (node or view.all_attributes()):
+            return (yield from self.visit(view, scope))
+        if node and self.depends_on_path:
+            self._count(len(node.children), is_repeat)
         self._memo[place] = value, scope, _UNFINISHED
-        steps = self.visit(resolved, scope)
-        is_lazy = resolved.node and isinstance(resolved.node.children, (LazyDict, LazyList))
+        steps = self.visit(view, scope)
         try:
-            result = yield from (self._forgetting(steps) if is_lazy else steps)
+            result = yield from (self._forgetting(steps) if node and node.lazy else steps)
         finally:
             self._memo.pop(place, None)
-        if not self.depends_on_path:
-            self._memo[place] = value, scope, result
+        self._memo[place] = value, scope, result
         return result
+
+    def _count(self, children: int, is_repeat: bool) -> None:
+        """Refuse sharing that multiplies the paths at every level, as nested aliases of YAML do."""
+        self._links += 0 if is_repeat else children
+        self._repeats += children if is_repeat else 0
+        if self._repeats > _SPARE_VISITS + self._links * min(self._links, 1000):
+            raise ComparisonError(
+                f"its parts are shared so often that the {self.product} would have over "
+                f"{self._repeats:,} paths. Use a fingerprint, or skip them with ignore="
+            )
 
     def _forgetting(self, steps: Steps[Result, Result]) -> Steps[Result, Result]:
         """Pass `steps` on, but keep nothing of a part once it is done: a file may be huge."""
@@ -140,7 +156,7 @@ class Fold(Generic[Result]):
 
 def keyed_parts(children: Keyed, scope: Scope) -> Iterator[Part]:
     """Give the values of a mapping, without fetching those that are ignored."""
-    children = renamed(children, scope)
+    children = scope.rekeyed(children)
     for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
         if inner := scope.child(key):
             yield key, children[key], inner
@@ -151,3 +167,32 @@ def numbered_parts(children: Iterable[object], scope: Scope) -> Iterator[tuple[i
     for index, child in enumerate(children):
         if inner := scope.child(index):
             yield index, child, inner
+
+
+class Flattener(Fold[None]):
+    """Gathers each leaf with its path in `leaves`, in dm-tree's order."""
+
+    product = "flat form"
+    depends_on_path = True
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        self.leaves: list[tuple[Path, object]] = []
+
+    def visit(self, view: View, scope: Scope) -> Steps[None, None]:
+        node = view.opened() if type(view.subject) is range else view.by_cell().node
+        # dm-tree keeps the views of a dict whole.
+        if node is None or node.kind is Kind.SET or isinstance(view.comparator, Views):
+            self.leaves.append((Path(self.keys), view.layers()[0].value))
+            return
+        if node.kind is Kind.SEQUENCE:
+            yield from numbered_parts(node.children, scope)
+        else:
+            yield from keyed_parts(node.children if node.attrs else _sorted(node.children), scope)
+        yield from keyed_parts(view.all_attributes(once=True), scope)
+
+
+def _sorted(children: Keyed) -> Keyed:
+    with suppress(TypeError):  # Keys that cannot be sorted keep their order.
+        return {key: children[key] for key in sorted(children.keys())}
+    return children

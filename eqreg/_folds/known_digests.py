@@ -13,6 +13,7 @@ from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.foreign import Array
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
+from eqreg._views.view import View
 
 EMPTY = xxh3_128_digest(b"")
 
@@ -68,17 +69,17 @@ class KnownDigests:
         children = kind + xxh3_128_digest(b"".join(digests))
         return seal(b"N" + EMPTY + children, self._rules[cls].label)
 
-    def add_array(self, array: Array, meta: bytes, result: bytes) -> None:
+    def add_array(self, view: View, meta: bytes, result: bytes) -> None:
         """Note what the plain path made of an array, and of its metadata."""
+        array, rule = view.value, view.rule
         cls = type(array)
         if cls.__weakrefoffset__:
             self._arrays[id(array)] = ref(array), result
-        rule = self._rules[cls]
         # Only of our own comparators is it known that the dtype and shape are all the metadata.
         is_ours = type(rule.comparator).__module__.partition(".")[0] in ("eqreg", "eqreg_numpy")
         is_plain = isinstance(rule.comparator, ArrayComparator) and not rule.extras
         if cls.__module__ == "numpy" and is_ours and is_plain and len(self._forms) < _MAX_ENTRIES:
-            from eqreg._arrays.digest import digest_small
+            from eqreg._arrays.digests import digest_small
 
             self._forms[cls, array.dtype, array.shape] = meta
             self._leaves.add(cls)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
-from eqreg._model.difference import Difference, unequal
+from eqreg._model.difference import ABSENT, Difference, unequal
 from eqreg._model.options import Options
 
 Keyed = Mapping[Any, object]
@@ -21,28 +23,53 @@ class Kind(enum.Enum):
     SET = "by being exactly what they are"
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Node:
     """The parts of a container, as `Comparator.unpack` returns them.
 
-    Args:
+    Attributes:
         children: A sequence or a mapping of values to walk, or a set of exact members.
         meta: Compared first, and exactly. In a mapping, the keys ``dtype``, ``device`` and
             ``layout`` obey `check_dtype`, `check_device` and `check_types`.
         attrs: The keys are attribute names, so their order is never data.
+        ordered: The order of the keys is data under any options.
+        exact: The keys of the children that no tolerance reaches, unless `at` names them.
+        repeated: The keys of children that are only second names for others. If both sides say
+            so, they are not compared again.
+        lazy: Each child is read when it is asked for, so nothing of it should be kept.
         rows: The children are the rows of an array, so a `where` mask is split among them.
+        shared: All rows hold one value. Against another such node, it is compared just once.
+        meets_arrays: The rows are kept apart only since they could not be stacked, so the value
+            meets an array of any class.
+        batch: The children are columns, and this key of `meta` holds their number of rows, or a
+            shape that begins with it.
+        defaults: For each child that is left out while it has its usual value, a function that
+            makes that value. It is called if only the other side has the key.
+        body: The key of the child that the others only annotate. While there are no others, that
+            child stands in for the value.
+        wraps: The key of the child that the value is to one of another class, under
+            ``check_types=False``.
     """
 
-    __slots__ = ("attrs", "children", "kind", "meta", "rows")
+    children: Any
+    _: KW_ONLY
+    meta: object = None
+    attrs: bool = False
+    ordered: bool = False
+    exact: Collection[Hashable] = ()
+    repeated: Collection[Hashable] = ()
+    lazy: bool = False
+    rows: bool = False
+    shared: bool = False
+    meets_arrays: bool = False
+    batch: str | None = None
+    defaults: Mapping[Any, Callable[[], object]] | None = None
+    body: str | None = None
+    wraps: Hashable = ABSENT
+    kind: Kind = field(init=False)
 
-    def __init__(
-        self,
-        children: Sequence[Any] | Mapping[Any, Any] | Set[Any],
-        /,
-        *,
-        meta: object = None,
-        attrs: bool = False,
-        rows: bool = False,
-    ) -> None:
+    def __post_init__(self) -> None:
+        children = self.children
         # The built-in classes come first, since asking an abstract one is slow.
         if isinstance(children, (list, tuple)):
             self.kind = Kind.SEQUENCE
@@ -56,16 +83,25 @@ class Node:
             raise TypeError(
                 f"children must be a sequence or a mapping, not {type(children).__name__}"
             )
-        self.children: Any = children  # What it is follows from `kind`.
-        self.meta = meta
-        self.attrs = attrs
-        self.rows = rows
+        if isinstance(self.exact, str):
+            raise TypeError(f"exact takes a list of keys, such as [{self.exact!r}]")
+
+    def unstated(self) -> dict[Hashable, object]:
+        """Make the value of each key of `defaults` that is left out. The others get None."""
+        defaults = (self.defaults or {}).items()
+        return {key: None if key in self.children else make() for key, make in defaults}
+
+    @property
+    def may_load(self) -> bool:
+        """Whether the children may be made on demand, each perhaps in the buffer of the last."""
+        return not (self.rows or isinstance(self.children, (dict, list, tuple, deque)))
 
 
 class Comparator:
     """Teaches eqreg a type. It keeps no state, and overrides any subset of the methods.
 
-    The one law: where `equal` gives a verdict, walking what `unpack` returns gives the same.
+    `unpack` is the one truth about a value: comparisons, hashes and snapshots all read what it
+    gives. So `equal` judges leaves, and for any other value is a shortcut that must agree with it.
     """
 
     covers_subclasses: ClassVar[bool] = False
@@ -75,16 +111,12 @@ class Comparator:
     """Set it in a plugin that takes classes it does not know, to yield to a user's base class."""
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
-        """Give a verdict on two whole values, or None to have them unpacked."""
+        """Judge two leaves. Of other values, give True if they are surely equal, or else None."""
         return None
 
     def unpack(self, value: Any, options: Options, /) -> object:
         """Return the value itself if it is a leaf, a `Node`, or a simpler value to stand in."""
         return value
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        """Unpack both sides. Override it where seeing both allows a cheaper or clearer form."""
-        return self.unpack(a, options), self.unpack(b, options)
 
     def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
         """Describe two leaves that `equal` found to differ."""
@@ -93,15 +125,15 @@ class Comparator:
     def reads(self, registered: type, /) -> Collection[str] | None:
         """Name the attributes of a registered class that you read, or know to be storage.
 
-        Every other attribute of a subclass is then compared too. With None, eqreg takes them
-        to be those that the registered class sets and the subclass does not.
+        Every other attribute of a subclass is compared too. With None, that is all of them but
+        the class's fields and those that `unpack` gives under their own names.
         """
         return None
 
     def take(self, value: Any, rows: Any, /) -> object:
-        """Return a table with the rows that an int64 array lists, or None if it is no table.
+        """Return the value with the rows that an int64 array lists, or None if that cannot be done.
 
-        `align_by` and `unordered` then gather whole columns.
+        `align_by` and `unordered` then gather them at once, and not one by one.
         """
         return None
 

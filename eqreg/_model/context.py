@@ -23,8 +23,8 @@ class Context(Protocol):
     ) -> Difference | None:
         """Make a trial comparison, by default an exact one, that leaves no trace in the report."""
 
-    def comparator_of(self, value: object, /) -> Comparator:
-        """Look a value up."""
+    def reading(self, value: object, /) -> tuple[Comparator, object]:
+        """Give the comparator of a value, and what it unpacks the value to."""
 
 
 RUNNING: ContextVar[Context] = ContextVar("eqreg.context")

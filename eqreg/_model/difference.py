@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from eqreg._model.path import Path
-from eqreg._model.text import class_name, preview
+from eqreg._model.path import Path, public
+from eqreg._model.text import preview, printable
 
 _DETAIL_DEPTH = 8
 
-ABSENT = object()
+
+class _Absent(enum.Enum):
+    ABSENT = "absent"  # A member stays itself through a pickle, unlike a bare object.
+
+
+ABSENT = _Absent.ABSENT
 """Takes the place of a key or a value that one side lacks."""
 
 
@@ -32,7 +38,10 @@ class Difference:
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}"
+        return "\n".join(map(printable, f"{self.path}: {self.message}".split("\n")))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return public(type(self)), (self.path, self.kind, self.message, self.details)
 
 
 def unequal(a: object, b: object, kind: str = "value", note: str = "") -> Difference:
@@ -40,14 +49,6 @@ def unequal(a: object, b: object, kind: str = "value", note: str = "") -> Differ
     left, right = preview(a), preview(b)
     message = f"{left} != {right}    {note}".rstrip()
     return Difference(kind=kind, message=message, details={"left": left, "right": right})
-
-
-def unlike_types(a: object, b: object) -> Difference:
-    """Show two values whose classes do not meet."""
-    left, right = class_name(type(a)), class_name(type(b))
-    if left == right:
-        return unequal(a, b, "type", f"unlike kinds of {left}, or two classes of that name")
-    return unequal(a, b, "type", f"type {left} != {right}")
 
 
 def as_data(value: object, depth: int = _DETAIL_DEPTH) -> Any:

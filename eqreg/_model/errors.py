@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from eqreg._model.path import Path
+from eqreg._model.path import Path, public
 from eqreg._model.text import printable, shorten
 
 
@@ -25,7 +25,7 @@ class ComparisonError(Exception):
         return place + printable(self.args[0])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.args[0], self.path)
+        return public(type(self)), (self.args[0], self.path)
 
 
 def describe(error: BaseException) -> str:
@@ -42,6 +42,10 @@ def located(error: Exception, path: Path) -> ComparisonError:
     """Turn whatever was raised while reading a value into a `ComparisonError` at `path`."""
     if isinstance(error, ComparisonError):
         placed = ComparisonError(error.args[0], path + error.path)
+    elif isinstance(error, MemoryError):
+        placed = ComparisonError("there is not enough memory to go on", path)
+    elif isinstance(error, OSError) and error.errno:  # The system failed, and no comparator.
+        placed = ComparisonError(f"reading the value raised {describe(error)}", path)
     else:
         placed = ComparisonError(
             f"reading the value raised {describe(error)}. "

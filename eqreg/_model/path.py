@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Hashable, Iterable
+import pkgutil
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from eqreg._model.text import safe_repr
@@ -28,7 +29,7 @@ class Path(tuple[Hashable, ...]):
         return f"Path({tuple(self)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Path, (tuple(map(_portable, self)),)
+        return public(Path), (tuple(map(_portable, self)),)
 
 
 def format_step(key: object) -> str:
@@ -54,3 +55,23 @@ def _portable(key: Hashable) -> Hashable:
         except Exception:
             return safe_repr(key)
     return key
+
+
+class _PublicClass:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *arguments: object) -> object:
+        return pkgutil.resolve_name(self.name)(*arguments)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return pkgutil.resolve_name, (self.name,)
+
+
+def public(cls: type) -> Callable[..., object]:
+    """Give what a ``__reduce__`` should call for a class, so that pickles name no private module.
+
+    Setting ``__module__`` would do that too, but would hide the class's source from `inspect`.
+    """
+    name = vars(cls).get("__eqreg_name__", "")
+    return _PublicClass(name.replace(".", ":")) if name.startswith("eqreg.") else cls

@@ -102,6 +102,8 @@ def excerpt(text: Any, index: int) -> str:
 
 
 def _sketch(value: Any, depth: int) -> str:
+    if hasattr(type(value), "_eqreg_preview"):  # It stands for a value of another class.
+        return printable(value._eqreg_preview())
     if isinstance(value, (str, bytes, bytearray)):
         return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
     # The repr of a container or a record is exponential on shared subgraphs.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from eqreg._api import assert_equal, check_options
+from eqreg._api import assert_equal, check_options, save
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._files.pages import check_page, write_page
@@ -21,7 +21,6 @@ from eqreg._pytest.names import FOLDER, path_of
 from eqreg._report.diff import MismatchError
 from eqreg._snapshots.archive import check_snapshot
 from eqreg._snapshots.entry import SUFFIX
-from eqreg._snapshots.saving import save
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

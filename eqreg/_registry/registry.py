@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from eqreg._model.comparator import Comparator
 from eqreg._registry.core import CORE_REGISTRATIONS
-from eqreg._registry.plugin_set import PluginSet
-from eqreg._registry.plugins import Plugin, discover
+from eqreg._registry.plugins import Plugin, PluginSet, discover
 from eqreg._registry.registration import Registration, Target
 from eqreg._registry.rules import Rules
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from types import NoneType
 from typing import NamedTuple
 
@@ -12,17 +11,20 @@ from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators import containers
 from eqreg._comparators.attributes import (
     Extras,
+    State,
+    also_items,
     cached_properties,
     has_attributes,
     state_beside_items,
+    without,
 )
-from eqreg._comparators.builtin import Builtin
-from eqreg._comparators.records import skipped_fields
+from eqreg._comparators.objects import fields, skipped_fields
 from eqreg._comparators.refusal import Refusal
+from eqreg._comparators.scalars import Builtin
 from eqreg._comparators.unregistered import reading_of, storage_of
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
-from eqreg._model.options import Options
+from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.text import class_name
 from eqreg._registry.registration import Match, Rank, Registration, target_name
 
@@ -44,12 +46,13 @@ class Rule(NamedTuple):
     """Reads the attributes that the comparator does not know of."""
     consults_eq: bool = False
     """The class's own ``__eq__`` may see more than the comparator and the extras."""
-    by_label: bool = False
-    """The class stands for another one, of which only the label is known."""
+    is_iterable: bool = False
+    is_shaped: bool = False
+    """Its instances have a shape and a dtype, as a series has though it unpacks to an array."""
 
     def meets(self, other: Rule) -> bool:
-        """Tell whether two classes are interchangeable."""
-        if self.by_label or other.by_label:
+        """Tell whether two classes are interchangeable. A stored value has only its label."""
+        if self.family is None or other.family is None:
             return self.label == other.label
         return self.family == other.family
 
@@ -130,9 +133,10 @@ class Rules(dict[type, Rule]):
             self.equal_by_type, self.array_comparators = {}, {}
         self._watch(cls)
         rule = self._resolve(cls)
-        if vars(cls).get("_meets_by_label"):
-            comparator = getattr(cls, "_comparator", None) or rule.comparator
-            rule = Rule(comparator, cls, class_name(cls), vars(cls)["_extras"], by_label=True)
+        rule = rule._replace(
+            is_iterable=issubclass(cls, Iterable) or isinstance(rule.comparator, ArrayComparator),
+            is_shaped=hasattr(cls, "shape") and hasattr(cls, "dtype"),
+        )
         rule = self.setdefault(cls, rule)
         if not rule.extras and has_own_equal(rule.comparator):
             self.equal_by_type[cls] = rule.comparator.equal
@@ -185,15 +189,18 @@ def _registered(cls: type, registration: Registration, match: Match) -> Rule:
 
 def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
     """Count the attributes that a subclass adds to a registered class, private ones too."""
-    # A comparator that predates the method may have an attribute of its own by that name.
-    read = comparator.reads(base) if callable(comparator.reads) else None
-    if read is None:
-        from eqreg._comparators.undeclared import inherited_attributes
-
-        read = inherited_attributes(subclass, base)
-    known = {*read, *cached_properties(base)}
-    state = partial(state_beside_items, beyond=base)
+    read = comparator.reads(base)
+    declared = [field.name for field in fields(base)] if read is None else read
     skipped = skipped_fields(subclass)
+
+    def state(value: object) -> State:
+        found = state_beside_items(value, beyond=base)
+        if read is not None:
+            return found
+        opened = comparator.unpack(value, DEFAULTS)
+        return without(found, also_items(getattr(opened, "children", opened), found))
+
+    known = {*declared, *cached_properties(base)}
     return Extras(known, lambda value, name, item: name in skipped, state=state)
 
 

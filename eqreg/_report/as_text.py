@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -9,7 +10,6 @@ from typing import NamedTuple
 from eqreg._model.difference import Difference
 from eqreg._model.text import listing, plural, printable, shorten
 from eqreg._report.groups import gather, merged_steps, name_of, place_of, without_numbers
-from eqreg._report.severity import largest_cell, severity
 
 SCREEN = 24
 _MAX_MESSAGE_LINES = 6
@@ -207,3 +207,32 @@ def _padded(label: str, column: int) -> str:
 
 def _clipped(text: str) -> str:
     return shorten(printable(text), _MAX_TEXT)
+
+
+class Severity(NamedTuple):
+    """How many NaNs and infinities have no twin, the largest finite gap, and how many differ."""
+
+    nonfinite: float = 0
+    gap: float = 0
+    values: float = 0
+
+
+def severity(difference: Difference) -> Severity:
+    """Measure a difference. One that is not between numbers measures zero."""
+    details = difference.details
+    gap = _number(largest_cell(difference) or details, "gap")
+    return Severity(_number(details, "nonfinite"), gap, _number(details, "count"))
+
+
+def largest_cell(difference: Difference) -> Mapping[str, object]:
+    """Give the details of an array's largest finite gap; nothing for any other difference."""
+    cell = difference.details.get("largest")
+    return cell if isinstance(cell, Mapping) and {"gap", "left", "right"} <= cell.keys() else {}
+
+
+def _number(details: Mapping[str, object], key: str) -> float:
+    """Read a number. Details hold text in place of a gap that is too large for JSON."""
+    value = details.get(key, 0)
+    if isinstance(value, (int, float)):
+        return value
+    return math.inf if key == "gap" else 0

@@ -1,14 +1,15 @@
-"""`Diff`, and the error that carries one."""
+"""`Diff`, its JSON, and the error that carries one. Readers of the JSON rely on every key."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import overload
 
-from eqreg._model.difference import Difference
-from eqreg._model.text import plural, printable, shorten
-from eqreg._report.as_json import render_json
+from eqreg._model.difference import Difference, as_data
+from eqreg._model.path import Path, public
+from eqreg._model.text import plural, printable, safe_repr, shorten
 from eqreg._report.as_text import SCREEN, Line, join_lines, render_lines, render_notes
 
 
@@ -58,6 +59,9 @@ class Diff(Sequence[Difference]):
     def __hash__(self) -> int:
         return hash(self._differences)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return public(type(self)), (), vars(self)
+
     def __repr__(self) -> str:
         count = f"{'over ' * self.truncated}{plural(len(self), 'difference')}"
         first = "".join(f"; {each}".partition("\n")[0] for each in self[:1])
@@ -92,4 +96,39 @@ class MismatchError(AssertionError):
         self._context = context
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.diff, self._context), vars(self)
+        return public(type(self)), (self.diff, self._context), vars(self)
+
+
+_FORMAT_VERSION = 1
+
+
+def render_json(
+    differences: Sequence[Difference],
+    truncated: bool,
+    unmatched: Sequence[str],
+    skipped: Sequence[str],
+) -> str:
+    """Write a report that any JSON parser reads: ASCII, with no NaN or Infinity."""
+    report = {
+        "version": _FORMAT_VERSION,
+        "equal": not differences,
+        "truncated": truncated,
+        "unmatched": list(unmatched),
+        "skipped": list(skipped),
+        "differences": [
+            {
+                "path": str(Path(difference.path)),
+                "keys": [key_as_data(key) for key in difference.path],
+                "kind": difference.kind,
+                "message": difference.message,
+                "details": as_data(difference.details),
+            }
+            for difference in differences
+        ],
+    }
+    return json.dumps(report, allow_nan=False)
+
+
+def key_as_data(key: object) -> object:
+    """Write one key of a path as JSON can hold it."""
+    return as_data(key) if type(key) in (str, int) else {"repr": safe_repr(key)}

@@ -1,4 +1,4 @@
-"""`Stats`: how far apart each pair of arrays is."""
+"""`Stats`, and its text."""
 
 from __future__ import annotations
 
@@ -8,11 +8,19 @@ from dataclasses import fields
 from typing import overload
 
 from eqreg._model.difference import as_data
-from eqreg._model.text import plural, preview
-from eqreg._report.as_json import key_as_data
-from eqreg._report.as_text import Line, join_lines
-from eqreg._report.diff import Diff
-from eqreg._report.rows import MEASURES, Row, badness
+from eqreg._model.text import plural, preview, shorten
+from eqreg._report.as_text import SCREEN, Line, join_lines, render_lines
+from eqreg._report.diff import Diff, key_as_data
+from eqreg._report.rows import (
+    MEASURES,
+    STOPPED,
+    Row,
+    Series,
+    badness,
+    headline,
+    without_rows,
+    worst_first,
+)
 
 _FORMAT_VERSION = 1
 _FIGURES = [field.name for field in fields(Row) if field.compare and field.name != "path"]
@@ -86,6 +94,44 @@ class Stats(Sequence[Row]):
         return self.to_html()
 
     def _lines(self) -> list[Line]:
-        from eqreg._report.stats_text import render_stats
-
         return render_stats(self._rows, self.diff, self._measure)
+
+
+_MEASURES = ("rel_l2", "max_abs", "atol_needed", "mismatches", "count")
+_MAX_NAME = 64
+_LEAST_FOR_OTHERS = 8
+
+
+def render_stats(rows: Sequence[Row], diff: Diff, measure: str = "rel_l2") -> list[Line]:
+    """Lay out the series that are worst by `measure`, and then the differences that have no row."""
+    series, others = worst_first(rows, measure), without_rows(diff, rows)
+    head = [Line(text=headline(rows))]
+    tail = [Line(text=STOPPED)] * diff.truncated + diff._notes()
+    room = SCREEN - len(head) - len(tail)
+    if others:
+        height = max(_LEAST_FOR_OTHERS, room - len(series) - 3)
+        title, _, *places = render_lines(others, truncated=False, height=height + 1)
+        tail = [Line(), Line(text=f"also {title.text}"), *places, *tail]
+        room = SCREEN - len(head) - len(tail)
+    if not series:
+        return head + tail
+    shown = series if len(series) <= room - 2 else series[: room - 3]
+    table = _table(shown, list(dict.fromkeys([measure, *_MEASURES])))
+    if rest := series[len(shown) :]:
+        failing = sum(not all(row.passed for row in each.rows) for each in rest)
+        table.append(
+            Line(text=f"... and {plural(len(rest), 'more place')}, {failing:,} outside it")
+        )
+    return [*head, Line(), *table, *tail]
+
+
+def _table(shown: Sequence[Series], measures: Sequence[str]) -> list[Line]:
+    names = ["", *(shorten(series.name, _MAX_NAME) for series in shown)]
+    cells = [measures, *([series.cell(measure) for measure in measures] for series in shown)]
+    stories = ["", *(series.story() for series in shown)]
+    name_width = max(map(len, names))
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+    return [
+        Line(name.ljust(name_width), f"{''.join(map(str.rjust, row, widths))}  {story}".rstrip())
+        for name, row, story in zip(names, cells, stories, strict=True)
+    ]

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from eqreg._model.errors import ComparisonError
 from eqreg._model.pattern import Pattern, Step, any_depth, any_key
 from eqreg._model.settings import Settings
 
@@ -60,37 +59,20 @@ class Pending:
     @cached_property
     def naming_a_row(self) -> str | None:
         """The text of a pattern whose next step is one index, if there is any."""
-        pairs = zip(self.progress, self.directives, strict=True)
-        patterns = (each.pattern for (_, done), each in pairs if each.pattern.steps[done].is_index)
-        return next((pattern.text for pattern in patterns), None)
+        return next(
+            (each.pattern.text for each, rest in self.remaining() if rest[0].is_index), None
+        )
 
-    def refuse_row_numbers(self) -> None:
-        """Raise if a pattern singles out one of the rows that are paired anew at this place."""
-        if text := self.naming_a_row:
-            raise ComparisonError(
-                f"the pattern {text} names a row by its number, which under align_by or unordered "
-                "is another on each side. Use [*]"
-            )
-
-    def refuse_selection_inside(self, has_rows: bool, names: Collection[str]) -> None:
-        """Raise if `only` would select part of a leaf that has rows or these attributes."""
+    def remaining(self) -> Iterator[tuple[Directive, Sequence[Step]]]:
+        """Give each pattern with the steps that it has still to match."""
         for (_, done), each in zip(self.progress, self.directives, strict=True):
-            rest = each.pattern.steps[done:]
-            by_index = has_rows and all(step is any_key or step.is_index for step in rest)
-            if each.selects and (by_index or rest[0].name in names):
-                raise ComparisonError(
-                    f"only={each.pattern.text!r} leads into a value that is compared whole. Select "
-                    "all of it, pick an array's values with where, or skip it with ignore"
-                )
+            yield each, each.pattern.steps[done:]
 
     @cached_property
     def may_end_at_a_row(self) -> bool:
         """Whether a pattern could match an item of a sequence."""
-        return any(
-            done == len(each.pattern.steps) - 1
-            and (each.pattern.steps[done] is any_key or each.pattern.steps[done].is_index)
-            for (_, done), each in zip(self.progress, self.directives, strict=True)
-        )
+        last_steps = (rest[0] for _, rest in self.remaining() if len(rest) == 1)
+        return any(step is any_key or step.is_index for step in last_steps)
 
 
 class PatternMatcher:

@@ -1,26 +1,29 @@
-"""What holds at one place of a walk: its options, and the patterns that are under way."""
+"""What holds at one place of a nest: its options, and the patterns that are under way."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
-from types import MappingProxyType, NoneType
-from typing import NamedTuple
+from dataclasses import fields, replace
+from functools import lru_cache, partial
+from types import NoneType
+from typing import Any, NamedTuple
 
+from eqreg._model.comparator import Keyed
 from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyDict
 from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.pattern import Pattern
 from eqreg._model.settings import OPTIONS, Reach, Settings
-from eqreg._model.text import class_name
-from eqreg._scopes.alignment import Alignment, Rearranged
-from eqreg._scopes.matcher import PatternMatcher, Pending, Progress
+from eqreg._model.text import class_name, preview
+from eqreg._scopes.matcher import Directive, PatternMatcher, Pending, Progress
 
 COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
 REARRANGING = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
 """The options that act on all of one place at once, and are not inherited."""
 
+_EXACT = {"rtol": 0, "atol": 0, "ulps": None, "max_mismatch": None, "rel_l2": None}
 _MAX_KEYS_REMEMBERED = 10_000
 
 
@@ -32,94 +35,67 @@ class Alias(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """What the engine knows of a place beside its options. The places below inherit it.
+    """What is known of a place beside its options. The places below inherit all but `stated`.
 
     Attributes:
         by_dtype: Tolerances that are not stated are picked by dtype, as in `assert_close`.
-        is_observed: An observer must hear of every leaf.
+        is_observed: An observer or a judge must hear of every leaf.
         is_selected: False on the way to what `only` selects, where nothing counts as different.
-        alignment: How rows are paired, down to the columns that have them.
-        rearranged: The nearest place above that was converted or aligned.
+        is_exact: It lies in a part that no tolerance reaches, and `at` has given it none.
+        keeps_booleans: Though classes are not checked, a boolean meets no number.
+        stated: The tolerances that a pattern of `at` gives at this very place.
+        rows: How the rows of the columns here and below are still to be paired.
+        origin: The nearest place above whose values were converted or aligned.
     """
 
     by_dtype: bool = False
     is_observed: bool = False
     is_selected: bool = True
-    alignment: Alignment | None = None
-    rearranged: Rearranged | None = None
+    is_exact: bool = False
+    keeps_booleans: bool = False
+    stated: frozenset[str] = frozenset()
+    rows: Any = None
+    origin: Any = None
 
 
 class Scope:
-    """A place where the same options hold all the way down.
+    """The state of a place. Places in one state share a scope, so that cycles end.
 
     Attributes:
         settings: The options as they were given, also those that comparators do not see.
-        is_uniform: `child` gives this scope for every key, so a verdict on the whole will do.
-        is_routine: Nothing but patterns is in play, so the fast paths apply.
-        rearranges: `convert`, `align_by` or `unordered` holds at this very place.
+        options: What comparators see.
+        is_rearranged: An option holds that acts on this place alone.
+        is_transformed: Values may have to be transformed before they are compared here.
+        is_uniform: The same options hold all the way down, so a verdict on a whole will do.
+        is_steady: `child` gives this very scope.
+        skims: No transform changes scalars and plain containers, so the fast paths apply.
+        stable_keys: If keys may be rewritten, those that are known to stay as they are.
+        array_shape: The axes that arrays must begin with for a fast path to confirm them under
+            `array_options`. None until a transform has found that out.
     """
 
-    notes = Notes()
-    rearranges = False
-    settings: Mapping[str, object] = MappingProxyType({})
-
-    def __init__(self, options: Options = DEFAULTS) -> None:
-        self.options = options
-        self.is_uniform = self.is_routine = self.is_selected = True
-        self.renames: Sequence[tuple[re.Pattern[str], str]] = ()
-
-    def child(self, key: object) -> Scope | None:
-        """Return the scope under `key`, or None if that place is skipped."""
-        return self
-
-    def renamed(self, key: Hashable) -> Hashable:
-        """Apply each rule of `rename` to the result of the one before."""
-        if not isinstance(key, str):
-            return key
-        text = original = str.__str__(key)
-        for regex, replacement in self.renames:
-            text = regex.sub(replacement, text)
-        return key if text == original else text  # An enum member that stays keeps its class.
-
-    def converted(self, value: object) -> object:
-        """Apply `convert`, if it holds at this place."""
-        convert = self.settings.get("convert")
-        result = convert(value) if callable(convert) else value
-        if result is None and value is not None:
-            raise ComparisonError(
-                f"convert gave None for a {class_name(type(value))}, so it has probably worked in "
-                "place. Have it return a new value, as sorted does and list.sort does not"
-            )
-        return result
-
-    def ignores(self, key: object) -> bool:
-        """Tell whether patterns skip the place under `key`."""
-        return self.child(key) is None
-
-
-UNPATTERNED = Scope()
-"""The default options, and no patterns."""
-
-
-class PatternScope(Scope):
-    """A place in a call that has patterns, or options that change how values are paired."""
-
     def __init__(self, scopes: Scopes, settings: Settings, notes: Notes, pending: Pending) -> None:
-        super().__init__(options_from(settings, notes.by_dtype))
         self.scopes, self.settings, self.notes, self.pending = scopes, settings, notes, pending
-        self.renames = settings.get("rename", ())
-        self.rearranges = any(map(settings.get, REARRANGING))
+        self.options = self.array_options = _options_from(settings, notes.by_dtype)
         self.is_selected = notes.is_selected
-        self.is_routine = notes.is_selected and not (
-            notes.is_observed or notes.alignment or needs_patterns(settings)
-        )
-        self.is_uniform = self.is_routine and not pending
+        self.renames: Sequence[tuple[re.Pattern[str], str]] = settings.get("rename", ())
+        self.stable_keys: set[Hashable] | None = set() if self.renames else None
+        self.array_shape: tuple[int, ...] | None = ()
+        if is_masked := settings.get("where") is not None:
+            self.array_options, self.array_shape = replace(self.options, where=None), None
+        self.is_rearranged = any(map(settings.get, REARRANGING))
+        is_reshaped = self.is_rearranged or notes.rows or not notes.is_selected
+        self.is_transformed = bool(is_reshaped or is_masked or self.renames)
+        self.skims = not (is_reshaped or notes.is_observed)
+        self.is_uniform = not (self.is_transformed or notes.is_observed or pending)
+        self.is_steady = self.is_uniform and not notes.stated
         self._by_key: dict[str | int, Scope | None] = {}
         self._by_progress: dict[tuple[Progress, ...], Scope | None] = {}
 
     def child(self, key: object) -> Scope | None:
-        if type(key) is int and not self.pending.naming_a_row:
-            key = 0  # Then every index leads to the same scope.
+        """Return the scope under `key`, or None if that place is skipped."""
+        if not self.pending or (type(key) is int and not self.pending.naming_a_row):
+            key = 0  # Then every such key leads to the same scope.
         elif type(key) is not str:
             return self._after(self.pending.advance(*(key if type(key) is Alias else [key])))
         try:
@@ -130,17 +106,61 @@ class PatternScope(Scope):
             self._by_key[key] = scope
         return scope
 
-    def but(self, **changes: object) -> PatternScope:
+    def but(self, **changes: object) -> Scope:
         """Return the scope of the same place with other settings."""
-        return self.scopes.shared({**self.settings, **changes}, self.notes, self.pending)
+        return self.scopes.shared(self.settings | changes, self.notes, self.pending)
 
-    def noting(
-        self, alignment: Alignment | None, rearranged: Rearranged | None = None
-    ) -> PatternScope:
-        """Return the scope of the same place with its rows paired in another way."""
-        place = rearranged or self.notes.rearranged
-        notes = self.notes._replace(alignment=alignment, rearranged=place)
-        return self.scopes.shared(dict(self.settings), notes, self.pending)
+    def noting(self, **changes: Any) -> Scope:
+        """Return the scope of the same place with other notes."""
+        return self.scopes.shared(self.settings, self.notes._replace(**changes), self.pending)
+
+    def exact(self) -> Scope:
+        """Return the scope of the same place with no tolerance, but for what `at` gives it here."""
+        stated = self.notes.stated
+        settings = self.settings | {name: x for name, x in _EXACT.items() if name not in stated}
+        return self.scopes.shared(settings, self.notes._replace(is_exact=not stated), self.pending)
+
+    def renamed(self, key: Hashable) -> Hashable:
+        """Apply each rule of `rename` to the result of the one before."""
+        if self.stable_keys is None or key in self.stable_keys:
+            return key
+        text = original = str.__str__(key) if isinstance(key, str) else None
+        for regex, replacement in self.renames:
+            text = None if text is None else regex.sub(replacement, text)
+        if text != original:
+            return text
+        if type(key) in (str, int) and len(self.stable_keys) < _MAX_KEYS_REMEMBERED:
+            self.stable_keys.add(key)
+        return key  # An enum member that stays keeps its class.
+
+    def rekeyed(self, children: Keyed) -> Keyed:
+        """Give a mapping under the keys that `rename` makes, without fetching its values yet."""
+        if not self.renames:
+            return children
+        sources: dict[Hashable, Hashable] = {}
+        for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
+            name = self.renamed(key)
+            if sources.setdefault(name, key) is not key:
+                raise ComparisonError(
+                    f"the keys {preview(sources[name])} and {preview(key)} would both become "
+                    f"{preview(name)}. Make the rules of rename more precise"
+                )
+        if all(name is key for name, key in sources.items()):
+            return children
+        if isinstance(children, dict):
+            return {name: children[key] for name, key in sources.items()}
+        return LazyDict({name: partial(children.__getitem__, key) for name, key in sources.items()})
+
+    def converted(self, value: object) -> object:
+        """Apply `convert`, if it holds at this place."""
+        convert = self.settings.get("convert")
+        result = convert(value) if convert else value
+        if result is None and value is not None:
+            raise ComparisonError(
+                f"convert gave None for a {class_name(type(value))}, so it has probably worked in "
+                "place. Have it return a new value, as sorted does and list.sort does not"
+            )
+        return result
 
     def forget_children(self) -> None:
         """Drop the links to other scopes, which may lead back to this one."""
@@ -155,32 +175,65 @@ class PatternScope(Scope):
         return self._by_progress[advanced]
 
 
-class Scopes:
-    """Makes the scopes of one call. Places in one state share a scope, so that cycles end."""
+class Adjusted(Scope):
+    """A scope whose children get their scopes from a function, as the rows under a mask do."""
 
-    def __init__(self, matcher: PatternMatcher, has_mask_paths: bool) -> None:
-        self.matcher, self.has_mask_paths = matcher, has_mask_paths
+    def __init__(self, whole: Scope, child: Callable[[object], Scope | None]) -> None:
+        vars(self).update(vars(whole))
+        self.is_uniform = self.is_steady = False
+        self._child = child
+        self._last: tuple[object, Scope | None] = object(), None
+
+    def child(self, key: object) -> Scope | None:
+        if key is not self._last[0]:  # The walk asks twice, and each answer may be a new scope.
+            self._last = key, self._child(key)
+        return self._last[1]
+
+
+class Scopes:
+    """Makes the scopes of one call."""
+
+    def __init__(self, directives: Sequence[Directive] = (), where: object = None) -> None:
+        self.matcher = PatternMatcher(directives)
+        given = (where, *((each.changes or {}).get("where") for each in directives))
+        self._given_masks = {id(mask) for mask in given if mask is not None}
+        self.has_masks = bool(self._given_masks)
         self.masks: dict[object, object] = {}
         """The masks that have been looked up by their paths."""
-        self._made: dict[object, PatternScope] = {}
+        self._made: dict[object, Scope] = {}
 
-    def enter(
-        self, progress: Iterable[Progress], settings: Settings, notes: Notes
-    ) -> PatternScope | None:
+    def was_given(self, mask: object) -> bool:
+        """Tell a mask among the call's options from one that was looked up, or is a part."""
+        return id(mask) in self._given_masks
+
+    def forget_masks(self) -> None:
+        """Have masks looked up anew, for a walk over other values."""
+        self.masks.clear()
+        for scope in self._made.values():
+            scope.array_shape = None if scope.settings.get("where") is not None else ()
+
+    def root(self, settings: Settings, notes: Notes) -> Scope | None:
+        """Give the scope of the whole value, or None if all of it is ignored."""
+        return self.enter(self.matcher.start, settings, notes)
+
+    def enter(self, progress: Iterable[Progress], settings: Settings, notes: Notes) -> Scope | None:
         """Apply the patterns that end at a place. Give None if it is skipped."""
         pending, changes, selects = self.matcher.arrive(progress)
         if changes is None or not (selects or notes.is_selected or pending.may_select):
             return None
-        if notes.rearranged and notes.rearranged.moves_rows:
-            refuse_mask(changes.get("where"))
-        notes = notes._replace(is_selected=True) if selects else notes
+        stated = frozenset(changes.keys() & _EXACT.keys())
+        notes = notes._replace(
+            is_selected=selects or notes.is_selected,
+            is_exact=notes.is_exact and not stated,
+            stated=stated,
+        )
         return self.shared(settings | changes, notes, pending)
 
-    def shared(self, settings: Settings, notes: Notes, pending: Pending) -> PatternScope:
+    def shared(self, settings: Settings, notes: Notes, pending: Pending) -> Scope:
         """Return the one scope with this state."""
         given = frozenset((name, _identity(value)) for name, value in settings.items())
         if (state := (given, notes, pending)) not in self._made:
-            self._made[state] = PatternScope(self, settings, notes, pending)
+            self._made.setdefault(state, Scope(self, settings, notes, pending))
         return self._made[state]
 
     def close(self) -> None:
@@ -203,35 +256,26 @@ class Scopes:
             self.masks.popitem()
 
 
-def options_from(settings: Settings, by_dtype: bool) -> Options:
-    """Pick out what comparators see."""
+@lru_cache(maxsize=64)
+def plain_scope(options: Options = DEFAULTS) -> Scope:
+    """Give the scope in which these options, which have no mask, hold everywhere."""
+    scopes = Scopes()
+    settings = {name: getattr(options, name) for name in COMPARATORS_SEE}
+    return scopes.shared(settings, Notes(), scopes.matcher.nothing_pending)
+
+
+def _options_from(settings: Settings, by_dtype: bool) -> Options:
     seen = {name: value for name, value in settings.items() if name in COMPARATORS_SEE}
     if isinstance(seen.get("where"), Pattern):
-        del seen["where"]  # The walk looks the mask up when it comes to an array.
+        del seen["where"]  # It is looked up when the walk comes to an array.
     if by_dtype and seen.get("ulps") is None and seen.get("rel_l2") is None:
         seen = {"rtol": None, "atol": None} | seen
     return Options(**seen)
 
 
-def needs_patterns(settings: Settings) -> bool:
-    """Tell whether settings ask for more than one plain `Scope` can give."""
-    for_the_engine = (value for name, value in settings.items() if name not in COMPARATORS_SEE)
-    return any(for_the_engine) or isinstance(settings.get("where"), Pattern)
-
-
-def is_mask(where: object) -> bool:
-    """Tell a mask from the path of one, and from no mask."""
-    return not isinstance(where, (Pattern, NoneType))
-
-
-def refuse_mask(where: object) -> None:
-    """Raise for a mask that is given as an array, where rows are paired anew."""
-    if is_mask(where):
-        raise ComparisonError(
-            "align_by and unordered move rows, so a mask that is given as an array would not fit "
-            "both sides. Give where as the path of a mask that they both hold"
-        )
-
-
 def _identity(value: object) -> object:
     return value if isinstance(value, (bool, int, float, NoneType)) else (id(value),)
+
+
+UNPATTERNED = plain_scope()
+"""The default options, and no patterns."""

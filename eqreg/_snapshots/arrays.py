@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 import numpy as np
@@ -50,3 +50,11 @@ def _storable(block: Array) -> Array:
         block = np.array(block, dtype.newbyteorder("="), order="C").reshape(-1)
         block.view(np.uint8).reshape(-1, np.longdouble().itemsize)[:, _X87_BYTES:] = 0
     return block
+
+
+def key_of_flags(flags: Array, meta: Mapping[object, object]) -> int | None:
+    """Find which entry of an array's metadata holds the flags of its missing values, if any."""
+    found = (
+        n for n, x in enumerate(meta.values()) if type(x) is np.ndarray and np.array_equal(x, flags)
+    )
+    return next(found, None)

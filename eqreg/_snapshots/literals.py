@@ -1,8 +1,9 @@
-"""The text in which a snapshot spells the standard library's leaves that JSON lacks."""
+"""The text in which a snapshot spells the leaves that JSON lacks."""
 
 from __future__ import annotations
 
 import datetime as dt
+import enum
 import math
 import pathlib
 from base64 import b64decode, b64encode
@@ -13,9 +14,11 @@ from types import EllipsisType
 from typing import Generic, TypeVar, cast
 from uuid import UUID
 
-from eqreg._comparators.builtin import Builtin
-from eqreg._comparators.scalars import Times
+from eqreg._comparators.scalars import Member, SpelledTime, Times
+from eqreg._model.difference import ABSENT
+from eqreg._model.text import safe_repr
 from eqreg._snapshots.entry import Entry
+from eqreg._views.view import View
 
 _T = TypeVar("_T")
 _MAX_JSON_INT = 2**53  # Other readers of JSON round a larger one.
@@ -97,20 +100,62 @@ LITERALS = {
 """By the name that a snapshot gives as ``type``. A subclass comes before its base."""
 
 
-def describe_literal(value: object, comparator: Builtin) -> Entry | None:
-    """Spell a leaf, or give None if it is none of these."""
-    for name, literal in LITERALS.items():
-        if isinstance(value, literal.cls):
-            entry: Entry = {"type": name, "text": literal.spell(value)}
-            if type(value) is literal.cls:
-                return entry
-            if isinstance(comparator, Times):
-                # pandas' times have nanoseconds, which the standard classes cannot hold.
-                entry["spelling"] = comparator.canonical(value).decode()
-            if _is_own_key(value, literal.parse(literal.cls, entry["text"])):
-                entry["flags"] = ["own_key"]
-            return entry
-    return None
+_MEMBER_KINDS: dict[type, str] = {int: "IntEnum", float: "FloatEnum", str: "StrEnum"}
+
+
+def describe_leaf(view: View) -> Entry | None:
+    """Spell a leaf, or give None if it is of no standard class."""
+    value, leaf = view.value, view.subject
+    if isinstance(leaf, (enum.Enum, Member)):
+        return _describe_member(Member.of(leaf)) | {"shown": safe_repr(value)}
+    is_stored = value is not leaf
+    if isinstance(leaf, SpelledTime):
+        leaf = leaf.nearest
+    name = next((name for name, each in LITERALS.items() if isinstance(leaf, each.cls)), None)
+    if name is None:
+        return None
+    literal = LITERALS[name]
+    entry: Entry = {"type": name, "text": literal.spell(leaf)}
+    if type(value) is literal.cls:
+        return entry
+    if isinstance(view.comparator, Times):
+        # pandas' times have nanoseconds, which the standard classes cannot hold.
+        entry["spelling"] = view.comparator.canonical(view.subject).decode()
+        entry["shown"] = safe_repr(value)
+    if _is_own_key(value, leaf if is_stored else literal.parse(literal.cls, entry["text"])):
+        entry["flags"] = ["own_key"]
+    return entry
+
+
+def _describe_member(member: Member) -> Entry:
+    """Note a member's name, and what else it is: that decides what it meets in any class."""
+    value = member.value
+    kind = _MEMBER_KINDS[type(value)] if member.is_scalar else "Enum"
+    if type(value) is not int and not is_json(value):
+        value = repr(value) if kind == "FloatEnum" else None
+    entry: Entry = {"member": member.name, "value": value}
+    entry["type"] = kind.replace("Enum", "Flag") if member.is_flag else kind
+    if not member.is_listed:
+        entry["flags"] = ["unlisted"]
+    return entry
+
+
+def read_leaf(entry: Entry) -> tuple[object, object]:
+    """Give the standard value to compare in a leaf's place, and the key that it equals, if any."""
+    kind, flags = entry["type"], entry.get("flags", ())
+    if "member" in entry:
+        value = float(entry["value"] or 0) if kind == "FloatEnum" else entry["value"]
+        is_flag, is_scalar = kind.endswith("Flag"), kind not in ("Enum", "Flag")
+        is_listed, shown = "unlisted" not in flags, entry.get("shown")
+        member = Member(
+            entry["label"], entry["member"], value, is_flag, is_scalar, is_listed, shown
+        )
+        return member, value if is_scalar else member
+    literal = LITERALS[kind]
+    leaf = plain = literal.parse(literal.cls, entry["text"])
+    if "spelling" in entry:
+        leaf = SpelledTime(entry["spelling"], plain, entry.get("shown") or repr(plain))
+    return leaf, ABSENT if "own_key" in flags or kind == "bytearray" else plain
 
 
 def _is_own_key(value: object, plain: object) -> bool:

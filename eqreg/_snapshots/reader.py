@@ -5,20 +5,19 @@ from __future__ import annotations
 import errno
 import os
 import pathlib
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import TypedDict, cast
 
-from eqreg._comparators import saved
 from eqreg._comparators.attributes import State
-from eqreg._comparators.saved import Contents, stand_in_class
-from eqreg._model.comparator import Keyed, Kind, Node
+from eqreg._model.comparator import Keyed, Node
+from eqreg._model.difference import ABSENT
 from eqreg._model.errors import describe
 from eqreg._model.text import class_name
 from eqreg._snapshots.archive import ArchiveReader
-from eqreg._snapshots.entry import FORMAT, VERSION, Entry, Pairs, Value
-from eqreg._snapshots.enums import read_member
-from eqreg._snapshots.literals import LITERALS
+from eqreg._snapshots.entry import FORMAT, NODE_FLAGS, VERSION, Entry, Pairs, Value, upgrade
+from eqreg._snapshots.literals import LITERALS, read_leaf
 from eqreg._snapshots.revive import FACTORIES, revive_array, revive_node
+from eqreg._views.stored import Constant, Contents, Leaf, Unsaved, Values, stored
 
 
 class _Document(TypedDict):
@@ -38,8 +37,10 @@ def read_snapshot(path: str | os.PathLike[str], *, mmap: bool = False) -> object
         try:
             archive = ArchiveReader(file, mmap=mmap)
             document = cast("_Document", archive.document)
-            if (document["format"], document["version"]) == (FORMAT, VERSION):
-                return _Table(archive, document["entries"]).value(document["root"])
+            if document["format"] == FORMAT and document["version"] in (1, VERSION):
+                entries = document["entries"]
+                current = map(upgrade, entries) if document["version"] == 1 else entries
+                return _Table(archive, current).value(document["root"])
         except Exception as error:  # What zipfile raises depends on which byte is wrong.
             is_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
             if is_system or isinstance(error, (MemoryError, RecursionError)):
@@ -47,14 +48,14 @@ def read_snapshot(path: str | os.PathLike[str], *, mmap: bool = False) -> object
             raise ValueError(f"it is damaged, or is no snapshot ({describe(error)})") from error
     raise ValueError(
         f"it is version {document['version']!r} of {document['format']!r}, and this eqreg reads "
-        f"version {VERSION} of {FORMAT!r}. Upgrade eqreg"
+        f"up to version {VERSION} of {FORMAT!r}. Upgrade eqreg"
     )
 
 
 class _Table:
     """The entries as values. Each links only to earlier ones, so depth costs no recursion."""
 
-    def __init__(self, archive: ArchiveReader, entries: list[Entry]) -> None:
+    def __init__(self, archive: ArchiveReader, entries: Iterable[Entry]) -> None:
         self._archive = archive
         self._values: dict[int, object] = {}
         for number, entry in enumerate(entries):
@@ -71,38 +72,57 @@ class _Table:
 
     def _read(self, entry: Entry) -> object:
         if "unsaved" in entry:
-            return saved.Unsaved(entry["unsaved"])
-        if "member" in entry:
-            return read_member(entry)
-        contents = Contents(
-            extras=cast("State", self._mapping(entry.get("extras", []))),
-            private_extras=cast("State", self._mapping(entry.get("private_extras", []))),
-            private_children=self._mapping(entry.get("private_pairs", [])),
-            private_meta=self._mapping(entry.get("private_meta", [])),
-            has_one_payload="one_payload" in entry.get("flags", ()),
-            is_array="array" in entry.get("flags", ()),
-        )
-        if "text" in entry:
-            return _literal(entry, contents)
+            return stored(Contents("unsaved", Unsaved(entry["unsaved"])))
+        contents = self._about_class(entry)
         if "stand_in" in entry:
             contents.body = self.value(entry["stand_in"])
-            return _filled(_class_of(entry, saved.SavedValue)(), contents)
-        meta = self._mapping(entry["meta"]) if "meta" in entry else None
-        if "array" in entry:
-            contents.body = meta
-            return self._array(entry, meta or {}, contents)
-        flags = entry.get("flags", ())
-        children = self._children(entry)
-        if contents.extras and isinstance(children, dict):
-            # A field that is an item too is known by being the same object, which JSON forgets.
-            items = set(map(repr, entry["pairs"]))
-            both = (str(pair[0]) for pair in entry["extras"] if repr(pair) in items)
-            contents.extras |= {name: children[name] for name in both}
-        contents.body = node = Node(
-            children, meta=meta, attrs="attrs" in flags, rows="rows" in flags
+            return stored(contents)
+        if "text" in entry or "member" in entry:
+            leaf, contents.key = read_leaf(entry)
+            contents.body = Leaf(leaf)
+            revived = _revived_leaf(entry) if "text" in entry and not contents.attributes else None
+        elif "array" in entry:
+            contents.body = values = self._values_of(entry)
+            revived = _revived_array(values, contents)
+        else:
+            contents.body = node = self._node(entry)
+            if "fields" in entry:  # A namedtuple is a sequence as well as a record.
+                contents.key = tuple(node.children.values())[: entry["fields"]]
+            revived = _revived_container(entry, node, contents)
+        return stored(contents) if revived is None else revived
+
+    def _about_class(self, entry: Entry) -> Contents:
+        flags, extras = entry.get("flags", ()), entry.get("extras")
+        # A field that is an item too is known by being the same object, which JSON forgets.
+        items = set(map(repr, entry.get("pairs", ()))) if extras else set()
+        axes = self.value(entry.get("axes"))
+        return Contents(
+            entry["label"],
+            attributes=None if extras is None else cast("State", self._mapping(extras)),
+            private=cast("State", self._mapping(entry.get("private_extras", []))),
+            private_children=self._mapping(entry.get("private_pairs", [])),
+            private_meta=self._mapping(entry.get("private_meta", [])),
+            repeated=[str(pair[0]) for pair in extras or () if repr(pair) in items],
+            shown=entry.get("shown"),
+            axes=axes if isinstance(axes, tuple) else (),
+            is_iterable="iterable" in flags or "array" in entry,
+            is_shaped="array" in flags,
+            is_ragged="ragged" in flags,
         )
-        revived = _revived(entry, node, contents)
-        return _filled(_container(entry, node), contents) if revived is None else revived
+
+    def _node(self, entry: Entry) -> Node:
+        defaults = self._mapping(entry["defaults"]) if "defaults" in entry else None
+        return Node(
+            self._children(entry),
+            meta=self._mapping(entry["meta"]) if "meta" in entry else None,
+            exact=list(map(self.value, entry.get("exact", ()))),
+            repeated=list(map(self.value, entry.get("repeated", ()))),
+            batch=entry.get("batch"),
+            defaults=None if defaults is None else {k: Constant(x) for k, x in defaults.items()},
+            body=entry.get("body"),
+            wraps=self.value(entry["wraps"]) if "wraps" in entry else ABSENT,
+            **{name: name in entry.get("flags", ()) for name in NODE_FLAGS},
+        )
 
     def _children(self, entry: Entry) -> Keyed | Sequence[object] | Set[object]:
         if "pairs" in entry:
@@ -111,74 +131,44 @@ class _Table:
             return set(self._mapping([(member, None) for member in entry["members"]]))
         return list(map(self.value, entry["items"]))
 
-    def _array(self, entry: Entry, meta: Keyed, contents: Contents) -> object:
-        import numpy as np
-
-        values = self._archive.array(entry["array"])
-        if "positions" in entry:
-            sparse = _class_of(entry, saved.SavedArray)()
-            sparse.shape, sparse.dtype = tuple(entry["shape"]), values.dtype
-            sparse._entries = self._archive.array(entry["positions"]), values
-            return _filled(sparse, contents)
-        is_bare = contents.extras.keys() <= {"_getitem"}  # Every np.matrix has that one.
-        revived = revive_array(entry["label"], values, meta) if is_bare else None
-        if revived is not None:
-            return revived
-        return _filled(values.view(_class_of(entry, saved.SavedArray, np.ndarray)), contents)
+    def _values_of(self, entry: Entry) -> Values:
+        data = self._archive.array(entry["array"])
+        return Values(
+            data,
+            tuple(entry.get("shape", data.shape)),
+            self._mapping(entry.get("meta", [])),
+            positions=self._archive.array(entry["positions"]) if "positions" in entry else None,
+            missing=self.value(entry.get("missing")),
+            column=entry.get("column"),
+        )
 
 
-def _revived(entry: Entry, node: Node, contents: Contents) -> object | None:
-    """Give a container as the standard class that it was, if that can hold all of it."""
-    if contents.extras or contents.private_extras.keys() - {"maxlen", "default_factory"}:
-        return None
-    settings = {
-        **cast("Keyed", node.meta or {}),
-        "maxlen": contents.private_extras.get("maxlen"),
-        "default_factory": FACTORIES.get(entry.get("factory", "")),
-    }
-    return revive_node(entry.get("type", entry["label"]), node.children, settings)
-
-
-def _container(entry: Entry, node: Node) -> object:
-    flags = entry.get("flags", ())
-    if "fields" in entry:  # A namedtuple is a sequence as well as a record.
-        fields = list(node.children.values())[: entry["fields"]]
-        return _class_of(entry, saved.SavedValue, tuple)(fields)
-    if not ("iterable" in flags or node.rows):
-        return _class_of(entry, saved.SavedValue)()
-    has_rows = node.rows and node.kind is Kind.SEQUENCE
-    items = (
-        saved.SavedRagged
-        if "ragged" in flags
-        else saved.SavedRows
-        if has_rows
-        else saved.SavedItems
-    )
-    interface: type = {Kind.KEYED: Mapping, Kind.SEQUENCE: Sequence, Kind.SET: Set}[node.kind]
-    return (_class_of(entry, items) if node.attrs else _class_of(entry, items, interface))()
-
-
-def _literal(entry: Entry, contents: Contents) -> object:
+def _revived_leaf(entry: Entry) -> object | None:
+    """Give a leaf as its own class, if that is a standard one or NumPy's."""
     literal, label = LITERALS[entry["type"]], entry["label"]
     real: list[type] = [literal.cls, type(pathlib.Path())]
     if label.startswith("numpy."):
         import numpy as np
 
         real += np.str_, np.bytes_
-    for cls in real:
-        if class_name(cls) == label and not contents.extras:
-            return literal.parse(cls, entry["text"])
-    mixins = [saved.OwnKey] if "own_key" in entry.get("flags", ()) else []
-    leaf = literal.parse(_class_of(entry, *mixins, literal.cls, saved.Saved), entry["text"])
-    if "spelling" in entry:
-        vars(leaf)["_saved_spelling"] = entry["spelling"]
-    return _filled(leaf, contents)
+    return next(
+        (literal.parse(cls, entry["text"]) for cls in real if class_name(cls) == label), None
+    )
 
 
-def _class_of(entry: Entry, *bases: type) -> type:
-    return stand_in_class(entry["label"], *bases, has_extras="extras" in entry)
+def _revived_array(values: Values, contents: Contents) -> object | None:
+    is_bare = (contents.attributes or {}).keys() <= {"_getitem"}  # Every np.matrix has that one.
+    is_dense = values.positions is None
+    return revive_array(contents.label, values.data, values.meta) if is_bare and is_dense else None
 
 
-def _filled(stand_in: object, contents: Contents) -> object:
-    vars(stand_in)["_saved"] = contents
-    return stand_in
+def _revived_container(entry: Entry, node: Node, contents: Contents) -> object | None:
+    """Give a container as the standard class that it was, if that can hold all of it."""
+    if contents.attributes or contents.private.keys() - {"maxlen", "default_factory"}:
+        return None
+    settings = {
+        **cast("Keyed", node.meta or {}),
+        "maxlen": contents.private.get("maxlen"),
+        "default_factory": FACTORIES.get(entry.get("factory", "")),
+    }
+    return revive_node(entry.get("type", entry["label"]), node.children, settings)

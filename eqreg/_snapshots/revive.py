@@ -9,7 +9,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from types import MappingProxyType, SimpleNamespace
 
-from eqreg._arrays.dtypes import dtype_name
+from eqreg._arrays.tolerance import dtype_name
 from eqreg._model.foreign import Array
 from eqreg._model.text import class_name
 

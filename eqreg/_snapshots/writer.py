@@ -1,35 +1,32 @@
-"""Writes a value as a table of entries, each of which links only to earlier ones."""
+"""Writes the view of a value as a table of entries, each of which links only to earlier ones."""
 
 from __future__ import annotations
 
-import enum
 import json
 import pathlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from eqreg._arrays.comparator import ArrayComparator
-from eqreg._comparators.builtin import Builtin
-from eqreg._comparators.saved import Unsaved, is_array
-from eqreg._comparators.saved_pairs import has_one_payload
+from eqreg._comparators.scalars import Builtin
 from eqreg._engine.call import Call
 from eqreg._folds.fingerprint import digest
 from eqreg._folds.fold import Fold, Steps, keyed_parts
-from eqreg._folds.resolve import Link, Resolved
 from eqreg._model.comparator import Keyed, Kind, Node
+from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import DEFAULTS, Options
+from eqreg._model.options import Options
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._snapshots.archive import ArchiveWriter, writing
-from eqreg._snapshots.entry import FORMAT, SUFFIX, VERSION, Entry, Pairs, Value
-from eqreg._snapshots.enums import describe_member
-from eqreg._snapshots.literals import describe_literal, is_json
+from eqreg._snapshots.entry import FORMAT, NODE_FLAGS, SUFFIX, VERSION, Entry, Pairs, Value
+from eqreg._snapshots.literals import describe_leaf, is_json
 from eqreg._snapshots.revive import FACTORIES
+from eqreg._views.stored import Stored, Unsaved
+from eqreg._views.view import View
 
 _ALL_META = Options(check_device=True)
 _PRIVATE = replace(_ALL_META, check_private=True)
@@ -76,79 +73,114 @@ class _Writer(Fold[Value]):
         return self._add({"unsaved": _IGNORED})
 
     def shortcut(self, value: object, scope: Scope) -> Value:
-        if isinstance(value, Unsaved):
-            return self._add({"unsaved": value.reason})
         if type(value) in self.rules.scalar_types and is_json(value):
             return value  # type: ignore[return-value]
+        if type(value) is Stored and isinstance(gap := value._contents.body, Unsaved):
+            return self._add({"unsaved": gap.reason})
         return self._array_links[id(value)] if id(value) in self._arrays else None
 
-    def visit(self, resolved: Resolved, scope: Scope) -> Steps[Value, Value]:
-        *outer, last = resolved.chain
-        if isinstance(resolved.comparator, Builtin) and is_json(last.value):
-            result: Value = last.value  # type: ignore[assignment]
+    def visit(self, view: View, scope: Scope) -> Steps[Value, Value]:
+        *outer, last = layers = view.layers()
+        if isinstance(last.comparator, Builtin) and is_json(last.value):
+            result: Value = last.value
         else:
-            body = yield from self._body(last, resolved.node, scope)
-            result = yield from self._finish(body, last, scope)
-        for link in reversed(outer):
-            body = {"stand_in": result}
-            if is_array(link.value):
-                body["flags"] = ["array"]
-            result = yield from self._finish(body, link, scope)
-        value = resolved.chain[0].value
-        is_dense = isinstance(resolved.comparator, ArrayComparator) and not resolved.node
-        if is_dense and not resolved.extras and type(value).__weakrefoffset__:
+            result = yield from self._finish((yield from self._body(last, scope)), last, scope)
+        for layer in reversed(outer):
+            entry: Entry = {"stand_in": result}
+            if layer.node:  # It has only its body.
+                entry = yield from self._about_node(layer, layer.node, scope)
+                entry["pairs"] = [(layer.node.body, result)]
+                yield from self._add_private_parts(entry, layer, layer.node, scope)
+            result = yield from self._finish(entry, layer, scope)
+        value = layers[0].value
+        if view.reader and not view.all_attributes() and type(value).__weakrefoffset__:
             self._arrays[id(value)], self._array_links[id(value)] = value, result
         return result
 
-    def _body(self, link: Link, node: Node | None, scope: Scope) -> Steps[Value, Entry]:
-        value, comparator = link.value, link.rule.comparator
-        if isinstance(comparator, Builtin):
-            if isinstance(value, enum.Enum):
-                return describe_member(value)
-            if literal := describe_literal(value, comparator):
-                return literal
-            canonical = comparator.canonical(value)  # That of a dict's view is a node.
-            node = canonical if isinstance(canonical, Node) else None
-        if node:
-            return (yield from self._node(link, node, scope))
-        if isinstance(comparator, ArrayComparator):
-            from eqreg._snapshots.arrays import write_array
-
-            meta = checked_meta(comparator.meta(value), _ALL_META)
-            entry = write_array(self._archive, comparator, value)
-            entry["meta"] = yield from self._pairs(meta, UNPATTERNED)
+    def _body(self, view: View, scope: Scope) -> Steps[Value, Entry]:
+        if node := view.node:
+            entry = yield from self._about_node(view, node, scope)
+            yield from self._add_children(entry, node, scope)
+            yield from self._add_private_parts(entry, view, node, scope)
             return entry
+        if view.reader:
+            return (yield from self._array(view))
+        if isinstance(view.comparator, Builtin) and (leaf := describe_leaf(view)):
+            return leaf
         raise ComparisonError(
-            f"a {class_name(type(value))} is opaque, so it cannot be saved. "
+            f"a {view.class_name} is opaque, so it cannot be saved. "
             "Register a comparator that unpacks it, or skip it with ignore="
         )
 
-    def _node(self, link: Link, node: Node, scope: Scope) -> Steps[Value, Entry]:
-        entry = _describe_container(link, node, scope)
-        meta = checked_meta(node.meta, _ALL_META)
+    def _array(self, view: View) -> Steps[Value, Entry]:
+        from eqreg._snapshots.arrays import key_of_flags, write_array
+
+        reader, array = view.reader, view.subject
+        assert reader is not None
+        meta = checked_meta(reader.meta(array), _ALL_META)
+        entry = write_array(self._archive, reader, array)
+        entry["meta"] = yield from self._pairs(meta, UNPATTERNED)
+        if (flags := reader.missing(array)) is not None:
+            place = key_of_flags(flags, meta)
+            if place is None:
+                entry["missing"] = yield "missing", flags, UNPATTERNED
+            else:
+                entry["missing"] = entry["meta"][place][1]
+        if (traits := reader.column(array)) is not None:
+            entry["column"] = sorted(traits)
+        return entry
+
+    def _about_node(self, view: View, node: Node, scope: Scope) -> Steps[Value, Entry]:
+        """Write the fields of a node, and what decides how its container is made again."""
+        entry = _about_container(view, scope)
         if node.meta is not None:
-            entry["meta"] = yield from self._pairs(meta, UNPATTERNED)
-        if node.kind is Kind.KEYED:
-            entry["pairs"] = yield from self._pairs(node.children, scope)
+            entry["meta"] = yield from self._pairs(checked_meta(node.meta, _ALL_META), UNPATTERNED)
+        entry["flags"] += [name for name in NODE_FLAGS if getattr(node, name)]
+        if node.batch:
+            entry["batch"] = node.batch
+        if node.body is not None:
+            entry["body"] = node.body
+        if exact := [key for key in node.exact if scope.child(key)]:
+            entry["exact"] = yield from self._members(exact)
+        if repeated := [key for key in node.repeated if scope.child(key)]:
+            entry["repeated"] = yield from self._members(repeated)
+        if node.defaults:
+            entry["defaults"] = yield from self._pairs(node.unstated(), scope)
+        if node.wraps is not ABSENT and scope.child(node.wraps):
+            entry["wraps"] = yield node.wraps, node.wraps, UNPATTERNED
+        return entry
+
+    def _add_children(self, entry: Entry, node: Node, scope: Scope) -> Steps[Value, None]:
+        if node.kind is Kind.SET:
+            entry["members"] = yield from self._members(list(node.children))
         elif node.kind is Kind.SEQUENCE:
             entry["items"] = items = []
             for index, child in enumerate(node.children):
                 inner = scope.child(index)
                 items.append((yield index, child, inner) if inner else self.ignored())
         else:
-            entry["members"] = members = []
-            for member in sorted(node.children, key=self._digest):
-                members.append((yield member, member, UNPATTERNED))  # noqa: PERF401
+            entry["pairs"] = yield from self._pairs(node.children, scope)
+            if node.body is not None:  # Left out, the annotations would seem to be the usual ones.
+                skipped = (key for key in node.children if not scope.child(key))
+                entry["pairs"] += [(key, self.ignored()) for key in skipped]
 
-        if node.children is link.value or node.rows:
-            return entry
-        whole = link.rule.comparator.unpack(link.value, _PRIVATE)
-        if isinstance(whole, Node):
+    def _add_private_parts(
+        self, entry: Entry, view: View, node: Node, scope: Scope
+    ) -> Steps[Value, None]:
+        if node.children is view.value or node.rows:
+            return
+        if whole := View(view.value, self.rules, _PRIVATE).node:
+            meta = checked_meta(node.meta, _ALL_META)
             if added := _added(checked_meta(whole.meta, _PRIVATE), meta):
                 entry["private_meta"] = yield from self._private_pairs(added, UNPATTERNED)
             if node.kind is Kind.KEYED and (added := _added(whole.children, node.children)):
                 entry["private_pairs"] = yield from self._private_pairs(added, scope)
-        return entry
+
+    def _members(self, members: list[object]) -> Steps[Value, list[Value]]:
+        written = []
+        for member in sorted(members, key=self._digest):
+            written.append((yield member, member, UNPATTERNED))  # noqa: PERF401
+        return written
 
     def _digest(self, member: object) -> bytes:
         """Order the members of a set by something other than the hash seed."""
@@ -157,15 +189,20 @@ class _Writer(Fold[Value]):
         except ComparisonError:  # Writing the member will fail too, and in the right words.
             return b""
 
-    def _finish(self, body: Entry, link: Link, scope: Scope) -> Steps[Value, Value]:
+    def _finish(self, body: Entry, view: View, scope: Scope) -> Steps[Value, Value]:
         """Add the label and the attributes of one class in a chain of stand-ins."""
-        entry: Entry = {"label": link.rule.label, **body}
-        if link.extras is not None:
-            entry["extras"] = yield from self._pairs(link.extras, scope)
-        reader = link.rule.extras
-        if reader and (added := _added(reader.read(link.value, _PRIVATE), link.extras or {})):
+        entry: Entry = {"label": view.label, **body}
+        flags = entry.pop("flags", []) + ["array"] * (view.rule.is_shaped and not view.reader)
+        if flags:
+            entry["flags"] = flags
+        if (view.reader or view.node) and not entry.get("body") and view.axes:
+            entry["axes"] = yield "axes", view.axes, UNPATTERNED
+        if own := view.attributes:
+            entry["extras"] = yield from self._pairs(own.counted, scope)
+        whole = View(view.value, self.rules, _PRIVATE).attributes
+        if whole and (added := _added(whole.counted, own.counted if own else {})):
             entry["private_extras"] = yield from self._private_pairs(added, scope)
-        if type(link.value) is not tuple:
+        if type(view.value) is not tuple:
             return self._add(entry)
         text = json.dumps(entry)  # Most arrays in a nest share their shape with many others.
         return self._tuples.get(text) or self._tuples.setdefault(text, self._add(entry))
@@ -199,27 +236,19 @@ class _Writer(Fold[Value]):
         return {"entry": len(self._entries) - 1}
 
 
-def _describe_container(link: Link, node: Node, scope: Scope) -> Entry:
-    """Note what, besides its node, decides how a container compares or is made again."""
-    value, comparator = link.value, link.rule.comparator
-    entry: Entry = {}
+def _about_container(view: View, scope: Scope) -> Entry:
+    value, node = view.value, view.node
+    flags = {"ragged": view.is_ragged, "iterable": view.rule.is_iterable}
+    entry: Entry = {"flags": [name for name, flag in flags.items() if flag]}
     if type(value) in (OrderedDict, defaultdict):  # Their label is that of dict.
         entry["type"] = class_name(type(value))
     if type(value) is defaultdict and value.default_factory in FACTORIES.values():
         entry["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
-    if node.attrs and isinstance(value, tuple):
+    # With a field left out it is a mere record, or the later ones would move up a place.
+    if node and node.attrs and view.fields is not None:
         if not all(map(scope.child, node.children)):
-            return {"flags": ["attrs"]}  # A mere record, or later fields would move up a place.
-        entry["fields"] = len(value)
-    flags = {
-        "attrs": node.attrs,
-        "rows": node.rows,
-        "ragged": isinstance(comparator, ArrayComparator) and comparator.is_ragged(value),
-        "one_payload": has_one_payload(comparator, value, node, DEFAULTS),
-        "iterable": isinstance(value, Iterable) or isinstance(comparator, ArrayComparator),
-    }
-    if raised := [name for name, flag in flags.items() if flag]:
-        entry["flags"] = raised
+            return {"flags": []}
+        entry["fields"] = len(view.fields)
     return entry
 
 

@@ -1,1 +1,1 @@
-"""The walk over two values, and its observers."""
+"""The walk over two values, with its judges and its observers."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
+from eqreg._arrays.queue import Queue
 from eqreg._model.difference import Difference, as_data
 from eqreg._model.path import Path
 
@@ -24,8 +25,8 @@ class Findings:
     _long_keys = 0
     is_exhaustive = False
     """The walk goes on when the report is full, since an observer must hear of everything."""
-    catch_up: Callable[[], None] | None = None
-    """Records the differences of earlier places whose verdicts have been put off."""
+    queue: Queue | None = None
+    """Holds earlier places whose verdicts have been put off, and which must be recorded first."""
 
     def __init__(self, limit: int) -> None:
         self.keys: list[Hashable] = []
@@ -46,8 +47,8 @@ class Findings:
     @property
     def room(self) -> int:
         """How many more differences fit."""
-        if self.catch_up:
-            self.catch_up()
+        if self.queue:
+            self.queue.settle()
         return max(0, self.limit - len(self._found))
 
     def add(
@@ -57,8 +58,8 @@ class Findings:
 
         An exhaustive walk keeps as many again past the limit, of those that no statistics show.
         """
-        if self.catch_up and self.limit:
-            self.catch_up()
+        if self.queue and self.limit:
+            self.queue.settle()
         is_too_long = self._long_keys > _MAX_KEYS_IN_LONG_PATHS
         if is_too_long or not self.has_room:
             self.cut()

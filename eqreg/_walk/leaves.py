@@ -1,72 +1,98 @@
-"""Judges two leaves."""
+"""Judges two leaves that are not both arrays. Numbers of unlike classes meet here."""
 
 from __future__ import annotations
 
-import sys
-from dataclasses import replace
+import enum
+from decimal import Decimal
+from numbers import Complex
 
-from eqreg._arrays.comparator import ArrayComparator, has_own_equal, pair_arrays
-from eqreg._comparators.objects import as_verdict
+from eqreg._arrays.outcome import outcome_of_numbers
+from eqreg._arrays.tolerance import Tolerance
+from eqreg._comparators.objects import checked_verdict
+from eqreg._comparators.scalars import Builtin, Member, dtype_of_number, explain_numbers
 from eqreg._model.comparator import Comparator
+from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
-from eqreg._model.text import class_name
-from eqreg._walk.arrays import judge_arrays, measurer_of
-from eqreg._walk.cross_type import common_ground
-from eqreg._walk.fast_paths import UNASKED
-from eqreg._walk.observer import Leaves
+from eqreg._model.foreign import Scalar
+from eqreg._model.options import Options
+from eqreg._report.wording import unlike_types
+from eqreg._scopes.scope import Scope
+from eqreg._views.view import View
 from eqreg._walk.state import WalkState
 
 
-def judge(walk: WalkState, leaves: Leaves, answer: object) -> bool:
-    """Record two leaves if they differ. Give False if no comparator can take both."""
-    left, a, right, b, options, numbers = leaves
-    is_heard = walk.observer and walk.observer.hears_leaves
-    if a is b and options.equal_nan and not is_heard:
-        return True
-    if isinstance(left, ArrayComparator) and isinstance(right, ArrayComparator):
-        verdict = own_verdict(walk, leaves) if answer is UNASKED else checked(left, answer)
-        if verdict is False:
-            walk.findings.add(left.explain, a, b, options)
-        if verdict is None or is_heard:
-            pair = pair_arrays(left, a, right, b, options)
-            judge_arrays(walk, pair, numbers, judged=verdict is not None)
-        return True
-    if walk.observer and is_heard:
-        walk.observer.on_leaves(walk.findings.keys, leaves)
-        if a is b and options.equal_nan:
-            return True
-    meeting = (left, a, b) if left is right else common_ground(left, a, right, b, walk.rules)
-    if meeting is None:
-        return False
+def judge_leaves(walk: WalkState, x: View, y: View, scope: Scope, verdict: bool | None) -> None:
+    """Record two leaves if they differ. Their comparator may have given its `verdict`."""
+    options = scope.options
+    if walk.observer and walk.observer.hears_leaves:
+        left, right = _scalar_of(x), _scalar_of(y)
+        if left and right and (outcome := outcome_of_numbers(*left, *right, options)):
+            walk.observer.on_outcome(walk.observer.reserve(), walk.findings.keys, outcome, None)
+    if x.value is y.value and options.equal_nan:
+        return
+    is_shared = x.comparator is y.comparator
+    meeting = (x.comparator, x.subject, y.subject) if is_shared else _common_ground(x, y)
+    if meeting is None or (scope.notes.keeps_booleans and _is_boolean(x) != _is_boolean(y)):
+        walk.findings.add(unlike_classes, x, y)
+        return
     comparator, a, b = meeting
-    verdict = checked(comparator, comparator.equal(a, b, options) if answer is UNASKED else answer)
+    if verdict is None:
+        verdict = checked_verdict(comparator, comparator.equal(a, b, options))
     if verdict is None:
         raise ComparisonError(
-            f"the comparator of {class_name(type(a))} neither judges nor unpacks it. "
+            f"the comparator of {x.class_name} neither judges nor unpacks it. "
             "Have its equal return a bool, or its unpack a Node or another value"
         )
     if not verdict:
         walk.findings.add(comparator.explain, a, b, options, is_measured=isinstance(a, float))
-    return True
 
 
-def own_verdict(walk: WalkState, arrays: Leaves) -> bool | None:
-    """Ask an array comparator's own `equal`, if it has one."""
-    left, a, right, b, options, _ = arrays
-    if left is not right or not has_own_equal(left):
+def unlike_classes(x: View, y: View) -> Difference:
+    """Describe two values that do not meet."""
+    return unlike_types(x.value, y.value, x.class_name, y.class_name)
+
+
+def _is_boolean(view: View) -> bool:
+    scalar = _scalar_of(view)
+    return bool(scalar and type(scalar[0]) is bool)
+
+
+class _TwoDtypes(Comparator):
+    def __init__(self, left: str, right: str) -> None:
+        self._dtypes = left, right
+
+    def equal(self, a: Scalar, b: Scalar, options: Options, /) -> bool:
+        return Tolerance.between(*self._dtypes, options).matches(a, b)
+
+    def explain(self, a: Scalar, b: Scalar, options: Options, /) -> Difference:
+        return explain_numbers(a, b, Tolerance.between(*self._dtypes, options))
+
+
+def _common_ground(x: View, y: View) -> tuple[Comparator, Scalar, Scalar] | None:
+    """Find a comparator for both leaves, and the values to give it; None if they do not meet."""
+    left, right = _scalar_of(x), _scalar_of(y)
+    if left is None or right is None:
         return None
-    if (measurer := measurer_of(walk)) and measurer.overrules:
-        # How far apart the values may be is not its to say, but it may check more than them.
-        options = replace(options, atol=sys.float_info.max)
-    return checked(left, left.equal(a, b, options))
+    (a, a_dtype), (b, b_dtype) = left, right
+    if isinstance(a, (Complex, Decimal)) and isinstance(b, (Complex, Decimal)):
+        return _TwoDtypes(a_dtype, b_dtype), a, b
+    ours, theirs = (
+        view.comparator if item is view.subject else view.rules[type(item)].comparator
+        for view, item in ((x, a), (y, b))
+    )
+    return (ours, a, b) if isinstance(ours, Builtin) and ours is theirs else None
 
 
-def checked(comparator: Comparator, answer: object) -> bool | None:
-    """Raise unless what `Comparator.equal` gave is a verdict or None."""
-    verdict = as_verdict(answer)
-    if verdict is None and answer is not None:
-        raise ComparisonError(
-            f"{class_name(type(comparator))}.equal gave a {class_name(type(answer))}. "
-            "Have it return True, False or None"
-        )
-    return verdict
+def _scalar_of(view: View) -> tuple[Scalar, str] | None:
+    """Give the Python value of a leaf, a 0-d array or an enum member, and the dtype it follows."""
+    if source := view.array:
+        from eqreg._arrays.cells import item_of
+
+        return item_of(source)
+    value = view.subject
+    if not isinstance(view.comparator, Builtin):
+        return None
+    if isinstance(value, (enum.Enum, Member)):
+        member = Member.of(value)
+        return (member.value, "bool") if member.is_scalar else None  # No tolerance reaches a bool.
+    return value, dtype_of_number(value)

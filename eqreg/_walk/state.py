@@ -1,44 +1,74 @@
-"""What the parts of one walk share."""
+"""What the parts of one walk share, and the hook by which pairing changes what it sees."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from typing import TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
+from eqreg._arrays.queue import Queue
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
+from eqreg._views.view import View
 from eqreg._walk.findings import Findings
-from eqreg._walk.observer import Observer
-from eqreg._walk.queue import DeviceQueue
+from eqreg._walk.judges import BY_TOLERANCE, Judge
+from eqreg._walk.observers import Observer
 
 Pairs = Iterator[tuple[Hashable, object, object]]
 """Keys, each with its left and its right value."""
 
-Level = tuple[Pairs, Scope]
-"""The children that are still to compare, and their parent's scope."""
+Level: TypeAlias = "tuple[Pairs, Scope, Level | None]"
+"""The children that are still to compare, their parent's scope, and more of the same place."""
 
 _Item = TypeVar("_Item")
 
 
+class Transform:
+    """Changes what is compared at a place, before the walk descends into it.
+
+    It is called wherever `Scope.is_transformed`, and gives its arguments back where it has no
+    business. It gives a scope in which what it has done will not be done again.
+    """
+
+    def values(
+        self, walk: WalkState, a: object, b: object, scope: Scope
+    ) -> tuple[object, object, Scope]:
+        """Act before the classes are checked. A value that one side lacks is `ABSENT`."""
+        return a, b, scope
+
+    def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
+        """Act once both values have come down to a node, an array or a leaf."""
+        return x, y, scope
+
+
 class WalkState:
-    """The rules, the findings and the memo of a walk."""
+    """The rules, the findings and the memo of a walk.
 
-    __slots__ = ("_kept", "_seen", "findings", "observer", "queue", "roots", "rules")
+    Attributes:
+        roots: The two whole values.
+        queue: The scans that wait for a device, once there are any.
+    """
 
+    # Defaults on the class keep the set-up of a small comparison short.
+    transforms: Sequence[Transform] = ()
+    judge: Judge = BY_TOLERANCE
+    observer: Observer | None = None
+    queue: Queue | None = None
     roots: tuple[object, object]
-    """The two whole values, in which masks are looked up."""
 
-    def __init__(self, rules: Rules, findings: Findings, observer: Observer | None = None) -> None:
+    def __init__(self, rules: Rules, findings: Findings) -> None:
         self.rules = rules
         self.findings = findings
-        self.observer = observer
-        self.queue: DeviceQueue | None = None
         self._seen: dict[int, None] = {}
         self._kept: list[object] = []
 
     def matches(self, a: object, b: object, scope: Scope) -> bool:
         """Make a trial comparison at the current place, which leaves no trace."""
         raise NotImplementedError
+
+    def settle(self) -> None:
+        """Leave nothing queued, before code runs that may refill a buffer which a scan reads."""
+        if self.queue:
+            self.queue.settle()
 
     def has_seen(self, a: object, b: object, scope: Scope) -> bool:
         """Tell whether two containers have been compared in this scope, or are being so."""

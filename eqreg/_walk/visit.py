@@ -2,220 +2,277 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
-from eqreg._comparators.attributes import instance_state, read_extras
-from eqreg._comparators.saved import SavedValue
-from eqreg._comparators.saved_pairs import unpack_saved_pair
-from eqreg._folds.lookup import Parts
-from eqreg._folds.resolve import MAX_STAND_INS, endless_stand_ins
-from eqreg._model.comparator import Comparator, Node
-from eqreg._model.difference import ABSENT, Difference, unequal, unlike_types
+from eqreg._comparators.attributes import Attributes, State
+from eqreg._comparators.objects import as_verdict, checked_verdict
+from eqreg._comparators.scalars import Builtin
+from eqreg._model import context
+from eqreg._model.comparator import Kind, Node
+from eqreg._model.difference import ABSENT, Difference, unequal
+from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import meta_difference
-from eqreg._registry.rules import Rule
-from eqreg._report.structure import one_sided, unlike_by_own_eq
-from eqreg._scopes.alignment import row_count
-from eqreg._scopes.scope import PatternScope, Scope
-from eqreg._walk import leaves
-from eqreg._walk.cross_type import as_node
-from eqreg._walk.fast_paths import UNASKED
-from eqreg._walk.observer import Leaves
-from eqreg._walk.own_equality import sees_more
-from eqreg._walk.pairing import rearrange
-from eqreg._walk.pairing.plain import by_key
-from eqreg._walk.pairing.strategy import pair_children
+from eqreg._model.options import Options
+from eqreg._report.wording import one_sided, unlike_by_own_eq
+from eqreg._scopes.scope import Scope, plain_scope
+from eqreg._views.view import View, completed
+from eqreg._walk.arrays import judge_arrays, judge_ragged
+from eqreg._walk.children import pair_children
+from eqreg._walk.leaves import judge_leaves, unlike_classes
 from eqreg._walk.state import Level, Pairs, WalkState
 
+_NO_ATTRIBUTES = Attributes({}, {})
+_STRICT = Options(equal_nan=False)
 
-def visit(walk: WalkState, a: object, b: object, scope: Scope, answer: object) -> Level | None:
-    """Settle a pair, or give the level below it. `answer` is from an earlier call of `equal`."""
-    # 1. A value that one side lacks is a difference.
-    if a is ABSENT or b is ABSENT:
-        if not scope.is_selected:
-            return _search(walk, a, b, scope)
-        walk.findings.add(one_sided, a, b)
-        return None
 
-    # 2. A pair that was met before in this scope needs no second look, which also ends cycles.
+def visit(walk: WalkState, a: object, b: object, scope: Scope, asked: bool = False) -> Level | None:
+    """Settle a pair, or give the level below it. If `equal` was `asked`, it gave no verdict."""
+    # 1. A pair that was met before in this scope needs no second look, which also ends cycles.
     if walk.has_seen(a, b, scope):
         return None
     given = a, b, scope
-
-    # 3. `convert`, `align_by` and `unordered` act at their own place.
-    if isinstance(scope, PatternScope) and not scope.is_routine:
-        a, b, scope = rearrange.prepare(walk, a, b, scope)
-
-    extras: list[Pairs] = []
-    level = _unpack(walk, a, b, scope, answer, extras)
-    if extras:
-        pairs, below = level or (iter(()), scope)
-        level = chain(pairs, *extras), below
+    # 2. Transforms may put other values in their place.
+    for transform in walk.transforms if scope.is_transformed else ():
+        a, b, scope = transform.values(walk, a, b, scope)
+    # 3. A value that one side lacks is a difference.
+    if a is ABSENT or b is ABSENT:
+        walk.findings.add(one_sided, a, b)
+        return None
+    x, y = View(a, walk.rules, scope.options), View(b, walk.rules, scope.options)
+    level = _compare(walk, x, y, scope, asked)
     if level:
         walk.remember(*given)
     return level
 
 
-def _unpack(
-    walk: WalkState, a: object, b: object, scope: Scope, answer: object, extras: list[Pairs]
-) -> Level | None:
-    """Apply the rules to a pair, and again to whatever stands in for it."""
-    for _ in range(MAX_STAND_INS):
+def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Level | None:
+    """Apply the rules to two values, and again to whatever stands in for them."""
+    options, after = scope.options, None
+    while True:
         # 4. An object equals itself, unless a NaN or a pattern inside it could say otherwise.
-        if a is b and scope.options.equal_nan and scope.is_uniform:
-            return None
-
+        if x.value is y.value and options.equal_nan and scope.is_uniform:
+            return after
         # 5. The classes must meet.
-        left, right = walk.rules[type(a)], walk.rules[type(b)]
-        if scope.options.check_types and scope.is_selected and not left.meets(right):
-            walk.findings.add(_unlike_classes, walk, a, b, scope)
-            return None
-
-        # 6. Attributes that the comparators do not know of are compared as further children.
-        attributes = read_extras(left.extras, a, right.extras, b, scope.options)
-        if any(attributes):
-            extras.append(by_key(walk, *attributes, scope))
-
-        # 7. Arrays and tables get their mask, and have their rows put in the order of pairing.
-        if isinstance(scope, PatternScope) and not scope.is_uniform:
-            a, b, scope = rearrange.prepare_rows(
-                walk, left.comparator, a, right.comparator, b, scope
-            )
-            left, right = walk.rules[type(a)], walk.rules[type(b)]
-
-        # 8. A comparator may judge the whole, where nothing below has other options.
-        is_shared = left.comparator is right.comparator and has_own_equal(left.comparator)
-        if answer is UNASKED and is_shared and scope.is_uniform:
-            answer = left.comparator.equal(a, b, scope.options)
-        verdict = None if answer is UNASKED else leaves.checked(left.comparator, answer)
+        if options.check_types and scope.is_selected and not _classes_meet(x, y):
+            walk.findings.add(_unlike_classes, walk, x, y, scope)
+            return after
+        # 6. Attributes that the comparators do not know of are compared after the children.
+        ours, theirs = _attributes(x, y, scope)
+        if ours or theirs:
+            after = _followed_by(_open(walk, x.of(ours), y.of(theirs), scope), after)
+        # 7. A comparator may confirm the whole, where nothing below has other options.
+        verdict = None if asked else _shortcut(x, y, scope)
         if verdict:
-            return None
-
-        # 9. Otherwise both are unpacked: into leaves, nodes, or stand-ins that start again at 4.
-        x, y = _unpack_both(left.comparator, a, right.comparator, b, scope)
-        if x is a and y is b:
-            _judge(walk, left.comparator, a, right.comparator, b, scope, answer)
-            return None
-        if verdict is False:
-            walk.findings.expect(unequal, a, b)
-        next_a, next_b = a if isinstance(x, Node) else x, b if isinstance(y, Node) else y
-        if next_a is a and next_b is b:
-            # 10. A container's own __eq__ may see a difference that its parts do not show.
-            consulted = (left.consults_eq or right.consults_eq) and scope.is_selected
-            if consulted and sees_more(a, x, b, y, attributes):
-                walk.findings.add(unlike_by_own_eq, a, b)
-            return _open(walk, left, a, x, right, b, y, scope)
-        a, b, answer = next_a, next_b, UNASKED
-    raise endless_stand_ins()
+            return after
+        if x.is_leaf is not y.is_leaf and scope.is_selected and _denies(x, y, options):
+            walk.findings.add(x.comparator.explain, x.subject, y.subject, options)
+            return after
+        if verdict is False and not x.is_leaf:
+            walk.findings.expect(unequal, x.value, y.value)
+        # 8. A stand-in starts again at 4.
+        simpler = _stand_ins(x, y, options)
+        if simpler == (x, y):
+            break
+        (x, y), asked, after = simpler, False, (_then_settle(walk), scope, after)
+    # 9. A container's own __eq__ may see a difference that its parts do not show.
+    if x.rule.consults_eq and scope.is_selected and _sees_more(x, y, (ours, theirs)):
+        walk.findings.add(unlike_by_own_eq, x.value, y.value)
+    # 10. A child that one side leaves out as usual is compared if the other side has it.
+    x, y = completed(x, y)
+    return _followed_by(_open(walk, x, y, scope, verdict, asked or scope.is_uniform), after)
 
 
 def _open(
     walk: WalkState,
-    left: Rule,
-    a: object,
-    x: object,
-    right: Rule,
-    b: object,
-    y: object,
+    x: View,
+    y: View,
     scope: Scope,
+    verdict: bool | None = None,
+    asked: bool = False,
 ) -> Level | None:
-    """Apply the rules for containers to `a` and `b`, which were unpacked to `x` and `y`."""
-    options = scope.options
-    # 11. Both must have the same kind of children. An array can be opened into rows for that.
-    ours = as_node(left.comparator, a, x, y, options)
-    theirs = as_node(right.comparator, b, y, x, options)
-    if not scope.is_selected:
-        if ours and theirs and ours.kind is theirs.kind:
-            return pair_children(walk, ours, theirs, scope)
-        return _search(walk, a, b, scope)
-
-    # 12. A value that is all metadata, such as a random generator, meets only its own kind.
-    alike = left.meets(right) and ours is x and theirs is y
-    is_description = _is_all_meta(left, a, x) or _is_all_meta(right, b, y)
-    if ours and theirs and (alike or not is_description or left.comparator is right.comparator):
-        # 13. Metadata come first, and are exact. If they differ, the children are not compared.
-        metas = rearrange.without_row_counts(ours.meta, theirs.meta, scope)
-        if difference := meta_difference(*metas, options, alike=alike or is_description):
-            walk.findings.add(lambda: difference)
+    """Apply the rules to two nodes, arrays or leaves."""
+    # 11. Transforms may put other views in their place.
+    if scope.is_transformed:
+        for transform in walk.transforms:
+            x, y, scope = transform.views(walk, x, y, scope)
+        if x.node and x.is_whole and y.is_whole and _shortcut(x, y, scope):
             return None
-        # 14. The children are paired. The rows of ragged arrays are judged together.
-        if ours.rows and _is_ragged(left, a) and _is_ragged(right, b):
-            from eqreg._walk.ragged import judge_ragged
-
-            whole = Leaves(
-                left.comparator, a, right.comparator, b, options, rearrange.row_numbers(scope, a)
-            )
-            return judge_ragged(walk, whole, ours, theirs, scope)
-        if ours.kind is theirs.kind:
-            return pair_children(walk, ours, theirs, scope)
-    walk.findings.add(unlike_types, a, b)
-    return None
-
-
-def _judge(
-    walk: WalkState,
-    left: Comparator,
-    a: object,
-    right: Comparator,
-    b: object,
-    scope: Scope,
-    answer: object,
-) -> None:
-    if isinstance(scope, PatternScope) and not scope.is_selected:
-        for comparator, leaf in ((left, a), (right, b)):
-            has_rows = isinstance(comparator, ArrayComparator) or isinstance(leaf, range)
-            scope.pending.refuse_selection_inside(
-                has_rows and bool(row_count(leaf)), instance_state(leaf)
-            )
-        return
-    if isinstance(left, ArrayComparator):
-        rearrange.refuse_ungathered(scope, a, b)
-    pair = Leaves(left, a, right, b, scope.options, rearrange.row_numbers(scope, a))
-    if not leaves.judge(walk, pair, answer):
-        walk.findings.add(unlike_types, a, b)
-
-
-def _unpack_both(
-    left: Comparator, a: object, right: Comparator, b: object, scope: Scope
-) -> tuple[object, object]:
-    if isinstance(a, SavedValue) or isinstance(b, SavedValue):
-        return unpack_saved_pair(left, a, right, b, scope.options)
-    if left is right:
-        return left.unpack_pair(a, b, scope.options)
-    return left.unpack(a, scope.options), right.unpack(b, scope.options)
+    # 12. Arrays are scanned, and other leaves are judged by their comparator.
+    if x.is_leaf and y.is_leaf and not _have_unlike_nulls(x, y):
+        if x.reader and y.reader:
+            judge_arrays(walk, x, y, scope, verdict, asked)
+        else:
+            judge_leaves(walk, x, y, scope, verdict)
+        return None
+    # 13. Both must have the same kind of children. An array is opened into rows for that.
+    ours, theirs = _as_node(x, y), _as_node(y, x)
+    is_closed = _is_closed(x) or _is_closed(y)
+    if not (ours and theirs) or (is_closed and not x.is_like(y)):
+        walk.findings.add(unlike_classes, x, y)
+        return None
+    # 14. Metadata come first, and are exact. If they differ, the children are not compared.
+    is_opened = any(view.is_leaf and not view.is_column for view in (x, y))
+    alike = is_closed or (x.rule.meets(y.rule) and not is_opened)
+    if difference := meta_difference(ours.meta, theirs.meta, scope.options, alike=alike):
+        walk.findings.add(lambda: difference)
+        return None
+    if ours.kind is not theirs.kind:
+        walk.findings.add(unlike_classes, x, y)
+        return None
+    # 15. The children are paired. Ragged rows are judged together, and a shared value once.
+    if ours.rows and x.is_ragged and y.is_ragged:
+        return judge_ragged(walk, x, y, scope)
+    if _share_a_value(ours, theirs, scope):
+        return visit(walk, ours.children[0], theirs.children[0], scope)
+    if _have_unlike_dtypes(ours, theirs):
+        scope = scope.but(check_types=False)  # The class of a cell is its column's dtype.
+    x, y = (
+        view if node is view.node else view.with_node(node)
+        for view, node in ((x, ours), (y, theirs))
+    )
+    return pair_children(walk, x, y, scope)
 
 
-def _is_ragged(rule: Rule, value: object) -> bool:
-    return isinstance(rule.comparator, ArrayComparator) and rule.comparator.is_ragged(value)
+def _followed_by(level: Level | None, rest: Level | None) -> Level | None:
+    return (level[0], level[1], _followed_by(level[2], rest)) if level else rest
 
 
-def _is_all_meta(rule: Rule, value: object, opened: object) -> bool:
-    if isinstance(value, Iterable) or isinstance(rule.comparator, ArrayComparator):
+def _then_settle(walk: WalkState) -> Pairs:
+    """Leave no stand-in queued, since its comparator may refill it for the next value."""
+    walk.settle()
+    yield from ()
+
+
+def _classes_meet(x: View, y: View) -> bool:
+    if x.rule.meets(y.rule):
+        return True
+    with suppress(ComparisonError):  # It is another class, even if it cannot be read.
+        for array, other in ((x, y), (y, x)):
+            if isinstance(array.comparator, ArrayComparator) and other.node:
+                return other.node.meets_arrays
+    return False
+
+
+def _attributes(x: View, y: View, scope: Scope) -> tuple[State, State]:
+    ours, theirs = x.attributes, y.attributes
+    if ours is None and theirs is None:
+        return {}, {}
+    if (ours is None or theirs is None) and scope.is_selected and not scope.options.check_private:
+        return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
+    ours, theirs = ours or _NO_ATTRIBUTES, theirs or _NO_ATTRIBUTES
+    return ours.against(theirs), theirs.against(ours)
+
+
+def _shortcut(x: View, y: View, scope: Scope) -> bool | None:
+    comparator = x.comparator
+    if not (scope.is_uniform and comparator is y.comparator and has_own_equal(comparator)):
+        return None
+    return checked_verdict(comparator, comparator.equal(x.subject, y.subject, scope.options))
+
+
+def _denies(x: View, y: View, options: Options) -> bool:
+    """Ask the comparator of a leaf about a value that it unpacks, such as a well-formed sample."""
+    comparator = x.comparator
+    if comparator is not y.comparator or isinstance(comparator, ArrayComparator):
         return False
-    return (
-        isinstance(opened, Node)
-        and opened.meta is not None
-        and not (opened.rows or len(opened.children))
+    return checked_verdict(comparator, comparator.equal(x.subject, y.subject, options)) is False
+
+
+def _stand_ins(x: View, y: View, options: Options) -> tuple[View, View]:
+    """Give the view of each value's stand-in, or its own view if it is compared as it is."""
+    simpler = [x.stand_in, y.stand_in]
+    nodes = x.node, y.node
+    if all(node and node.body for node in nodes) and any(each is ABSENT for each in simpler):
+        return x, y  # One is annotated, so the other is too, with its defaults.
+    if not (options.check_types or x.rule.meets(y.rule)):
+        for side, node in enumerate(nodes):
+            if node and node.wraps is not ABSENT:
+                simpler[side] = node.children[node.wraps]
+    return tuple(  # type: ignore[return-value]
+        view if each is ABSENT else view.inner(each)
+        for view, each in zip((x, y), simpler, strict=True)
     )
 
 
-def _search(walk: WalkState, a: object, b: object, scope: Scope) -> Level | None:
-    """Look through values that do not line up, for parts that `only` selects."""
-    if not walk.remember(a, b, scope):
-        return None
-    ours, theirs = ({} if side is ABSENT else Parts(side, walk.rules, scope) for side in (a, b))
-    assert isinstance(scope, PatternScope)
-    return by_key(walk, ours, theirs, scope.but(rename=())), scope
+def _have_unlike_nulls(x: View, y: View) -> bool:
+    """Tell two columns that must be compared cell by cell, so that a report shows each null."""
+    if not (x.reader and y.reader and (x.is_column or y.is_column)):
+        return False
+    from eqreg._arrays.pair import same_flags
+
+    return not same_flags(x.reader.missing(x.subject), y.reader.missing(y.subject))
 
 
-def _unlike_classes(walk: WalkState, a: object, b: object, scope: Scope) -> Difference:
+def _as_node(view: View, other: View) -> Node | None:
+    """Give a value as a node that can meet another value; None if it is no container."""
+    node, theirs = view.node, other.node
+    is_keyed = theirs is not None and theirs.kind is Kind.KEYED
+    if node is None:
+        return None if theirs and is_keyed and theirs.meta is None else view.opened()
+    # A namedtuple is a sequence as well as a record.
+    fields = view.fields if node.attrs and not is_keyed else None
+    return node if fields is None else Node(fields)
+
+
+def _is_closed(view: View) -> bool:
+    """Tell a value that meets only its own kind: a dict's view, or one that is all metadata."""
+    node = view.node
+    if node is None or isinstance(view.comparator, Builtin):
+        return node is not None
+    return not (view.rule.is_iterable or node.meta is None or node.rows or len(node.children))
+
+
+def _share_a_value(ours: Node, theirs: Node, scope: Scope) -> bool:
+    if not (ours.shared and theirs.shared and len(ours.children) == len(theirs.children) > 0):
+        return False
+    return scope.options.where is None and not scope.pending.naming_a_row
+
+
+def _have_unlike_dtypes(ours: Node, theirs: Node) -> bool:
+    metas = [node.meta for node in (ours, theirs) if node.rows and isinstance(node.meta, Mapping)]
+    dtypes = {str(meta.get("dtype", "object")) for meta in metas}
+    return len(dtypes) > 1 and "object" not in dtypes
+
+
+def _sees_more(x: View, y: View, attributes: tuple[State, State]) -> bool:
+    """Tell whether two live containers are unequal by ``==``, though all their parts agree."""
+    ours, theirs = x.node, y.node
+    if type(x.value) is not type(y.value) or not (ours and theirs):
+        return False
+    if len(ours.children) != len(theirs.children) or not _are_unequal(x.value, y.value):
+        return False
+
+    def parts() -> Iterator[tuple[object, object]]:
+        if ours.kind is Kind.KEYED:
+            yield set(ours.children), set(theirs.children)
+            yield from ((item, theirs.children[key]) for key, item in ours.children.items())
+        else:
+            yield from zip(ours.children, theirs.children, strict=False)
+        yield attributes
+
+    with suppress(ComparisonError, LookupError):  # The walk will come to the cause by itself.
+        # Asking the parts first keeps nested containers from each making the same trial.
+        if not any(_are_unequal(*pair) for pair in parts()):
+            return not any(context.current().first_difference(*pair, _STRICT) for pair in parts())
+    return False
+
+
+def _are_unequal(a: object, b: object) -> bool:
+    """Tell whether ``==`` plainly says no. An error or an elementwise answer says nothing."""
+    try:
+        return as_verdict(a == b) is False or as_verdict(b == a) is False
+    except Exception:
+        return False
+
+
+def _unlike_classes(walk: WalkState, x: View, y: View, scope: Scope) -> Difference:
     """Describe classes that do not meet, and name the remedy if nothing else differs."""
-    found = unlike_types(a, b)
-    if scope.options.check_types:
-        with suppress(Exception):
-            if walk.matches(a, b, Scope(replace(scope.options, check_types=False, where=None))):
-                return replace(found, message=f"{found.message}; they match with check_types=False")
+    found = unlike_classes(x, y)
+    loose = plain_scope(replace(scope.options, check_types=False, where=None))
+    with suppress(Exception):
+        if walk.matches(x.value, y.value, loose):
+            return replace(found, message=f"{found.message}; they match with check_types=False")
     return found

@@ -5,20 +5,19 @@ from __future__ import annotations
 from operator import is_
 from typing import Any
 
-from eqreg._folds.resolve import MAX_DEPTH, too_deep
 from eqreg._model.errors import cause_of, located
 from eqreg._model.path import Path
 from eqreg._scopes.scope import Alias, Scope
-from eqreg._walk.arrays import measurer_of, queue_if_on_device
-from eqreg._walk.bulk import MIN_LENGTH
-from eqreg._walk.fast_paths import UNASKED, next_open_pair, next_open_pair_under_patterns
+from eqreg._views.view import MAX_DEPTH, too_deep
+from eqreg._walk.arrays import queue_if_on_device
+from eqreg._walk.children import by_key, by_position
+from eqreg._walk.fast_paths import MIN_BULK, next_open_pair, next_open_pair_under_patterns
 from eqreg._walk.findings import Enough, Findings
-from eqreg._walk.observer import Observer
-from eqreg._walk.pairing.plain import by_key, by_position
+from eqreg._walk.observers import Observer
 from eqreg._walk.state import Level, Pairs, WalkState
 from eqreg._walk.visit import visit
 
-_SHORT_INDICES = tuple(range(MIN_LENGTH))
+_SHORT_INDICES = tuple(range(MIN_BULK))
 """The keys of a sequence that is too short for `by_position` to confirm in bulk."""
 
 _UNREMEMBERED = 4
@@ -31,13 +30,9 @@ Small nests then never pay for it, and meeting these few again changes no verdic
 class Walk(WalkState):
     """One comparison of two values."""
 
-    __slots__ = ("_unremembered",)
-
     def run(self, a: object, b: object, scope: Scope) -> None:
         """Walk until the end, or until `Findings` has had enough."""
         self.roots = a, b
-        if self.observer and self.observer.hears_leaves:
-            self.findings.is_exhaustive = True
         try:
             self._compare(a, b, scope)
         except Enough:
@@ -47,7 +42,8 @@ class Walk(WalkState):
 
     def matches(self, a: object, b: object, scope: Scope) -> bool:
         trial = Walk(self.rules, Findings(0))
-        trial.roots, trial.findings.keys = self.roots, self.findings.keys.copy()
+        trial.roots, trial.transforms = self.roots, self.transforms
+        trial.findings.keys += self.findings.keys
         try:
             trial._compare(a, b, scope)
         except Enough:
@@ -58,8 +54,7 @@ class Walk(WalkState):
         try:
             self._descend(a, b, root)
         except Exception:
-            if self.queue:  # A difference in the queue might have ended the walk before this.
-                self.queue.settle()
+            self.settle()  # A difference in the queue might have ended the walk before this.
             raise
         if self.queue:
             self.queue.settle()
@@ -67,43 +62,53 @@ class Walk(WalkState):
     def _descend(self, a: object, b: object, root: Scope) -> None:
         self._unremembered = 0 if self.findings.limit else _UNREMEMBERED
         keys, rules = self.findings.keys, self.rules
-        level, revisits = self._enter(a, b, root, UNASKED), False
+        # A rule that goes by path may judge one pair differently at each place where it occurs.
+        revisits = self.judge.overrules
+        level = self._enter(a, b, root, False)
         if level and self.observer:
-            # A rule that goes by path may judge one pair differently at each place where it occurs.
-            revisits = bool((measurer := measurer_of(self)) and measurer.overrules)
-            pairs = _announced(level[0], self.observer)
-            level = self.forgetting(pairs) if revisits else pairs, level[1]
+            level = _announced(level[0], self.observer), level[1], level[2]
+        if level and revisits:
+            level = self._forgetful(level)
         above: list[Level | None] = [None]
         while level:
-            pairs, parent = level
+            pairs, parent, rest = level
             find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
             if not (found := find(pairs, parent, rules)):
-                if level := above.pop():
+                if rest:
+                    level = rest
+                elif level := above.pop():
                     keys.pop()
                 continue
-            key, a, b, answer = found
+            key, a, b, asked = found
             keys.append(key.left if type(key) is Alias else key)
-            scope = parent if parent.is_uniform else parent.child(key)
-            if scope and (below := self._enter(a, b, scope, answer)):
+            scope = parent if parent.is_steady else parent.child(key)
+            if scope and (below := self._enter(a, b, scope, asked)):
                 if len(above) > MAX_DEPTH:
                     raise too_deep()
                 above.append(level)
-                level = (self.forgetting(below[0]), below[1]) if revisits else below
+                level = self._forgetful(below) if revisits else below
             else:
                 keys.pop()
 
-    def _enter(self, a: Any, b: Any, scope: Scope, answer: object) -> Level | None:
+    def _forgetful(self, level: Level) -> Level:
+        pairs, scope, rest = level
+        return self.forgetting(pairs), scope, rest and self._forgetful(rest)
+
+    def _enter(self, a: Any, b: Any, scope: Scope, asked: bool) -> Level | None:
         """Do what `visit` does, by a shorter way for devices' arrays and plain containers."""
         cls = type(a)
-        if answer is None and queue_if_on_device(self, a, b, scope):
+        if asked and queue_if_on_device(self, a, b, scope):
             return None
         if (
             cls not in self.rules.plain_containers
             or cls is not type(b)
             or a is b
-            or not scope.is_routine
+            or not scope.skims
         ):
-            return visit(self, a, b, scope, answer)
+            return visit(self, a, b, scope, asked)
+        stable = scope.stable_keys
+        if cls is dict and stable is not None and not (a.keys() <= stable >= b.keys()):
+            return visit(self, a, b, scope)
         if self._unremembered:
             self._unremembered -= 1
         elif not self.remember(a, b, scope):
@@ -111,12 +116,12 @@ class Walk(WalkState):
         # The commonest cases of `by_position` and `by_key`, without the call. Passing `strict`
         # would double the cost of zip.
         if cls is not dict:
-            if len(a) == len(b) < MIN_LENGTH:
-                return zip(_SHORT_INDICES, a, b), scope  # noqa: B905
-            return by_position(self, a, b, scope, True), scope
+            if len(a) == len(b) < MIN_BULK:
+                return zip(_SHORT_INDICES, a, b), scope, None  # noqa: B905
+            return by_position(self, a, b, scope, True), scope, None
         if len(a) == len(b) and scope.options.equal_nan and all(map(is_, a, b)):
-            return zip(a, a.values(), b.values()), scope  # noqa: B905
-        return by_key(self, a, b, scope, scope.options.check_key_order), scope
+            return zip(a, a.values(), b.values()), scope, None  # noqa: B905
+        return by_key(self, a, b, scope, scope.options.check_key_order), scope, None
 
 
 def _announced(pairs: Pairs, observer: Observer) -> Pairs:

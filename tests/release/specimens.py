@@ -148,7 +148,6 @@ def standard():
         "weak reference": weakref.ref(REFERENT),
         "exceptions": [ValueError("a"), OSError(2, "gone", "a")],
         "object keys": {Plain(1): 1, (1, "a"): 2},
-        "outline": eqreg.outline({"a": [1, Record(2)]}, lambda path, leaf: leaf),
     }
 
 

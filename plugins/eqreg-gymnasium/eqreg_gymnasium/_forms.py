@@ -36,11 +36,11 @@ class Samples(Comparator):
     def equal(self, a: Sample, b: Sample, options: Options, /) -> bool | None:
         return False if _problem(a) or _problem(b) else None
 
-    def unpack_pair(self, a: Sample, b: Sample, options: Options, /) -> tuple[object, object]:
+    def unpack(self, sample: Sample, options: Options, /) -> object:
         try:
-            return _read(a), _read(b)
+            return _read(sample)
         except _FormError:
-            return a, b
+            return sample
 
     def explain(self, a: Sample, b: Sample, options: Options, /) -> Difference:
         problems = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import Any
 
 from gymnasium import spaces
@@ -40,22 +39,11 @@ class Spaces(Comparator):
 
     def unpack(self, space: Any, options: Options, /) -> Node:
         if isinstance(space, spaces.Dict):
-            return _dict_node(space, space.spaces, options)
+            return Node(space.spaces, meta=_private(space, options), ordered=True)
         kind, private = {"type": type(space).__qualname__}, _private(space, options)
         if isinstance(space, (spaces.Tuple, spaces.OneOf)):
             return Node(space.spaces, meta=kind | private)
         return Node(_subspaces(space), meta=kind | _definition(space) | private, attrs=True)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        if isinstance(a, spaces.Dict) and isinstance(b, spaces.Dict):
-            # A key on one side only is reported as such, and not as another order.
-            return _dict_node(a, b.spaces, options), _dict_node(b, a.spaces, options)
-        return super().unpack_pair(a, b, options)
-
-
-def _dict_node(space: spaces.Dict, ordered: Container[str], options: Options) -> Node:
-    order = [key for key in space.spaces if key in ordered]
-    return Node(space.spaces, meta={"key_order": order, **_private(space, options)})
 
 
 def _private(space: Any, options: Options) -> dict[str, Any]:

@@ -214,9 +214,8 @@ def test_pinned_fingerprints():
 def test_a_subclass_adds_just_its_own_attributes_and_check_private_the_generator(base, arguments):
     subclass = type("Subclass", (base,), {})
     a, b = subclass(*arguments, seed=1), subclass(*arguments, seed=2)
-    added = eqreg.outline(a, lambda path, leaf: leaf)
     assert verdict(a, b)
-    assert not vars(added)
+    assert not eqreg.view(a).all_attributes()
     assert verdict(a, subclass(*arguments, seed=1), check_private=True)
     assert not verdict(a, b, check_private=True)
     a._unit, b._unit = "m", "s"

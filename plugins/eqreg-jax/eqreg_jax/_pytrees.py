@@ -26,16 +26,6 @@ class Pytrees(Comparator):
         opened = _Opened(tree, options)
         return opened.as_items() or opened.as_attributes() or opened.as_registered()
 
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        left, right = _Opened(a, options), _Opened(b, options)
-        if (x := left.as_items()) and (y := right.as_items()):
-            return x, y
-        if (x := left.as_attributes()) and (y := right.as_attributes()):
-            # As attributes alone, static data would be within a tolerance's reach.
-            x.meta, y.meta = left.meta, right.meta
-            return x, y
-        return left.as_registered(), right.as_registered()
-
 
 class _Opened:
     """One level of a pytree, in each of the forms that can hold all of it."""
@@ -77,11 +67,23 @@ class _Opened:
     def as_attributes(self) -> Node | None:
         """Give a plain object, or any whose attributes are its children and static data."""
         attributes = _attributes(self._tree)
-        held = _identities(attributes).keys()
-        is_whole = self._children.keys() <= held <= (self._children | self._static).keys()
-        if attributes and (is_whole or self._check_private or _is_plain(type(self._tree))):
-            return Node(attributes, meta={"type": self.meta["type"]}, attrs=True)
-        return None
+        registered = (self._children | self._static).keys()
+        is_whole = self._children.keys() <= _identities(attributes).keys() <= registered
+        if not (is_whole or self._check_private or _is_plain(type(self._tree))):
+            # What the registration leaves out, such as a cache, is storage.
+            attributes = {
+                k: x for k, x in attributes.items() if _identities(x).keys() <= registered
+            }
+            if _identities(attributes).keys() != registered:
+                return None
+        exact = [name for name, item in attributes.items() if self._is_static(item)]
+        meta = {"type": self.meta["type"]}
+        return Node(attributes, meta=meta, attrs=True, exact=exact) if attributes else None
+
+    def _is_static(self, attribute: object) -> bool:
+        """Tell an attribute that holds no child, or that holds static data beside its children."""
+        held = _identities(attribute)
+        return not held & self._children or bool((held - self._children) & self._static)
 
 
 def _is_plain(cls: type) -> bool:

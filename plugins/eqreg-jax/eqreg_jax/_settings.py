@@ -53,9 +53,6 @@ class Jitted(Comparator):
     def unpack(self, function: Any, options: Options, /) -> object:
         return Setting(function) if _importable_name(function) else function
 
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        return (Setting(a), Setting(b)) if self.equal(a, b, options) is None else (a, b)
-
 
 class CustomDerivatives(Comparator):
     """A function with its own derivative is its name too, or else its function and its rules."""

@@ -48,7 +48,7 @@ class Scalars(ArrayComparator):
             )
         if plain.ndim:
             return Node(_Rows(plain), meta=self.meta(array), rows=True)
-        return Node({(): plain[()]}, meta=self.meta(array))
+        return Node({(): plain[()]}, meta=self.meta(array), wraps=())
 
 
 class Arrays(Scalars):
@@ -69,17 +69,6 @@ class Arrays(Scalars):
         ):
             return True
         return None
-
-    def unpack(self, array: Any, options: Options, /) -> object:
-        dtype = array.dtype
-        if dtype.names is None and not dtype.hasobject:
-            return array
-        if array.ndim == 0 and dtype.kind in "OT" and not options.check_types:
-            return array[()]  # To meet a scalar.
-        return super().unpack(array, options)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        return Scalars.unpack(self, a, options), Scalars.unpack(self, b, options)
 
 
 class _Rows(Sequence[Any]):

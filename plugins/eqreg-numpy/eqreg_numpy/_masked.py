@@ -44,16 +44,6 @@ class MaskedArrays(Scalars):
         return _mask(array)
 
     def unpack(self, array: Any, options: Options, /) -> object:
-        opened = self._open(array)
-        if options.check_types or opened is not array:
-            return opened
-        # It is to meet another kind of array, which has no mask and must not match the zeros.
-        return Node({"is_masked": True}, attrs=True) if _mask(array).any() else np.asarray(array)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        return self._open(a), self._open(b)
-
-    def _open(self, array: Any) -> object:
         data, names = np.asarray(array), array.dtype.names
         if names is None and not data.dtype.hasobject:
             return array

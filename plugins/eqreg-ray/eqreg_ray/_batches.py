@@ -17,4 +17,4 @@ class SampleBatches(Comparator):
     def unpack(self, batch: Any, options: Options, /) -> Node:
         settings = {name: each for name, each in vars(batch).items() if name not in _BOOKKEEPING}
         rows = settings.pop("count")
-        return Node(dict(dict.items(batch)), meta={"rows": rows, **settings})
+        return Node(dict(dict.items(batch)), meta={"rows": rows, **settings}, batch="rows")

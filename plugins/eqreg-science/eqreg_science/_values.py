@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class Values:
 
     source: Any
     meta: Mapping[str, object] = field(default_factory=dict)
+    axes: tuple[Hashable, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,8 +68,11 @@ class Arrays(ArrayComparator):
             return Node({(): values[...][()]}, meta=self.meta(values))
         return Node(_Rows(values), meta=self.meta(values), rows=True)
 
+    def axes(self, values: Values, /) -> tuple[Hashable, ...]:
+        return values.axes
+
     def take(self, values: Values, rows: NDArray[np.int64], /) -> Values:
-        return Values(values[...][rows], values.meta)
+        return replace(values, source=values[...][rows])
 
 
 class _Rows(Sequence[object]):
@@ -105,17 +109,17 @@ class Annotated(Comparator):
         raise NotImplementedError
 
     def unpack(self, value: Any, options: Options, /) -> object:
-        notes = {name: each for name, each in self.notes(value, options).items() if each}
-        return _joined(self.content(value), notes)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        """Keep what either side has on both, so that a report names the one note that is extra."""
-        left, right = self.notes(a, options), self.notes(b, options)
-        used = [name for name in left | right if left.get(name) or right.get(name)]
-        return (
-            _joined(self.content(a), {name: left.get(name, {}) for name in used}),
-            _joined(self.content(b), {name: right.get(name, {}) for name in used}),
-        )
+        content, notes = self.content(value), self.notes(value, options)
+        if not isinstance(content, Node):
+            parts = {"values": content} | {name: each for name, each in notes.items() if each}
+            return Node(parts, attrs=True, defaults=dict.fromkeys(notes, dict), body="values")
+        members = content.children
+        if not isinstance(members, Mapping):  # It is all metadata.
+            members = {}
+        named = {_unused(name, members): each for name, each in notes.items()}
+        if used := {name: each for name, each in named.items() if each}:
+            content = replace(content, children=_Chained(members, used))
+        return replace(content, defaults=dict.fromkeys(named, dict))
 
 
 def attributes(attrs: Mapping[Any, object]) -> dict[Any, object]:
@@ -124,16 +128,6 @@ def attributes(attrs: Mapping[Any, object]) -> dict[Any, object]:
         name: Values(item) if type(item) is np.ndarray and item.dtype.kind not in "biufc" else item
         for name, item in attrs.items()
     }
-
-
-def _joined(content: object, notes: Mapping[str, object]) -> object:
-    if not notes:
-        return content
-    if not isinstance(content, Node):
-        return Node({"values": content, **notes}, attrs=True)
-    members: Any = content.children
-    named = {_unused(name, members): each for name, each in notes.items()}
-    return Node(_Chained(members, named), meta=content.meta, attrs=content.attrs)
 
 
 def _unused(name: str, taken: Container[str]) -> str:

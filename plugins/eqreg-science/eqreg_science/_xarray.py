@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from eqreg import Comparator, Node, Options
 from eqreg_science._values import Annotated, Values, attributes
@@ -41,9 +40,6 @@ class Variables(_Labelled):
 
     def content(self, variable: Any, /) -> object:
         return _values(variable, {})
-
-    def take(self, value: Any, rows: NDArray[np.int64], /) -> object:
-        return value[rows]
 
 
 class DataArrays(Variables):
@@ -82,6 +78,6 @@ def _values(variable: Any, meta: Mapping[str, object]) -> object:
     variable = variable.copy(deep=False)  # One that reads from a file keeps what it has read.
     data = variable.values if variable.chunks else variable.data
     if type(data) in (np.ndarray, np.memmap):
-        return Values(data, meta)
+        return Values(data, meta, variable.dims)
     # Turning a duck array into NumPy's would drop its unit, or make a sparse one dense.
     return Node({"data": data}, meta=meta, attrs=True)

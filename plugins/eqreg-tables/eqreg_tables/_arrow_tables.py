@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from eqreg import Comparator, Node, Options
-from eqreg_tables._arrow import arrow_column, gather, type_name, user_metadata
-from eqreg_tables._column import Column, Rows
+from eqreg_tables._arrow import arrow_column, type_name, user_metadata
+from eqreg_tables._column import Column
 from eqreg_tables._comparators import present, table_node
 from eqreg_tables._recorded import (
+    UNNAMED,
     as_restored,
-    has_labels,
+    has_unnamed_index,
     hidden_index_names,
     index_columns,
     pandas_columns,
@@ -34,27 +36,16 @@ class Arrays(Comparator):
     def unpack(self, array: Any, options: Options, /) -> Column:
         return arrow_column(array)
 
-    def take(self, array: Any, rows: Rows, /) -> object:
-        return gather(array, rows)
-
 
 class Tables(Comparator):
     """Tables and record batches."""
 
     def unpack(self, table: Any, options: Options, /) -> Node:
-        return self._open(table, options, row_numbers=False)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        # A shuffled or filtered frame is labelled with the row numbers of its source.
-        needed = has_labels(a) or has_labels(b)
-        return self._open(a, options, row_numbers=needed), self._open(
-            b, options, row_numbers=needed
-        )
-
-    def take(self, table: Any, rows: Rows, /) -> object:
-        table = with_labels(table, row_numbers=True)
-        columns = [gather(column, rows) for column in table.columns]
-        return table.from_arrays(columns, schema=table.schema)
+        node = self._open(table, options, row_numbers=False)
+        if has_unnamed_index(table):  # A shuffled copy has the row numbers as its labels.
+            numbered = partial(self._open, table, options, row_numbers=True)
+            node.defaults = {UNNAMED: lambda: numbered().children[UNNAMED]}
+        return node
 
     def _open(self, table: Any, options: Options, *, row_numbers: bool) -> Node:
         features = recorded(table.schema, b"huggingface").get("info", {}).get("features", {})

@@ -16,15 +16,10 @@ from eqreg_tables._column import Column, Lists
 
 
 class Cells(Sequence[object]):
-    """The rows of a column, read a block at a time.
+    """The rows of a column, read a block at a time."""
 
-    With `boxed`, each number is a 0-d array. An int and a float then differ in dtype and not
-    in class, so that they meet under ``check_dtype=False``.
-    """
-
-    def __init__(self, column: Column, *, boxed: bool = False) -> None:
+    def __init__(self, column: Column) -> None:
         self._column = column
-        self._boxed = boxed
 
     def __len__(self) -> int:
         return len(self._column)
@@ -67,8 +62,6 @@ class Cells(Sequence[object]):
         values = column.to_numpy()
         if values.dtype.kind in "Mm":
             return _times(values, aware=column.is_aware)
-        if self._boxed and not self._column.exact:
-            return [values[row, ...] for row in range(len(values))]
         # As a Python float, a float32 would get the default tolerance of a float64.
         is_narrow = values.dtype.name in ("float16", "float32", "complex64")
         return list(values if is_narrow else values.tolist())

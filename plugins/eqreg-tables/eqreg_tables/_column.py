@@ -34,14 +34,12 @@ class Column(ABC):
             The name of a number ends in NumPy's, which picks the default tolerance.
         meta: What else is compared before the values, such as the name of a series.
         exact: The values are labels, which no tolerance may loosen.
-        filled: Nulls read as zeros, since the other side is known to have the same ones.
     """
 
     data: Any
     dtype: str
     meta: Mapping[str, object] = field(default_factory=dict)
     exact: bool = False
-    filled: bool = False
 
     @property
     @abstractmethod

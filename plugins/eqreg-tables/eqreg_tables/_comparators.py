@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from eqreg_tables._column import Column, Lists, Rows
 
 
 class Columns(ArrayComparator):
-    """A column of numbers or times without nulls is an array. Any other is its cells.
+    """A column of numbers or times is an array. Any other is its cells.
 
     It is also asked to read the rows of a ragged column, which are NumPy arrays.
     """
@@ -46,15 +46,14 @@ class Columns(ArrayComparator):
         return all(self._surely_equal(x, y, strict) for x, y in pairs) or None
 
     def unpack(self, column: Column, options: Options, /) -> object:
-        return column if _is_array(column) else self._cells(column)
+        return (
+            column if _is_array(column) else Node(Cells(column), meta=self.meta(column), rows=True)
+        )
 
-    def unpack_pair(self, a: Column, b: Column, options: Options, /) -> tuple[object, object]:
-        if _is_array(a) and _is_array(b):
-            return a, b
-        if a.is_flat and b.is_flat and not (a.exact or b.exact) and _same(a.nulls(), b.nulls()):
-            return replace(a, filled=True), replace(b, filled=True)
-        boxed = a.dtype != b.dtype and "object" not in (a.dtype, b.dtype)
-        return self._cells(a, boxed=boxed), self._cells(b, boxed=boxed)
+    def column(self, column: Column | NDArray[Any], /) -> list[str] | None:
+        if not isinstance(column, Column):
+            return None
+        return ["labels"] * column.exact + ["utc"] * column.is_aware
 
     def missing(self, column: Column | NDArray[Any], /) -> NDArray[np.bool_] | None:
         return column.nulls() if isinstance(column, Column) else None
@@ -69,9 +68,6 @@ class Columns(ArrayComparator):
     def take(self, column: Column, rows: Rows, /) -> Column:
         return column.take(rows)
 
-    def _cells(self, column: Column, *, boxed: bool = False) -> Node:
-        return Node(Cells(column, boxed=boxed), meta=self.meta(column), rows=True)
-
     def _surely_equal(self, a: Column, b: Column, options: Options) -> bool:
         """Confirm two blocks of one dtype a level at a time, with no loop over their rows."""
         a, b = a.decoded(), b.decoded()
@@ -81,7 +77,7 @@ class Columns(ArrayComparator):
         if a.dtype != b.dtype or not _same(nulls, b.nulls()):
             return False
         if a.is_flat and b.is_flat:
-            x, y = (replace(each, meta={}, exact=False, filled=True) for each in (a, b))
+            x, y = (replace(each, meta={}, exact=False) for each in (a, b))
             return bool(super().equal(x, y, options))
         if nulls is not None:
             return self._surely_equal(a.without(nulls), b.without(nulls), options)
@@ -106,9 +102,7 @@ class _Metadata(ArrayComparator):
 
 
 def _is_array(column: Column | NDArray[Any]) -> bool:
-    if not isinstance(column, Column):
-        return True
-    return column.is_flat and not column.exact and (column.filled or column.nulls() is None)
+    return not isinstance(column, Column) or column.is_flat
 
 
 def _same(a: NDArray[Any] | None, b: NDArray[Any] | None) -> bool:
@@ -116,7 +110,10 @@ def _same(a: NDArray[Any] | None, b: NDArray[Any] | None) -> bool:
 
 
 def table_node(
-    columns: Iterable[tuple[Hashable, Column]], rows: int, meta: Mapping[str, object]
+    columns: Iterable[tuple[Hashable, Column]],
+    rows: int,
+    meta: Mapping[str, object],
+    defaults: Mapping[Hashable, Callable[[], Column]] | None = None,
 ) -> Node:
     """Key columns by name. A name that repeats becomes ``name#2``, and is noted as metadata."""
     children: dict[Hashable, Column] = {}
@@ -127,7 +124,8 @@ def table_node(
             key = _numbered(name, children)
             repeated[key] = name
         children[key] = column
-    return Node(children, meta={"rows": rows, **present(repeated=repeated, **meta)})
+    meta = {"rows": rows, **present(repeated=repeated, **meta)}
+    return Node(children, meta=meta, batch="rows", defaults=defaults)
 
 
 def _numbered(name: Hashable, taken: Container[Hashable]) -> str:

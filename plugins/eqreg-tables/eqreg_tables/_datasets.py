@@ -9,7 +9,6 @@ from datasets import Features
 from eqreg import Comparator, Node, Options
 from eqreg_tables._arrow import gather, type_name
 from eqreg_tables._arrow_tables import meanings, named_columns
-from eqreg_tables._column import Rows
 from eqreg_tables._comparators import present, table_node
 
 
@@ -31,9 +30,6 @@ class Datasets(Comparator):
             meta |= {"info": vars(dataset.info), "split": {"name": str(dataset.split)}}
         features = dataset.features.to_dict()
         return table_node(named_columns(table, features, options), len(dataset), meta)
-
-    def take(self, dataset: Any, rows: Rows, /) -> object:
-        return dataset.select(rows, keep_in_memory=True)
 
 
 class DatasetColumns(Comparator):

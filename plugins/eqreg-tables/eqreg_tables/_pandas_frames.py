@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eqreg import Comparator, Node, Options
-from eqreg_tables._column import Column, Rows
+from eqreg_tables._column import Column
 from eqreg_tables._comparators import present, table_node
 from eqreg_tables._pandas import index_column, pandas_column
-
-_ROW_NUMBERS = "<row numbers>"
-"""Names a default index whose rows were gathered. It is left out, as a default index is."""
 
 
 class Arrays(Comparator):
@@ -23,9 +21,6 @@ class Arrays(Comparator):
 
     def unpack(self, array: Any, options: Options, /) -> Column:
         return pandas_column(array)
-
-    def take(self, array: Any, rows: Rows, /) -> object:
-        return array.take(rows)
 
 
 class Indexes(Arrays):
@@ -42,51 +37,36 @@ class _Labelled(Comparator):
         caches = ("_item_cache", "_cacher", "_is_copy", "_cache")
         return ("_mgr", "_attrs", "_flags", "_name", *caches, *pd.Series._accessors)
 
-    def unpack(self, value: Any, options: Options, /) -> object:
-        return self._open(value, _labels(value.index))
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        left, right = _labels(a.index), _labels(b.index)
-        if left is not None or right is not None:
-            # A shuffled or filtered frame is labelled with the row numbers of its source.
-            left, right = (index_column(_unmarked(each.index)) for each in (a, b))
-        return self._open(a, left), self._open(b, right)
-
-    def take(self, value: Any, rows: Rows, /) -> object:
-        gathered = value.take(rows)
-        if _labels(value.index) is None:
-            gathered.index = gathered.index.rename(_ROW_NUMBERS)
-        return gathered
-
-    def _open(self, value: Any, labels: Column | None) -> object:
-        raise NotImplementedError
-
 
 class Frames(_Labelled):
     """A frame is its columns and its index."""
 
-    def _open(self, frame: Any, labels: Column | None) -> Node:
+    def unpack(self, frame: Any, options: Options, /) -> Node:
         names = frame.columns.tolist()
         arrays = (pandas_column(series.array) for _, series in frame.items())
         columns = list(zip(names, arrays, strict=True))
-        if labels is not None:
-            key = "index"
-            while key in names:
-                key = f"_{key}"
-            columns.append((key, labels))
+        key = "index"
+        while key in names:
+            key = f"_{key}"
+        if _has_labels(frame.index):
+            columns.append((key, index_column(frame.index)))
         axis = list(frame.columns.names)
         meta = {"column_names": axis != [None] and axis, **_settings(frame)}
-        return table_node(columns, len(frame), meta)
+        return table_node(columns, len(frame), meta, {key: _row_numbers(frame)})
 
 
 class Series(_Labelled):
     """A series is its name, its values and its index."""
 
-    def _open(self, series: Any, labels: Column | None) -> object:
-        values = pandas_column(series.array).with_meta(name=series.name, **_settings(series))
-        if labels is None:
-            return values
-        return Node({"values": values, "index": labels}, meta={"rows": len(series)}, attrs=True)
+    def unpack(self, series: Any, options: Options, /) -> Node:
+        parts = {
+            "values": pandas_column(series.array).with_meta(name=series.name, **_settings(series))
+        }
+        if _has_labels(series.index):
+            parts["index"] = index_column(series.index)
+        defaults = {"index": _row_numbers(series)}
+        meta = {"rows": len(series)}
+        return Node(parts, meta=meta, attrs=True, batch="rows", defaults=defaults, body="values")
 
 
 class Missing(Comparator):
@@ -96,17 +76,15 @@ class Missing(Comparator):
         return Node((), meta={"missing": str(value)})
 
 
-def _labels(index: Any) -> Column | None:
-    """Give None for an index that just numbers the rows, however it is stored."""
-    if index.name is _ROW_NUMBERS:
-        return None
-    if index.name is None and index.dtype == np.int64 and index.equals(pd.RangeIndex(len(index))):
-        return None
-    return index_column(index)
+def _has_labels(index: Any) -> bool:
+    """Tell an index that does more than number the rows, however it is stored."""
+    is_plain = index.name is None and index.dtype == np.int64
+    return not (is_plain and index.equals(pd.RangeIndex(len(index))))
 
 
-def _unmarked(index: Any) -> Any:
-    return index.rename(None) if index.name is _ROW_NUMBERS else index
+def _row_numbers(value: Any) -> Callable[[], Column]:
+    """Make a default index on demand. A shuffled copy of the value has these as its labels."""
+    return lambda: index_column(pd.RangeIndex(len(value)))
 
 
 def _settings(value: Any) -> dict[str, object]:

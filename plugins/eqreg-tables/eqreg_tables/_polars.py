@@ -33,9 +33,6 @@ class Series(Comparator):
     def unpack(self, series: pl.Series, options: Options, /) -> Column:
         return _column(series).with_meta(name=series.name or None)
 
-    def take(self, series: pl.Series, rows: Rows, /) -> pl.Series:
-        return series.gather(rows)
-
 
 class Frames(Comparator):
     """A frame is its columns."""
@@ -45,9 +42,6 @@ class Frames(Comparator):
 
     def unpack(self, frame: pl.DataFrame, options: Options, /) -> Node:
         return table_node(((each.name, _column(each)) for each in frame), len(frame), {})
-
-    def take(self, frame: pl.DataFrame, rows: Rows, /) -> pl.DataFrame:
-        return frame[rows]
 
 
 class LazyFrames(Comparator):

@@ -13,9 +13,7 @@ import pyarrow as pa
 from eqreg_tables._column import Column
 from eqreg_tables._comparators import present
 
-_UNNAMED = "__index_level_0__"
-_NUMBERED = "eqreg_row_numbers"
-"""Marks a table whose labels are a default index, even once its rows are gathered."""
+UNNAMED = "__index_level_0__"
 _TEXT_LABELS = frozenset({"unicode", "string", "object", "categorical", "empty", "None"})
 _NULLABLE = re.compile(r"U?Int\d+|Float\d+|boolean|string(\[.*)?")
 
@@ -38,7 +36,7 @@ def pandas_notes(table: Any) -> dict[str, object]:
     attrs = recorded(table.schema, b"PANDAS_ATTRS") or notes.get("attributes")
     # The name of an unnamed index says what it is, so `ignore` can leave it out altogether.
     return present(
-        index=index != [_UNNAMED] and index,
+        index=index != [UNNAMED] and index,
         column_names=is_named and axis,
         column_labels=table.num_columns > len(index) and _label_kinds(notes),
         attrs=attrs,
@@ -99,9 +97,12 @@ def index_columns(table: Any) -> list[str]:
     return [name for name in levels if isinstance(name, str)]
 
 
-def has_labels(table: Any) -> bool:
-    """Tell whether a table has an unnamed index that does more than number its rows."""
-    return index_columns(with_labels(table, row_numbers=False)) == [_UNNAMED]
+def has_unnamed_index(table: Any) -> bool:
+    """Tell whether pandas recorded one level of an index with no name, as a default index is."""
+    levels = recorded(table.schema, b"pandas").get("index_columns", ())
+    return [each if isinstance(each, str) else each["name"] or UNNAMED for each in levels] == [
+        UNNAMED
+    ]
 
 
 def with_labels(table: Any, *, row_numbers: bool) -> Any:
@@ -124,18 +125,15 @@ def with_labels(table: Any, *, row_numbers: bool) -> Any:
             levels.append(name)
     if not levels:
         return table
-    is_default = notes.get(_NUMBERED) or (levels == [_UNNAMED] and _numbers_its_rows(table))
-    if is_default and not row_numbers:
+    if not row_numbers and levels == [UNNAMED] and _numbers_its_rows(table):
         table, levels = table.remove_column(_index_position(table)), []
-    rewritten = json.dumps(
-        {**notes, "index_columns": levels, _NUMBERED: bool(is_default and levels)}
-    )
+    rewritten = json.dumps({**notes, "index_columns": levels})
     return table.replace_schema_metadata({**table.schema.metadata, b"pandas": rewritten})
 
 
 def _index_position(table: Any) -> int:
     """Give the last column of the unnamed index's name, which one of the frame's may have too."""
-    return max(table.schema.get_all_field_indices(_UNNAMED), default=-1)
+    return max(table.schema.get_all_field_indices(UNNAMED), default=-1)
 
 
 def _numbers_its_rows(table: Any) -> bool:

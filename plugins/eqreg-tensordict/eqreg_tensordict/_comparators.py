@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensordict import LazyStackedTensorDict, TensorDict, TensorDictBase, is_tensorclass
 
 from eqreg import Comparator, Node, Options
-from eqreg_tensordict._entries import Column, Entries, Key, Members, bookkeeping, unmapped
+from eqreg_tensordict._entries import Column, Entries, Members, bookkeeping, storage, unmapped
 
 
 class Batches(Comparator):
@@ -20,18 +20,10 @@ class Batches(Comparator):
         return bookkeeping(registered) if listed else None
 
     def unpack(self, batch: Any, options: Options, /) -> Node:
-        return _node(batch, Entries(batch))
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        left, right = Entries(a), Entries(b)
-        # An entry that one lazy stack cannot stack is compared member by member in both.
-        left.apart = right.apart = {*left.apart, *right.apart}
-        return _node(a, left), _node(b, right)
-
-
-def _node(batch: Any, entries: Entries) -> Node:
-    meta = {"batch_size": tuple(batch.batch_size), "names": tuple(batch.names)}
-    return Node(entries, meta=meta, attrs=is_tensorclass(batch))
+        entries = Entries(batch)
+        meta = {"batch_size": tuple(batch.batch_size), "names": tuple(batch.names)}
+        children = entries if isinstance(storage(batch), LazyStackedTensorDict) else dict(entries)
+        return Node(children, meta=meta, attrs=is_tensorclass(batch), batch="batch_size")
 
 
 class Columns(Comparator):
@@ -44,55 +36,35 @@ class Columns(Comparator):
         return Column(column.cells[rows], column.shared)
 
     def unpack(self, entry: Any, options: Options, /) -> object:
-        cells = Column.of(entry).cells
-        if not cells.ndim:
-            return cells[()]
-        rows = cells.tolist() if cells.ndim == 1 else list(map(Column, cells))
-        return Node(rows, meta={"shape": cells.shape}, rows=True)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        left, right = Column.of(a), Column.of(b)
-        x, y = left.cells, right.cells
-        if x.shape != y.shape:  # Their rows are read only if align_by or unordered pairs them.
-            return _on_demand(x), _on_demand(y)
-        if left.shared and right.shared and x.size and options.where is None:
-            return left.payload, right.payload  # Once, and not once for each of a million rows.
-        return self.unpack(left, options), self.unpack(right, options)
-
-
-def _on_demand(cells: Any) -> Node:
-    return Node(_Rows(cells) if cells.ndim else (), meta={"shape": cells.shape}, rows=True)
+        column = Column.of(entry)
+        if not column.cells.ndim:
+            return column.cells[()]
+        return Node(_Rows(column), meta={"shape": column.shape}, rows=True, shared=column.shared)
 
 
 class _Rows(Sequence[Any]):
-    def __init__(self, cells: Any) -> None:
-        self._cells = cells
+    """Rows on demand, since a shared payload may have millions."""
+
+    def __init__(self, column: Column) -> None:
+        self._cells, self._shared = column.cells, column.shared
 
     def __len__(self) -> int:
         return len(self._cells)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._cells[index] if self._cells.ndim == 1 else Column(self._cells[index])
+        row = self._cells[index]
+        return row if self._cells.ndim == 1 else Column(row, self._shared)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._cells) if self._cells.ndim == 1 else super().__iter__()
 
 
 class Stacks(Comparator):
     """Entries that differ in form between the members of a lazy stack."""
 
     def unpack(self, members: Members, options: Options, /) -> Node:
-        return Node(members.parts, meta={"stack_dim": members.axis}, rows=members.axis == 0)
-
-    def unpack_pair(self, a: Members, b: Members, options: Options, /) -> tuple[object, object]:
-        numbers = sorted({*a.present, *b.present})
-        if a.count != b.count or len(numbers) == a.count or options.where is not None:
-            return super().unpack_pair(a, b, options)
-        # Walking the members that lack the key on both sides would cost keys times members.
-        left, right = (
-            Node(
-                {n: side.present.get(n, Key.ABSENT) for n in numbers}, meta={"stack_dim": side.axis}
-            )
-            for side in (a, b)
-        )
-        return left, right
+        meta, are_rows = {"stack_dim": members.axis}, members.axis == 0
+        return Node(members.parts, meta=meta, rows=are_rows, meets_arrays=are_rows)
 
 
 class Mapped(Comparator):

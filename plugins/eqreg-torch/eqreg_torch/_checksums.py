@@ -10,7 +10,7 @@ Every rank makes the same collective calls, whatever it holds and whatever fails
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -89,7 +89,7 @@ def sharded_checksums(
     return share.bases | {path: _plus(share.bases[path], sums) for path, sums in totals.items()}
 
 
-class _Zeros(eqreg.ArrayComparator):
+class _Zeros(eqreg.ArrayComparator, eqreg.Backend):
     """Has each DTensor summed as zeros, and keeps it so that its sums can be added later."""
 
     sliceable = True
@@ -107,12 +107,10 @@ class _Zeros(eqreg.ArrayComparator):
     def to_numpy(self, array: DTensor, /) -> Any:
         raise eqreg.ComparisonError("a DTensor in a key, a set or metadata has no checksum")
 
-    def checksum_backend(
-        self, array: DTensor, /
-    ) -> Callable[[Mapping[str, DTensor]], Mapping[str, Sums]]:
-        return self._keep
+    def backend_of(self, array: DTensor, /) -> eqreg.Backend:
+        return self
 
-    def _keep(self, tensors: Mapping[str, DTensor]) -> Mapping[str, Sums]:
+    def sums(self, tensors: Mapping[str, DTensor], /) -> Mapping[str, Sums]:
         self.tensors |= tensors
         return dict.fromkeys(tensors, (0, 0))
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 
-from eqreg import Scan, Tally
-from eqreg_torch._dtypes import bare
+from eqreg import Backend, Scan, Tally
+from eqreg_torch._dtypes import bare, widen
 from eqreg_torch._gpu.failure import by_kernels
 from eqreg_torch._identical import identical
 from eqreg_torch._word_sums import Piece, Sums, sum_in_blocks
@@ -16,21 +17,33 @@ BLOCK = 1 << 20
 """Values in a block on a GPU: enough to hide a launch, and its temporaries still stay small."""
 
 
-def scan_pairs(scans: Sequence[Scan]) -> list[Tally | None]:
-    """Scan pairs of plain tensors. Give None for those that the core is to read in blocks."""
-    tallies = by_kernels("scans:scan_all", scans) or [None] * len(scans)
-    return [tally or _if_identical(scan) for scan, tally in zip(scans, tallies, strict=True)]
+@dataclass(frozen=True)
+class Device(Backend):
+    """Computes with torch's operations, a block at a time."""
+
+    device: torch.device
+    namespace = torch
+
+    def widen(self, block: torch.Tensor, /) -> torch.Tensor:
+        return widen(block)
+
+
+class Kernels(Device):
+    """Reads plain tensors with one launch for many of them."""
+
+    def scan(self, scans: Sequence[Scan], /) -> list[Tally | None]:
+        tallies = by_kernels("scans:scan_all", scans) or [None] * len(scans)
+        return [tally or _if_identical(scan) for scan, tally in zip(scans, tallies, strict=True)]
+
+    def sums(self, tensors: Mapping[str, torch.Tensor], /) -> dict[str, Sums]:
+        pieces = list(map(Piece.whole, tensors.values()))
+        return dict(zip(tensors, sum_pieces(pieces), strict=True))
 
 
 def _if_identical(scan: Scan) -> Tally | None:
     if scan.measure or scan.where is not None:
         return None
     return Tally(scan.a.numel()) if identical(scan.a, scan.b, scan.tolerance.equal_nan) else None
-
-
-def sum_tensors(tensors: Mapping[str, torch.Tensor]) -> dict[str, Sums]:
-    """Give the sums in the checksums of whole dense tensors."""
-    return dict(zip(tensors, sum_pieces(list(map(Piece.whole, tensors.values()))), strict=True))
 
 
 def sum_pieces(pieces: Sequence[Piece]) -> list[Sums]:

@@ -22,22 +22,11 @@ class Distributions(Comparator):
     covers_subclasses = True
 
     def unpack(self, value: Any, options: Options, /) -> Node:
-        return _node(value, _parameters(value, options))
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        left, right = _parameters(a, options), _parameters(b, options)
-        if _has_alias(a) and _has_alias(b):
-            del left["_param"], right["_param"]  # Or each difference would be reported twice.
-        return _node(a, left), _node(b, right)
-
-
-def _node(value: object, parameters: dict[str, Any]) -> Node:
-    return Node(parameters, meta={"type": type(value).__qualname__}, attrs=True)
-
-
-def _has_alias(value: object) -> bool:
-    state = vars(value)
-    return "_param" in state and any(state["_param"] is state.get(n) for n in ("probs", "logits"))
+        parameters = _parameters(value, options)
+        sources = (parameters[name] for name in ("probs", "logits") if name in parameters)
+        repeated = ["_param"] * any(each is parameters.get("_param") for each in sources)
+        meta = {"type": type(value).__qualname__}
+        return Node(parameters, meta=meta, attrs=True, repeated=repeated)
 
 
 def _parameters(value: Any, options: Options) -> dict[str, Any]:

@@ -68,21 +68,11 @@ class Modules(Comparator):
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
             meta["key_order"] = [] if names == list(map(str, range(len(names)))) else names
+        # A wrapper to which nothing was added meets the bare module.
+        parts = [name for name in children if name != "training"]
+        if _is_wrapper(module) and len(parts) == 1:
+            return Node(children, meta=meta, attrs=True, wraps=parts[0])
         return Node(children, meta=meta, attrs=True)
-
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
-        if type(a) is not type(b):  # Two wrappers of one class keep `module` in their paths.
-            x, y = self._unwrapped(a, options), self._unwrapped(b, options)
-            if x is not a or y is not b:
-                return x, y
-        return super().unpack_pair(a, b, options)
-
-    def _unwrapped(self, module: torch.nn.Module, options: Options) -> object:
-        """Give what a wrapper wraps, unless something was added to the wrapper itself."""
-        if not _is_wrapper(module):
-            return module
-        parts = {*self.unpack(module, options).children} - {"training"}
-        return next(module.children()) if len(parts) == 1 else module
 
 
 class Generators(Comparator):

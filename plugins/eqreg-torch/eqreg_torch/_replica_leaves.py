@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -19,26 +19,28 @@ from eqreg_torch._shards import layout_of, local_tensor, shard_index
 from eqreg_torch._storage import check_stored
 
 _MAX_INLINE = 256
+_NOWHERE = -1
 
 
 @dataclass
 class Handle:
-    """A leaf that stays on its rank."""
+    """A leaf that stays on its rank or, in no `slot`, a small `value` that travels."""
 
-    slot: int
-    path: str
-    digest: str
+    slot: int = _NOWHERE
+    path: str = ""
+    digest: str = ""
     """The checksum of a dense tensor, or the fingerprint of any other leaf."""
-    matches_itself: bool
+    matches_itself: bool = True
     """False if it holds a NaN that, under the options, matches nothing."""
-    sharding: str
+    sharding: str = ""
     """How a DTensor is spread. Empty for any other leaf."""
-    shard: tuple[int, ...] | None
+    shard: tuple[int, ...] | None = None
     """Which part this is: ranks with the same part of a DTensor are its replicas."""
     owner: int = -1
+    value: object = None
 
     def __repr__(self) -> str:
-        return f"<on rank {self.owner}>"
+        return repr(self.value) if self.slot == _NOWHERE else f"<on rank {self.owner}>"
 
 
 class Store:
@@ -49,12 +51,12 @@ class Store:
         self._leaves: list[object] = []
         self._registry, self.strict_nan = registry, strict_nan
 
-    def replace(self, path: eqreg.Path, leaf: Any) -> object:
-        """Give a leaf's handle, or the leaf itself if it is small or has no fingerprint."""
+    def replace(self, path: eqreg.Path, leaf: Any) -> Handle:
+        """Give a leaf's handle. It holds a leaf that is small or has no fingerprint."""
         if isinstance(leaf, (int, float, type(None))) or (
             isinstance(leaf, (str, bytes)) and len(leaf) <= _MAX_INLINE
         ):
-            return leaf
+            return Handle(value=leaf)
         sharding, shard = "", None
         if isinstance(leaf, DTensor):
             sharding, shard, leaf = layout_of(leaf), shard_index(leaf), local_tensor(leaf)
@@ -64,7 +66,7 @@ class Store:
         digest = "" if is_summed else self._fingerprint(leaf)
         if digest is None:
             pickle.dumps(leaf)  # If it is to fail, it should here, where the path is known.
-            return leaf
+            return Handle(value=leaf)
         sound = not self.strict_nan or eqreg.equal(
             leaf, leaf, equal_nan=False, registry=self._registry
         )
@@ -110,24 +112,50 @@ def decode(payload: bytes) -> object:
 
 
 class Handles(eqreg.Comparator):
-    """Fetches two leaves only if their digests leave the verdict open."""
+    """Fetches two leaves only if their digests leave the verdict open.
 
-    def __init__(self, everyone: Sequence[Handle], fetch: Callable[[Handle], object]) -> None:
-        self._fetch = fetch
+    Args:
+        everyone: The handles of all ranks.
+        fetch: Gets a leaf from its rank.
+        registry: Compares the leaves once they are here.
+    """
+
+    def __init__(
+        self,
+        everyone: Sequence[Handle],
+        fetch: Callable[[Handle], object],
+        registry: eqreg.Registry | None,
+    ) -> None:
+        self._fetch, self._registry = fetch, registry
         self._first_holder = {
             (each.path, each.sharding, each.shard): each for each in everyone[::-1]
         }
+        self._last: tuple[Handle, Handle, eqreg.Options, eqreg.Diff] | None = None
 
-    def unpack(self, handle: Handle, options: eqreg.Options, /) -> object:
-        return self._fetch(handle)
+    def equal(self, a: Handle, b: Handle, options: eqreg.Options, /) -> bool:
+        return not self._diff(a, b, options)
 
-    def unpack_pair(self, a: Handle, b: Handle, options: eqreg.Options, /) -> tuple[object, object]:
+    def explain(self, a: Handle, b: Handle, options: eqreg.Options, /) -> eqreg.Difference:
+        return self._diff(a, b, options)[0]
+
+    def _diff(self, a: Handle, b: Handle, options: eqreg.Options) -> eqreg.Diff:
+        """Keep the last answer, since `explain` follows `equal` and would fetch both again."""
+        last = self._last
+        if not (last and last[0] is a and last[1] is b and last[2] is options):
+            last = self._last = a, b, options, self._compare(a, b, options)
+        return last[3]
+
+    def _compare(self, a: Handle, b: Handle, options: eqreg.Options) -> eqreg.Diff:
         if a.sharding != b.sharding:
-            return eqreg.Node((), meta={"sharding": a.sharding}), eqreg.Node(
-                (), meta={"sharding": b.sharding}
-            )
+            details = {"name": "sharding", "left": a.sharding, "right": b.sharding}
+            message = f"sharding {a.sharding} != {b.sharding}"
+            return eqreg.Diff([eqreg.Difference(kind="meta", message=message, details=details)])
         if a.shard != b.shard:
             a = self._first_holder[b.path, b.sharding, b.shard]
-        if a.digest == b.digest and (options.equal_nan or a.matches_itself):
-            return None, None
-        return self._fetch(a), self._fetch(b)
+        if a.digest and a.digest == b.digest and (options.equal_nan or a.matches_itself):
+            return eqreg.Diff()
+        keywords = {each.name: getattr(options, each.name) for each in fields(options)}
+        ours, theirs = (
+            each.value if each.slot == _NOWHERE else self._fetch(each) for each in (a, b)
+        )
+        return eqreg.diff(ours, theirs, limit=1, registry=self._registry, **keywords)

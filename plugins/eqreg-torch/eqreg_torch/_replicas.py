@@ -129,7 +129,7 @@ class _Check:
                 handle.owner = rank
             everyone += handles
         registry = (self._options.get("registry") or eqreg.default_registry).copy()
-        registry.register(Handle, Handles(everyone, self._fetch))
+        registry.register(Handle, Handles(everyone, self._fetch, self._options.get("registry")))
         options: dict[str, Any] = self._options | {"registry": registry}
         reference = trees.pop(self._first)
         return {
@@ -140,7 +140,7 @@ class _Check:
 
     def _fetch(self, handle: Handle) -> object:
         if handle.owner == self._own:
-            return decode(self._store.encode(handle.slot))  # So that both sides lose the same.
+            return decode(self._store.encode(handle.slot))  # It then differs as a sent one would.
         self._broadcast(_Request(handle.owner, handle.slot))
         received: list[Any] = [None]
         dist.recv_object_list(received, handle.owner, self._group)

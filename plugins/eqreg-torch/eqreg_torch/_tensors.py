@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from types import ModuleType
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -11,14 +10,13 @@ from numpy.typing import NDArray
 from torch.nested._internal.nested_tensor import NestedTensor
 from torch.nn.parameter import is_lazy
 
-from eqreg import ArrayComparator, ComparisonError, Node, Options, Scan, Tally
+from eqreg import ArrayComparator, Backend, ComparisonError, Node, Options
 from eqreg_torch import _devices, _jagged
 from eqreg_torch._batching import take_jagged
-from eqreg_torch._dtypes import NUMERIC, as_numpy, bare, signed_view, widen
+from eqreg_torch._dtypes import NUMERIC, as_numpy, bare, signed_view
 from eqreg_torch._identical import identical, is_plain
 from eqreg_torch._sparse import SPARSE_LAYOUTS, coalesced_entries
 from eqreg_torch._storage import check_stored
-from eqreg_torch._word_sums import Sums
 
 _HOST_BLOCK = 1 << 18  # A smaller one would not repay the cost of slicing a tensor.
 _JAGGED_STORAGE = (
@@ -55,20 +53,13 @@ class Tensors(ArrayComparator):
     def sparse_entries(self, array: torch.Tensor, /) -> tuple[NDArray[Any], NDArray[Any]] | None:
         return coalesced_entries(array) if array.layout in SPARSE_LAYOUTS else None
 
-    def device_namespace(self, a: torch.Tensor, b: torch.Tensor, /) -> ModuleType | None:
-        together = self._is_on_gpu(a) and a.device == b.device
-        return torch if together and a.layout == b.layout == torch.strided else None
-
-    def backend(
-        self, a: torch.Tensor, b: torch.Tensor, /
-    ) -> Callable[[Sequence[Scan]], Sequence[Tally | None]] | None:
-        together = self._is_on_gpu(a) and is_plain(a) and is_plain(b) and a.device == b.device
-        return _devices.scan_pairs if together else None
-
-    def checksum_backend(
-        self, array: torch.Tensor, /
-    ) -> Callable[[Mapping[str, torch.Tensor]], Mapping[str, Sums]] | None:
-        return _devices.sum_tensors if self._is_on_gpu(array) and is_plain(array) else None
+    def backend_of(self, array: torch.Tensor, /) -> Backend | None:
+        if not self._is_on_gpu(array):
+            return None
+        if is_plain(array):
+            return _devices.Kernels(array.device)
+        is_dense = array.layout is torch.strided and self.unpack(array, Options()) is array
+        return _devices.Device(array.device) if is_dense else None
 
     def is_ragged(self, array: torch.Tensor, /) -> bool:
         return array.is_nested and array.dtype in NUMERIC and not array.is_meta
@@ -88,9 +79,6 @@ class Tensors(ArrayComparator):
         if array.layout is torch.strided:
             return signed_view(bare(array))[index].view(array.dtype)
         return array.index_select(0, index.to(array.device)) if array.is_sparse else None
-
-    def widen(self, block: torch.Tensor, /) -> torch.Tensor:
-        return widen(block)
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         if _jagged.is_jagged(a) and _jagged.is_jagged(b):

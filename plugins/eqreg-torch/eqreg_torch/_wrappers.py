@@ -32,13 +32,12 @@ class DTensors(Comparator):
     def unpack(self, tensor: Any, options: Options, /) -> object:
         return tensor.to_local() if is_whole(tensor) else tensor
 
-    def unpack_pair(self, a: Any, b: Any, options: Options, /) -> tuple[object, object]:
+    def equal(self, a: Any, b: Any, options: Options, /) -> None:
         if not (is_whole(a) and is_whole(b)):
             raise ComparisonError(
                 "this rank holds only part of the DTensor. Compare to_local(), or full_tensor() "
                 "on every rank, or check its replicas with eqreg_torch.diff_replicas"
             )
-        return a.to_local(), b.to_local()
 
 
 def is_whole(tensor: Any) -> bool:

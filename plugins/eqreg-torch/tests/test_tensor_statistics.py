@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch.nested import nested_tensor, nested_tensor_from_jagged
 
 import eqreg
+from eqreg_torch._devices import Device
 from eqreg_torch._tensors import Tensors
 from tests.exact import assert_row_is_exact, noisy_pairs
 from tests.support import findings, seeded, verdict
@@ -14,8 +15,8 @@ from tests.support import findings, seeded, verdict
 class InTorch(Tensors):
     """Sends CPU tensors down the block code that serves GPU tensors."""
 
-    def device_namespace(self, a, b):
-        return torch
+    def backend_of(self, array):
+        return Device(array.device)
 
 
 IN_TORCH = eqreg.Registry()

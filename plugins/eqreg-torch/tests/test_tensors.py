@@ -12,6 +12,7 @@ from torch.nested import nested_tensor, nested_tensor_from_jagged
 
 import eqreg
 from eqreg_torch import _word_sums, chunk_nested, concat_nested
+from eqreg_torch._devices import Device
 from eqreg_torch._gpu import failure
 from eqreg_torch._identical import identical
 from eqreg_torch._tensors import Tensors
@@ -32,11 +33,9 @@ class Quantity(torch.Tensor):
 class OnTheSpot(Tensors):
     """Sends CPU tensors down the code that compares GPU tensors where they are."""
 
-    def device_namespace(self, a, b):
-        return torch
-
-    def backend(self, a, b):
-        return None
+    def backend_of(self, array):
+        is_dense = self.unpack(array, eqreg.Options()) is array
+        return Device(array.device) if is_dense else None
 
     def to_numpy(self, array):
         raise AssertionError("copied to the host")
@@ -191,7 +190,7 @@ def test_gpu_tensors_stay_there_in_bounded_memory():
     assert not verdict(a, b, registry=IN_TORCH)
     assert eqreg.stats(a, b)[0].mismatches
     assert torch.cuda.max_memory_allocated() - before < 64 * MIB
-    assert Tensors().device_namespace(a, b) is torch
+    assert Tensors().backend_of(a).namespace is torch
     assert verdict(a, twin.cpu())
     assert eqreg.fingerprint(a) == eqreg.fingerprint(a.cpu())
     assert eqreg.checksums(a) == eqreg.checksums(a.cpu())

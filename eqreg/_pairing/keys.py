@@ -1,0 +1,110 @@
+"""`convert`, `rename` and `only`: the transforms that need no more than the place itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from itertools import chain, repeat
+
+from eqreg._comparators.attributes import instance_state
+from eqreg._model.comparator import Kind, Node
+from eqreg._model.difference import ABSENT
+from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyList
+from eqreg._model.pattern import any_key
+from eqreg._pairing.rows import noting_origin
+from eqreg._scopes.scope import Scope
+from eqreg._views.view import View
+from eqreg._walk.state import Transform, WalkState
+
+
+class Convert(Transform):
+    """Compares what a function makes of each side."""
+
+    def values(
+        self, walk: WalkState, a: object, b: object, scope: Scope
+    ) -> tuple[object, object, Scope]:
+        if not scope.settings.get("convert") or a is ABSENT or b is ABSENT:
+            return a, b, scope
+        walk.settle()  # The function may refill the buffer that it gave last time.
+        ours, theirs = scope.converted(a), scope.converted(b)
+        if ours is theirs and a is not b and View(ours, walk.rules, scope.options).reader:
+            ours, theirs = deepcopy(scope.converted(a)), scope.converted(b)  # It has just done so.
+        return ours, theirs, noting_origin(walk, ours, theirs, scope.but(convert=None))
+
+
+class Rename(Transform):
+    """Rewrites the keys of both sides."""
+
+    def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
+        return self._renamed(x, scope), self._renamed(y, scope), scope
+
+    @staticmethod
+    def _renamed(view: View, scope: Scope) -> View:
+        node = view.node
+        if not (scope.renames and node and node.kind is Kind.KEYED):
+            return view
+        children = scope.rekeyed(node.children)
+        if children is node.children:
+            return view
+        return view.with_node(children=children, exact=list(map(scope.renamed, node.exact)))
+
+
+class Only(Transform):
+    """On the way to what is selected, strips two values down to their children."""
+
+    def values(
+        self, walk: WalkState, a: object, b: object, scope: Scope
+    ) -> tuple[object, object, Scope]:
+        if scope.is_selected:
+            return a, b, scope
+        return () if a is ABSENT else a, () if b is ABSENT else b, scope
+
+    def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
+        if scope.is_selected:
+            return x, y, scope
+        if x.is_leaf and y.is_leaf:
+            _refuse_selection_inside(x, scope)
+            _refuse_selection_inside(y, scope)
+        ours, theirs = _with_children(x, y), _with_children(y, x)
+        if Kind.KEYED in (ours.kind, theirs.kind):
+            ours, theirs = (_by_key(node) for node in (ours, theirs))
+        else:
+            length = max(len(ours.children), len(theirs.children))
+            ours, theirs = (_padded(node, length) for node in (ours, theirs))
+        return x.of(ours), y.of(theirs), scope
+
+
+def _with_children(view: View, other: View) -> Node:
+    """Give a value's node. An array has rows here only if the other side has items to match."""
+    has_items = other.node and other.node.kind is Kind.SEQUENCE and other.length
+    node = view.opened() if has_items else view.node
+    return node if node and node.kind is not Kind.SET else Node(())
+
+
+def _by_key(node: Node) -> Node:
+    children = node.children if node.kind is Kind.KEYED else dict(enumerate(node.children))
+    return Node(children, attrs=True, exact=node.exact, lazy=node.lazy)
+
+
+def _padded(node: Node, length: int) -> Node:
+    """Make up for a shorter length, which counts only if something is selected in the surplus."""
+    items: Sequence[object] = node.children
+    if len(items) < length:
+        items = LazyList(
+            length, lambda: chain(node.children, repeat(ABSENT, length - len(node.children)))
+        )
+    is_shared = node.shared and items is node.children
+    return Node(items, exact=node.exact, lazy=node.lazy, rows=node.rows, shared=is_shared)
+
+
+def _refuse_selection_inside(leaf: View, scope: Scope) -> None:
+    """Raise if `only` would select some of a leaf's rows or attributes."""
+    names = instance_state(leaf.subject)
+    for directive, rest in scope.pending.remaining():
+        by_index = all(step is any_key or step.is_index for step in rest)
+        if directive.selects and ((by_index and leaf.length) or rest[0].name in names):
+            raise ComparisonError(
+                f"only={directive.pattern.text!r} leads into a value that is compared whole. "
+                "Select all of it, pick an array's values with where, or skip it with ignore"
+            )

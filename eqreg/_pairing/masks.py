@@ -1,0 +1,108 @@
+"""Looks up the mask that `where` gives the path of, and brings it to the arrays that it covers."""
+
+from __future__ import annotations
+
+from eqreg._model import context
+from eqreg._model.errors import ComparisonError
+from eqreg._model.options import Options
+from eqreg._model.pattern import Pattern, Step
+from eqreg._model.settings import check_mask
+from eqreg._pairing.rows import Origin
+from eqreg._registry.rules import Rules
+from eqreg._scopes.lookup import select
+from eqreg._scopes.scope import Scope
+from eqreg._views.view import View, resolve
+from eqreg._walk.findings import Enough
+from eqreg._walk.state import Transform, WalkState
+
+_ANY_LIBRARY = Options(check_types=False, check_dtype=False)
+
+
+class Masks(Transform):
+    """Puts a mask in the place of its path, where the walk comes to an array."""
+
+    def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
+        where, origin = scope.settings.get("where"), scope.notes.origin
+        if where is None or not any(map(_has_positions, (x, y))):
+            return x, y, scope
+        masked = scope
+        if not isinstance(where, Pattern):
+            if origin and origin.moves_rows and scope.scopes.was_given(where):
+                refuse_mask(where)
+        elif scope.is_selected or x.node or y.node:
+            found = scope.scopes.masks
+            if (where, origin) not in found:
+                found[where, origin] = _look_up(walk, where, _holder(where, origin), scope)
+            masked = scope.but(where=found[where, origin])
+        mask = masked.options.where
+        if scope.array_shape is None and View(mask, walk.rules, _ANY_LIBRARY).reader:
+            scope.array_shape = tuple(mask.shape)  # Identical arrays that it fits need no scan.
+        return x, y, masked
+
+
+def refuse_mask(where: object) -> None:
+    """Raise for a mask that is given as an array, where rows are paired anew."""
+    if where is not None and not isinstance(where, Pattern):
+        raise ComparisonError(
+            "align_by and unordered move rows, so a mask that is given as an array would not fit "
+            "both sides. Give where as the path of a mask that they both hold"
+        )
+
+
+def _has_positions(view: View) -> bool:
+    return bool(view.node.rows if view.node else view.reader)
+
+
+def _holder(path: Pattern, place: Origin | None) -> Origin | None:
+    """Find the nearest transformed place that a path leads through; None for the root."""
+    while place:
+        depth = len(place.keys)
+        inside = len(path.steps) >= depth and all(map(Step.__call__, path.steps, place.keys))
+        if place.alignment and inside != place.alignment.is_batch:
+            raise ComparisonError(
+                f"the mask {path.text} does not move with the rows that are paired here. "
+                "It must be a column of the same batch, or lie outside a list of records"
+            )
+        if inside:
+            return place
+        place = place.outer
+    return None
+
+
+def _look_up(walk: WalkState, path: Pattern, place: Origin | None, scope: Scope) -> object:
+    sides, rules = (place.a, place.b) if place else walk.roots, walk.rules
+    steps = path.steps[len(place.keys) if place else 0 :]
+    try:
+        a, b = (_checked(select(side, steps, rules, scope), rules) for side in sides)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ComparisonError(f"{path.text} is not a mask on both sides: {error}") from None
+    while place and not place.alignment:  # A converted part of a batch has the batch's rows.
+        place = place.outer
+    if alignment := place.alignment if place else None:
+        x, y = resolve(a, rules, _ANY_LIBRARY), resolve(b, rules, _ANY_LIBRARY)
+        gathered = alignment.gather(x, y) if alignment.fits(x, y) else None
+        if not (gathered and all(view.is_whole for view in gathered)):
+            raise ComparisonError(f"the mask {path.text} must have one row for each of the batch's")
+        a, b = (view.value for view in gathered)
+    if found := context.current().first_difference(a, b, _ANY_LIBRARY):
+        if alignment and alignment.is_trial:
+            raise Enough
+        summary = found.message.partition("\n")[0]
+        raise ComparisonError(f"both sides must hold the same mask at {path.text}, but {summary}")
+    return a
+
+
+def _checked(value: object, rules: Rules) -> object:
+    if value is None or isinstance(value, str):
+        raise TypeError(f"it is a {type(value).__name__}")
+    view = resolve(value, rules, _ANY_LIBRARY).content()
+    if view.reader and view.reader.column(view.subject) is not None and view.by_cell().node:
+        raise TypeError("it has nulls or labels")
+    if view.reader and not (view.value is value and hasattr(value, "__array__")):
+        value = view.reader.to_numpy(view.subject)  # It may have no operators, as a table's column.
+    elif view.is_ragged and not hasattr(value, "__array__"):
+        reader = view.comparator
+        if packed := reader.packed(view.subject):  # type: ignore[attr-defined]
+            check_mask("where", reader.to_numpy(packed[0]))  # type: ignore[attr-defined]
+            return view.subject
+    return check_mask("where", value)

@@ -1,0 +1,324 @@
+"""The resolver: it turns any value into a leaf, an array or a node."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from eqreg._arrays.comparator import ArrayComparator
+from eqreg._comparators.attributes import Attributes, State, without
+from eqreg._model.comparator import Comparator, Keyed, Kind, Node
+from eqreg._model.difference import ABSENT
+from eqreg._model.errors import ComparisonError
+from eqreg._model.lazy import LazyDict
+from eqreg._model.options import Options
+from eqreg._model.text import class_name
+from eqreg._registry.rules import Rule, Rules
+from eqreg._views.stored import STORED_CLASSES, Stored
+
+if TYPE_CHECKING:
+    from eqreg._arrays.blocks import Source
+
+MAX_DEPTH = 200_000
+_MAX_STAND_INS = 1000
+
+
+class View:
+    """A value as its comparator unpacks it, which happens when that is first needed.
+
+    If it unpacks to a simpler value, `inner` is the view of that. `resolved` follows those to
+    the end, which is a node, an array or a leaf.
+
+    Attributes:
+        value: The value itself.
+        subject: What `comparator` is handed. For a stored leaf, it is a standard value.
+        outer: The view of the value that this one stands in for.
+        is_whole: No transform has changed the node, so a verdict on `subject` holds for it.
+        numbers: Where rows were moved to pair them, the number that each had.
+    """
+
+    # Defaults on the class keep the making of a view short.
+    is_whole = True
+    numbers: Sequence[int] | None = None
+    _depth = 0
+    _body: Any = ABSENT
+    _attributes: Any = ABSENT
+
+    def __init__(
+        self, value: Any, rules: Rules, options: Options, outer: View | None = None
+    ) -> None:
+        self.value, self.rules, self.options, self.outer = value, rules, options, outer
+        self.rule: Rule
+        if type(value) in STORED_CLASSES:
+            self.rule, self.subject = value._contents.reading(value, rules)
+        else:
+            self.rule, self.subject = rules[type(value)], value
+        self.comparator: Comparator = self.rule.comparator
+
+    @property
+    def label(self) -> str:
+        """The name of the value's class, as fingerprints and snapshots have it."""
+        return self.rule.label
+
+    @property
+    def class_name(self) -> str:
+        """The name of the class in a report. Unlike `label`, it tells an ``OrderedDict``."""
+        return self.label if self.rule.family is None else class_name(type(self.value))
+
+    @property
+    def body(self) -> object:
+        """What the comparator unpacks the value to."""
+        if self._body is ABSENT:
+            self._body = self.comparator.unpack(self.subject, self.options)
+        return self._body
+
+    @property
+    def node(self) -> Node | None:
+        """The node, if the value unpacks to one."""
+        body = self.body
+        return body if isinstance(body, Node) and body is not self.subject else None
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the value is compared whole, as an array is too."""
+        return self.body is self.subject
+
+    @property
+    def reader(self) -> ArrayComparator | None:
+        """The comparator, if the value is an array that is compared whole."""
+        is_array = isinstance(self.comparator, ArrayComparator) and self.is_leaf
+        return self.comparator if is_array else None  # type: ignore[return-value]
+
+    @property
+    def array(self) -> Source | None:
+        """The shape, the dtype and the blocks of an array; None for any other value."""
+        if reader := self.reader:
+            from eqreg._arrays.blocks import Source
+
+            return Source(reader, self.subject)
+        return None
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether the node's rows are one array."""
+        comparator = self.comparator
+        return isinstance(comparator, ArrayComparator) and comparator.is_ragged(self.subject)
+
+    @property
+    def attributes(self) -> Attributes | None:
+        """What the value has beside its body, or None if its class can have nothing."""
+        if self._attributes is ABSENT:
+            if self.rule.family is None:
+                self._attributes = self.value._contents.attributes_under(self.options)
+            else:
+                extras = self.rule.extras and self.rule.extras.under(self.options)
+                self._attributes = extras.read(self.value, self.options) if extras else None
+        return self._attributes  # type: ignore[no-any-return]
+
+    @property
+    def stand_in(self) -> object:
+        """The simpler value that is compared in this one's place, or `ABSENT`."""
+        body = self.body
+        if body is self.subject:
+            return ABSENT
+        if not isinstance(body, Node):
+            return body
+        is_bare = body.body is not None and len(body.children) == 1 and body.body in body.children
+        return body.children[body.body] if is_bare else ABSENT
+
+    def inner(self, value: object) -> View:
+        """Give the view of a value that stands in for this one."""
+        if self._depth >= _MAX_STAND_INS:
+            raise ComparisonError(
+                f"still no leaf after {_MAX_STAND_INS:,} stand-ins. "
+                "Have the comparator return a Node, or a value of a simpler class"
+            )
+        view = View(value, self.rules, self.options, self)
+        view._depth = self._depth + 1
+        return view
+
+    def resolved(self) -> View:
+        """Follow the stand-ins to a node, an array or a leaf."""
+        view = self
+        while (simpler := view.stand_in) is not ABSENT:
+            view = view.inner(simpler)
+        return view
+
+    def layers(self) -> list[View]:
+        """Give the views that led to this one, from the original value's to this."""
+        views = [self]
+        while outer := views[-1].outer:
+            views.append(outer)
+        return views[::-1]
+
+    def all_attributes(self, *, once: bool = False) -> State:
+        """Give the attributes of all layers or, `once`, only those that are not children too."""
+        found: State = {}
+        for layer in self.layers():
+            if own := layer.attributes:
+                found = without(own.counted, own.repeated if once else ()) | found
+        return found
+
+    def with_node(self, node: Node | None = None, **changes: Any) -> View:
+        """Give a view of the same value with another node, or with these fields changed."""
+        view = copy(self)
+        view._body, view.is_whole = node or replace(self._body, **changes), False
+        return view
+
+    def of(self, children: Node | State) -> View:
+        """Give a view of no class, which has only this node or these attributes."""
+        view = View((), self.rules, self.options)
+        view.numbers = self.numbers if isinstance(children, Node) else None
+        return view.with_node(
+            children if isinstance(children, Node) else Node(children, attrs=True)
+        )
+
+    def is_like(self, other: View) -> bool:
+        """Tell whether two values are of one kind, so that all their metadata must agree."""
+        is_live = self.rule.family is not None and other.rule.family is not None
+        return self.rule.meets(other.rule) or (is_live and self.comparator is other.comparator)
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether the node has a body, and other children beside it."""
+        return bool(self.node and self.node.body is not None and self.stand_in is ABSENT)
+
+    def content(self) -> View:
+        """Give the body of an annotated value, resolved, and any other view as it is."""
+        node = self.node
+        if not (node and node.body is not None and node.body in node.children):
+            return self
+        return self.inner(node.children[node.body]).resolved()
+
+    @property
+    def fields(self) -> tuple[object, ...] | None:
+        """The items of a record that is a tuple too."""
+        items = self.value._contents.key if type(self.value) is Stored else self.value
+        return items if isinstance(items, tuple) else None
+
+    @property
+    def is_column(self) -> bool:
+        """Whether the value is an array whose missing values are None."""
+        return bool(self.reader and self.reader.column(self.subject) is not None)
+
+    def opened(self) -> Node | None:
+        """Give the node, or else the rows of an array or the items of a range."""
+        if source := self.array:
+            from eqreg._arrays.cells import rows_of
+
+            return rows_of(source, self.options)
+        return Node(self.subject) if type(self.subject) is range else self.node
+
+    def by_cell(self) -> View:
+        """Open a column that has nulls or labels, which is hashed and flattened by its cells."""
+        reader = self.reader
+        traits = reader.column(self.subject) if reader else None
+        if reader is None or traits is None:
+            return self
+        if "labels" in traits or reader.missing(self.subject) is not None:
+            return self.with_node(self.opened())
+        return self
+
+    @property
+    def axes(self) -> tuple[Hashable, ...]:
+        """The names of the axes, if the value is or annotates an array that has them."""
+        if isinstance(self.comparator, ArrayComparator):
+            return self.comparator.axes(self.subject)
+        if (content := self.content()) is not self:
+            return content.axes
+        contents = self.value._contents if type(self.value) is Stored else None
+        return contents.axes if contents else ()
+
+    @property
+    def batch_key(self) -> str | None:
+        """The key of the node's metadata that states its number of rows, if one does."""
+        node = self.node
+        if not (node and isinstance(node.meta, Mapping)):
+            return None
+        is_array = (node.rows or self.rule.is_shaped) and "shape" in node.meta
+        return node.batch or ("shape" if is_array else None)
+
+    @property
+    def length(self) -> int | None:
+        """The number of rows or items, or None if the value has no first axis."""
+        node = self.node
+        if node and node.kind is Kind.SEQUENCE:
+            return len(node.children)
+        size: Any = None
+        if node and (key := self.batch_key):
+            size = node.meta[key]  # type: ignore[index]
+        elif self.reader:
+            size = getattr(self.subject, "shape", None) or self.array.shape  # type: ignore[union-attr]
+        elif type(self.subject) is range:
+            size = len(self.subject)
+        elif (content := self.content()) is not self:
+            size = content.length
+        return size if size is None or isinstance(size, int) else next(map(int, size), None)
+
+    @property
+    def parts(self) -> Mapping[Hashable, object]:
+        """The children by key or index, and then the attributes. A set has no children here."""
+        return _Parts(self.node, self.all_attributes())
+
+
+class _Parts(Mapping[Hashable, object]):
+    def __init__(self, node: Node | None, attributes: State) -> None:
+        self._items: Sequence[object] = node.children if node and node.kind is Kind.SEQUENCE else ()
+        self._keyed: Keyed = node.children if node and node.kind is Kind.KEYED else {}
+        self._attributes: Keyed = attributes
+
+    def __getitem__(self, key: Hashable) -> object:
+        if type(key) is int and 0 <= key < len(self._items):
+            return self._items[key]
+        return self._keyed[key] if key in self._keyed else self._attributes[key]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        names = (name for name in self._attributes if name not in self._keyed)
+        return chain(range(len(self._items)), self._keyed.keys(), names)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def resolve(value: object, rules: Rules, options: Options) -> View:
+    """Give the node, the array or the leaf that a value comes down to."""
+    return View(value, rules, options).resolved()
+
+
+def completed(x: View, y: View) -> tuple[View, View]:
+    """Apply the `Node.defaults` and `Node.repeated` of two values of one class."""
+    ours, theirs = x.node, y.node
+    if not (ours and theirs and ours.kind is theirs.kind is Kind.KEYED and x.rule.meets(y.rule)):
+        return x, y
+    return _completed(x, ours, theirs), _completed(y, theirs, ours)
+
+
+def _completed(view: View, node: Node, other: Node) -> View:
+    if not (node.defaults or node.repeated):
+        return view
+    own, defaults = node.children, node.defaults or {}
+    optional = defaults if other.defaults is None else other.defaults
+    lacking = {
+        key: make
+        for key, make in defaults.items()
+        if key in optional and key in other.children and key not in own
+    }
+    twice = {*node.repeated} & {*other.repeated}
+    if not (lacking or twice):
+        return view
+    readers = {key: partial(own.__getitem__, key) for key in own if key not in twice} | lacking
+    if isinstance(own, dict):
+        return view.with_node(children={key: read() for key, read in readers.items()})
+    return view.with_node(children=LazyDict(readers))
+
+
+def too_deep() -> ComparisonError:
+    """Make the error for a nest past the depth limit."""
+    return ComparisonError(
+        f"the nest is more than {MAX_DEPTH:,} levels deep. If it has no end, look for "
+        "a comparator or a sequence that keeps making new containers"
+    )

@@ -1,1 +1,0 @@
-"""The ways to pair the children of two nodes."""
