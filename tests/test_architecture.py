@@ -97,7 +97,7 @@ def test_dir_lists_a_plugins_functions(package):
 
 
 def test_the_public_names_are_the_documented_ones():
-    reference = (ROOT / "docs/api.md").read_text()
+    reference = (ROOT / "docs/reference.md").read_text()
     for name in eqreg.__all__ + importlib.import_module("eqreg.testing").__all__:
         assert f"`{name}" in reference
     public = {name for name in vars(eqreg) if not name.startswith("_")}

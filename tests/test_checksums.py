@@ -29,7 +29,7 @@ def splitmix(number):
 
 
 def as_documented(array, code):
-    """Follow docs/checksums.md with Python's own integers. `code` is a format of `struct`."""
+    """Follow docs/formats.md with Python's own integers. `code` is a format of `struct`."""
     values = array.reshape(-1).tolist()
     if array.dtype.kind == "c":
         values = [part for value in values for part in (value.real, value.imag)]

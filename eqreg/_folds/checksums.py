@@ -1,4 +1,4 @@
-"""Lists a checksum for each leaf of a nest. docs/checksums.md specifies the format."""
+"""Lists a checksum for each leaf of a nest. docs/formats.md specifies the format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Hashes a nest bottom-up. docs/fingerprints.md specifies the format, which must not change."""
+"""Hashes a nest bottom-up. docs/formats.md specifies the format, which must not change."""
 
 from __future__ import annotations
 

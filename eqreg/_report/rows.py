@@ -56,7 +56,7 @@ class Thumbnails:
 
 @dataclass(frozen=True)
 class Row:
-    """How far apart two arrays, or two floats, are. docs/statistics.md defines each field."""
+    """How far apart two arrays, or two floats, are. docs/reference.md defines each field."""
 
     path: Path
     count: int

@@ -1,1 +1,1 @@
-"""Saves values to ``.eqreg`` files, and reads them back. docs/snapshots.md has the format."""
+"""Saves values to ``.eqreg`` files, and reads them back. docs/formats.md has the format."""

@@ -22,7 +22,7 @@ Pairs = list[tuple[Value, Value]]
 
 
 class Entry(TypedDict, total=False):
-    """docs/snapshots.md says what each key means."""
+    """docs/formats.md says what each key means."""
 
     label: str
     type: str

@@ -1,6 +1,6 @@
 """The two sums of a checksum, for a tensor or a shard, in torch operations.
 
-docs/checksums.md specifies them. The core has the same arithmetic for whole arrays on the host.
+docs/formats.md specifies them. The core has the same arithmetic for whole arrays on the host.
 """
 
 from __future__ import annotations
