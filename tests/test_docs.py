@@ -21,6 +21,15 @@ def blocks(page):
     return BLOCK.findall(page.read_text())
 
 
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def assert_shows(output, documented):
     """In the docs, three dots stand for anything."""
     pattern = ".*".join(map(re.escape, documented.strip().split("...")))
@@ -77,8 +86,15 @@ def test_example_scripts(example, page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [name(page) for page in ROOT.glob("docs/*.md") if f"({name(page)})" not in readme] == []
 
 
 def test_ci_runs_the_readmes_command_and_the_tutorial_shows_its_package():
