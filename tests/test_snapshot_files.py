@@ -177,7 +177,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ((b'"version": 1', b'"version": 3'), "version 3.*Upgrade"),
+        ((b'"version": 2', b'"version": 3'), "version 3.*Upgrade"),
         ((b"'<i8'", b"'|O' "), "damaged"),
         ((b"(2,)", b"(9,)"), "damaged"),
         ((b'{"entry": 0}', b'{"entry": -1}'), "damaged"),

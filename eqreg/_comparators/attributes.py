@@ -57,6 +57,9 @@ class Attributes(NamedTuple):
         return without(self.counted | wanted, {*self.repeated} & {*other.repeated})
 
 
+NO_ATTRIBUTES = Attributes({}, {})
+
+
 @dataclass(frozen=True)
 class Extras:
     """Reads the attributes that an object has beside what its comparator reads.
@@ -83,7 +86,9 @@ class Extras:
     def read(self, value: object, options: Options) -> Attributes:
         """Give the attributes that count, and those that may."""
         found = self._undeclared(value, options)
-        holders = self.holders(value) if found and not options.check_private else ()
+        if not found:
+            return NO_ATTRIBUTES
+        holders = () if options.check_private else self.holders(value)
         # A list can equal the items by chance, and must not vanish from that side alone.
         spare = {name: found.pop(name) for name in holders if name in found}
         return Attributes(found, spare, also_items(value, found))

@@ -57,7 +57,7 @@ class Checksums(Fold[None]):
             self._add_array(view, source)
         elif not node or node.kind is Kind.SET or isinstance(view.comparator, Builtin):
             # Its fingerprint covers its attributes too.
-            self._digests[self._path()] = self._hasher.run(view.layers()[0].value, scope)
+            self._digests[self._path()] = self._hasher.digest(view.layers()[0].value, scope)
             return
         extras = list(keyed_parts(view.all_attributes(once=True), scope))
         if node:
@@ -136,7 +136,7 @@ class Checksums(Fold[None]):
         return join_steps(self._steps)
 
     def _digest(self, value: object) -> bytes:
-        return self._hasher.run(value, UNPATTERNED)
+        return self._hasher.digest(value, UNPATTERNED)
 
 
 def _run_sums(backend: Backend, jobs: Sequence[tuple[str, Array]]) -> list[tuple[int, int] | None]:

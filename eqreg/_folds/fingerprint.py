@@ -38,6 +38,10 @@ class Hasher(Fold[bytes]):
     def shortcut(self, value: object, scope: Scope) -> bytes | None:
         return self._known.leaf(value)
 
+    def digest(self, value: object, scope: Scope) -> bytes:
+        """Hash one of many values, by the fast path if it is flat."""
+        return self._known.flat(value, scope) or self.run(value, scope)
+
     def visit(self, view: View, scope: Scope) -> Steps[bytes, bytes]:
         view, layers, attributes = view.by_cell(), view.layers(), view.all_attributes()
         content, reader = _content(view), view.reader

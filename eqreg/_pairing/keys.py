@@ -11,7 +11,6 @@ from eqreg._model.comparator import Kind, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyList
-from eqreg._model.pattern import any_key
 from eqreg._pairing.rows import noting_origin
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View
@@ -100,11 +99,11 @@ def _padded(node: Node, length: int) -> Node:
 
 def _refuse_selection_inside(leaf: View, scope: Scope) -> None:
     """Raise if `only` would select some of a leaf's rows or attributes."""
-    names = instance_state(leaf.subject)
-    for directive, rest in scope.pending.remaining():
-        by_index = all(step is any_key or step.is_index for step in rest)
-        if directive.selects and ((by_index and leaf.length) or rest[0].name in names):
-            raise ComparisonError(
-                f"only={directive.pattern.text!r} leads into a value that is compared whole. "
-                "Select all of it, pick an array's values with where, or skip it with ignore"
-            )
+    names, pending = instance_state(leaf.subject), scope.pending
+    naming = (each for each, rest in pending.remaining() if each.selects and rest[0].name in names)
+    by_row = pending.may_select_rows if pending.may_select_rows and leaf.length else None
+    if text := by_row or next((each.pattern.text for each in naming), None):
+        raise ComparisonError(
+            f"only={text!r} leads into a value that is compared whole. Select all of it, pick an "
+            "array's values with where, or skip it with ignore"
+        )

@@ -35,7 +35,7 @@ class Masks(Transform):
                 found[where, origin] = _look_up(walk, where, _holder(where, origin), scope)
             masked = scope.but(where=found[where, origin])
         mask = masked.options.where
-        if scope.array_shape is None and View(mask, walk.rules, _ANY_LIBRARY).reader:
+        if scope.is_selected and scope.array_shape is None and x.inner(mask).reader:
             scope.array_shape = tuple(mask.shape)  # Identical arrays that it fits need no scan.
         return x, y, masked
 

@@ -170,7 +170,7 @@ def _fingerprints(items: Sequence[object], rules: Rules, scope: Scope) -> list[b
     if inner is None:
         return [SKIPPED] * len(items)
     with suppress(ComparisonError):
-        return [hasher.shortcut(item, inner) or hasher.run(item, inner) for item in items]
+        return [hasher.digest(item, inner) for item in items]
     return None
 
 

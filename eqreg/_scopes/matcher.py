@@ -69,6 +69,14 @@ class Pending:
             yield each, each.pattern.steps[done:]
 
     @cached_property
+    def may_select_rows(self) -> str | None:
+        """The text of a pattern of `only` that has nothing but indices left to match, if any."""
+        for directive, rest in self.remaining():
+            if directive.selects and all(step is any_key or step.is_index for step in rest):
+                return directive.pattern.text
+        return None
+
+    @cached_property
     def may_end_at_a_row(self) -> bool:
         """Whether a pattern could match an item of a sequence."""
         last_steps = (rest[0] for _, rest in self.remaining() if len(rest) == 1)

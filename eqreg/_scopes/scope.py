@@ -68,7 +68,8 @@ class Scope:
         is_transformed: Values may have to be transformed before they are compared here.
         is_uniform: The same options hold all the way down, so a verdict on a whole will do.
         is_steady: `child` gives this very scope.
-        skims: No transform changes scalars and plain containers, so the fast paths apply.
+        skims: The fast paths apply, since no transform changes a scalar, a list beside one of its
+            length, or a dict with stable keys.
         stable_keys: If keys may be rewritten, those that are known to stay as they are.
         array_shape: The axes that arrays must begin with for a fast path to confirm them under
             `array_options`. None until a transform has found that out.
@@ -78,14 +79,17 @@ class Scope:
         self.scopes, self.settings, self.notes, self.pending = scopes, settings, notes, pending
         self.options = self.array_options = _options_from(settings, notes.by_dtype)
         self.is_selected = notes.is_selected
+        self.has_patterns, self._names_rows = bool(pending), bool(pending.naming_a_row)
         self.renames: Sequence[tuple[re.Pattern[str], str]] = settings.get("rename", ())
         self.stable_keys: set[Hashable] | None = set() if self.renames else None
         self.array_shape: tuple[int, ...] | None = ()
         if is_masked := settings.get("where") is not None:
             self.array_options, self.array_shape = replace(self.options, where=None), None
+        if not self.is_selected and pending.may_select_rows:
+            self.array_shape = None  # Each array must be refused.
         self.is_rearranged = any(map(settings.get, REARRANGING))
-        is_reshaped = self.is_rearranged or notes.rows or not notes.is_selected
-        self.is_transformed = bool(is_reshaped or is_masked or self.renames)
+        is_reshaped = self.is_rearranged or notes.rows
+        self.is_transformed = bool(is_reshaped or is_masked or self.renames) or not self.is_selected
         self.skims = not (is_reshaped or notes.is_observed)
         self.is_uniform = not (self.is_transformed or notes.is_observed or pending)
         self.is_steady = self.is_uniform and not notes.stated
@@ -94,8 +98,10 @@ class Scope:
 
     def child(self, key: object) -> Scope | None:
         """Return the scope under `key`, or None if that place is skipped."""
-        if not self.pending or (type(key) is int and not self.pending.naming_a_row):
-            key = 0  # Then every such key leads to the same scope.
+        if not self.has_patterns:
+            key = 0  # Then every key leads to the same scope.
+        elif type(key) is int:
+            key = key if self._names_rows else 0
         elif type(key) is not str:
             return self._after(self.pending.advance(*(key if type(key) is Alias else [key])))
         try:
@@ -210,7 +216,8 @@ class Scopes:
         """Have masks looked up anew, for a walk over other values."""
         self.masks.clear()
         for scope in self._made.values():
-            scope.array_shape = None if scope.settings.get("where") is not None else ()
+            if scope.settings.get("where") is not None:
+                scope.array_shape = None
 
     def root(self, settings: Settings, notes: Notes) -> Scope | None:
         """Give the scope of the whole value, or None if all of it is ignored."""

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.attributes import Attributes, State, without
@@ -26,6 +25,23 @@ if TYPE_CHECKING:
 MAX_DEPTH = 200_000
 _MAX_STAND_INS = 1000
 
+_Field = TypeVar("_Field")
+
+
+class _Unpacked(Generic[_Field]):
+    """A field of a view. Reading any of them unpacks the value, which sets them all for good."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, view: View, owner: type) -> _Field:
+        view._open(view.comparator.unpack(view.subject, view.options))
+        return getattr(view, self._name)  # type: ignore[no-any-return]
+
+    if TYPE_CHECKING:
+
+        def __set__(self, view: View, value: _Field) -> None: ...
+
 
 class View:
     """A value as its comparator unpacks it, which happens when that is first needed.
@@ -37,15 +53,24 @@ class View:
         value: The value itself.
         subject: What `comparator` is handed. For a stored leaf, it is a standard value.
         outer: The view of the value that this one stands in for.
+        body: What the comparator unpacks the value to.
+        node: The body, if that is a node.
+        is_leaf: The value is compared whole, as an array is too.
+        reader: The comparator, if the value is such an array.
+        stand_in: The simpler value that is compared in this one's place, or `ABSENT`.
         is_whole: No transform has changed the node, so a verdict on `subject` holds for it.
         numbers: Where rows were moved to pair them, the number that each had.
     """
 
+    body = _Unpacked[object]()
+    node = _Unpacked[Node | None]()
+    is_leaf = _Unpacked[bool]()
+    reader = _Unpacked[ArrayComparator | None]()
+    stand_in = _Unpacked[object]()
     # Defaults on the class keep the making of a view short.
     is_whole = True
     numbers: Sequence[int] | None = None
     _depth = 0
-    _body: Any = ABSENT
     _attributes: Any = ABSENT
 
     def __init__(
@@ -69,29 +94,18 @@ class View:
         """The name of the class in a report. Unlike `label`, it tells an ``OrderedDict``."""
         return self.label if self.rule.family is None else class_name(type(self.value))
 
-    @property
-    def body(self) -> object:
-        """What the comparator unpacks the value to."""
-        if self._body is ABSENT:
-            self._body = self.comparator.unpack(self.subject, self.options)
-        return self._body
-
-    @property
-    def node(self) -> Node | None:
-        """The node, if the value unpacks to one."""
-        body = self.body
-        return body if isinstance(body, Node) and body is not self.subject else None
-
-    @property
-    def is_leaf(self) -> bool:
-        """Whether the value is compared whole, as an array is too."""
-        return self.body is self.subject
-
-    @property
-    def reader(self) -> ArrayComparator | None:
-        """The comparator, if the value is an array that is compared whole."""
-        is_array = isinstance(self.comparator, ArrayComparator) and self.is_leaf
-        return self.comparator if is_array else None  # type: ignore[return-value]
+    def _open(self, body: object) -> None:
+        self.body, self.node, self.reader, self.stand_in = body, None, None, ABSENT
+        self.is_leaf = body is self.subject
+        if self.is_leaf:
+            if isinstance(self.comparator, ArrayComparator):
+                self.reader = self.comparator
+        elif not isinstance(body, Node):
+            self.stand_in = body
+        else:
+            self.node, key = body, body.body
+            if key is not None and len(body.children) == 1 and key in body.children:
+                self.stand_in = body.children[key]
 
     @property
     def array(self) -> Source | None:
@@ -118,17 +132,6 @@ class View:
                 extras = self.rule.extras and self.rule.extras.under(self.options)
                 self._attributes = extras.read(self.value, self.options) if extras else None
         return self._attributes  # type: ignore[no-any-return]
-
-    @property
-    def stand_in(self) -> object:
-        """The simpler value that is compared in this one's place, or `ABSENT`."""
-        body = self.body
-        if body is self.subject:
-            return ABSENT
-        if not isinstance(body, Node):
-            return body
-        is_bare = body.body is not None and len(body.children) == 1 and body.body in body.children
-        return body.children[body.body] if is_bare else ABSENT
 
     def inner(self, value: object) -> View:
         """Give the view of a value that stands in for this one."""
@@ -165,8 +168,9 @@ class View:
 
     def with_node(self, node: Node | None = None, **changes: Any) -> View:
         """Give a view of the same value with another node, or with these fields changed."""
-        view = copy(self)
-        view._body, view.is_whole = node or replace(self._body, **changes), False
+        view = object.__new__(View)
+        vars(view).update(vars(self), is_whole=False)
+        view._open(node or replace(self.body, **changes))  # type: ignore[type-var]
         return view
 
     def of(self, children: Node | State) -> View:
@@ -292,14 +296,14 @@ def resolve(value: object, rules: Rules, options: Options) -> View:
 def completed(x: View, y: View) -> tuple[View, View]:
     """Apply the `Node.defaults` and `Node.repeated` of two values of one class."""
     ours, theirs = x.node, y.node
-    if not (ours and theirs and ours.kind is theirs.kind is Kind.KEYED and x.rule.meets(y.rule)):
+    if not (ours and theirs and (ours.defaults or ours.repeated or theirs.defaults)):
+        return x, y
+    if not (ours.kind is theirs.kind is Kind.KEYED and x.rule.meets(y.rule)):
         return x, y
     return _completed(x, ours, theirs), _completed(y, theirs, ours)
 
 
 def _completed(view: View, node: Node, other: Node) -> View:
-    if not (node.defaults or node.repeated):
-        return view
     own, defaults = node.children, node.defaults or {}
     optional = defaults if other.defaults is None else other.defaults
     lacking = {

@@ -62,7 +62,8 @@ def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> 
             comparator, options, shape = arrays.get(cls), scope.array_options, scope.array_shape
             if not comparator or shape is None or (shape and a.shape[: len(shape)] != shape):
                 return key, a, b, False
-            if comparator.unpack(a, options) is not a and not _is_whole(comparator, a, scope):
+            may_open = not scope.is_uniform and comparator.unpack(a, options) is not a
+            if may_open and not _is_whole(comparator, a, scope):
                 return key, a, b, False
             answer = (a is b and options.equal_nan) or comparator.equal(a, b, options)
         except Exception:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
-from eqreg._comparators.attributes import Attributes, State
+from eqreg._comparators.attributes import NO_ATTRIBUTES, State
 from eqreg._comparators.objects import as_verdict, checked_verdict
 from eqreg._comparators.scalars import Builtin
 from eqreg._model import context
@@ -24,7 +24,6 @@ from eqreg._walk.children import pair_children
 from eqreg._walk.leaves import judge_leaves, unlike_classes
 from eqreg._walk.state import Level, Pairs, WalkState
 
-_NO_ATTRIBUTES = Attributes({}, {})
 _STRICT = Options(equal_nan=False)
 
 
@@ -56,7 +55,7 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
         if x.value is y.value and options.equal_nan and scope.is_uniform:
             return after
         # 5. The classes must meet.
-        if options.check_types and scope.is_selected and not _classes_meet(x, y):
+        if options.check_types and x.rule is not y.rule and not _classes_meet(x, y, scope):
             walk.findings.add(_unlike_classes, walk, x, y, scope)
             return after
         # 6. Attributes that the comparators do not know of are compared after the children.
@@ -73,8 +72,7 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
         if verdict is False and not x.is_leaf:
             walk.findings.expect(unequal, x.value, y.value)
         # 8. A stand-in starts again at 4.
-        simpler = _stand_ins(x, y, options)
-        if simpler == (x, y):
+        if not (simpler := _stand_ins(x, y, options)):
             break
         (x, y), asked, after = simpler, False, (_then_settle(walk), scope, after)
     # 9. A container's own __eq__ may see a difference that its parts do not show.
@@ -82,7 +80,8 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
         walk.findings.add(unlike_by_own_eq, x.value, y.value)
     # 10. A child that one side leaves out as usual is compared if the other side has it.
     x, y = completed(x, y)
-    return _followed_by(_open(walk, x, y, scope, verdict, asked or scope.is_uniform), after)
+    level = _open(walk, x, y, scope, verdict, asked or scope.is_uniform)
+    return _followed_by(level, after) if after else level
 
 
 def _open(
@@ -107,33 +106,36 @@ def _open(
         else:
             judge_leaves(walk, x, y, scope, verdict)
         return None
+    return _open_nodes(walk, x, y, scope)
+
+
+def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None:
+    """Apply the rules to two values of which at least one has children."""
     # 13. Both must have the same kind of children. An array is opened into rows for that.
-    ours, theirs = _as_node(x, y), _as_node(y, x)
-    is_closed = _is_closed(x) or _is_closed(y)
+    left, right = _as_node(x, y), _as_node(y, x)
+    ours, theirs, is_closed = left.node, right.node, _is_closed(x) or _is_closed(y)
     if not (ours and theirs) or (is_closed and not x.is_like(y)):
         walk.findings.add(unlike_classes, x, y)
         return None
     # 14. Metadata come first, and are exact. If they differ, the children are not compared.
-    is_opened = any(view.is_leaf and not view.is_column for view in (x, y))
-    alike = is_closed or (x.rule.meets(y.rule) and not is_opened)
-    if difference := meta_difference(ours.meta, theirs.meta, scope.options, alike=alike):
-        walk.findings.add(lambda: difference)
-        return None
+    if ours.meta is not None or theirs.meta is not None:
+        is_opened = (x.is_leaf and not x.is_column) or (y.is_leaf and not y.is_column)
+        alike = is_closed or (x.rule.meets(y.rule) and not is_opened)
+        if difference := meta_difference(ours.meta, theirs.meta, scope.options, alike=alike):
+            walk.findings.add(lambda: difference)
+            return None
     if ours.kind is not theirs.kind:
         walk.findings.add(unlike_classes, x, y)
         return None
     # 15. The children are paired. Ragged rows are judged together, and a shared value once.
-    if ours.rows and x.is_ragged and y.is_ragged:
-        return judge_ragged(walk, x, y, scope)
-    if _share_a_value(ours, theirs, scope):
-        return visit(walk, ours.children[0], theirs.children[0], scope)
-    if _have_unlike_dtypes(ours, theirs):
-        scope = scope.but(check_types=False)  # The class of a cell is its column's dtype.
-    x, y = (
-        view if node is view.node else view.with_node(node)
-        for view, node in ((x, ours), (y, theirs))
-    )
-    return pair_children(walk, x, y, scope)
+    if ours.rows and theirs.rows:
+        if x.is_ragged and y.is_ragged:
+            return judge_ragged(walk, x, y, scope)
+        if _share_a_value(ours, theirs, scope):
+            return visit(walk, ours.children[0], theirs.children[0], scope)
+        if _have_unlike_dtypes(ours, theirs):
+            scope = scope.but(check_types=False)  # The class of a cell is its column's dtype.
+    return pair_children(walk, left, right, scope)
 
 
 def _followed_by(level: Level | None, rest: Level | None) -> Level | None:
@@ -146,8 +148,8 @@ def _then_settle(walk: WalkState) -> Pairs:
     yield from ()
 
 
-def _classes_meet(x: View, y: View) -> bool:
-    if x.rule.meets(y.rule):
+def _classes_meet(x: View, y: View, scope: Scope) -> bool:
+    if not scope.is_selected or x.rule.meets(y.rule):
         return True
     with suppress(ComparisonError):  # It is another class, even if it cannot be read.
         for array, other in ((x, y), (y, x)):
@@ -158,11 +160,11 @@ def _classes_meet(x: View, y: View) -> bool:
 
 def _attributes(x: View, y: View, scope: Scope) -> tuple[State, State]:
     ours, theirs = x.attributes, y.attributes
-    if ours is None and theirs is None:
+    if ours is theirs and (ours is None or ours is NO_ATTRIBUTES):
         return {}, {}
     if (ours is None or theirs is None) and scope.is_selected and not scope.options.check_private:
         return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
-    ours, theirs = ours or _NO_ATTRIBUTES, theirs or _NO_ATTRIBUTES
+    ours, theirs = ours or NO_ATTRIBUTES, theirs or NO_ATTRIBUTES
     return ours.against(theirs), theirs.against(ours)
 
 
@@ -181,20 +183,17 @@ def _denies(x: View, y: View, options: Options) -> bool:
     return checked_verdict(comparator, comparator.equal(x.subject, y.subject, options)) is False
 
 
-def _stand_ins(x: View, y: View, options: Options) -> tuple[View, View]:
-    """Give the view of each value's stand-in, or its own view if it is compared as it is."""
-    simpler = [x.stand_in, y.stand_in]
-    nodes = x.node, y.node
-    if all(node and node.body for node in nodes) and any(each is ABSENT for each in simpler):
-        return x, y  # One is annotated, so the other is too, with its defaults.
+def _stand_ins(x: View, y: View, options: Options) -> tuple[View, View] | None:
+    """Give the view of each value's stand-in, or its own if it has none; None if neither has."""
+    a, b, ours, theirs = x.stand_in, y.stand_in, x.node, y.node
     if not (options.check_types or x.rule.meets(y.rule)):
-        for side, node in enumerate(nodes):
-            if node and node.wraps is not ABSENT:
-                simpler[side] = node.children[node.wraps]
-    return tuple(  # type: ignore[return-value]
-        view if each is ABSENT else view.inner(each)
-        for view, each in zip((x, y), simpler, strict=True)
-    )
+        a = a if ours is None or ours.wraps is ABSENT else ours.children[ours.wraps]
+        b = b if theirs is None or theirs.wraps is ABSENT else theirs.children[theirs.wraps]
+    if a is ABSENT and b is ABSENT:
+        return None
+    if ours and theirs and ours.body and theirs.body and (a is ABSENT or b is ABSENT):
+        return None  # One is annotated, so the other is too, with its defaults.
+    return x if a is ABSENT else x.inner(a), y if b is ABSENT else y.inner(b)
 
 
 def _have_unlike_nulls(x: View, y: View) -> bool:
@@ -206,15 +205,16 @@ def _have_unlike_nulls(x: View, y: View) -> bool:
     return not same_flags(x.reader.missing(x.subject), y.reader.missing(y.subject))
 
 
-def _as_node(view: View, other: View) -> Node | None:
-    """Give a value as a node that can meet another value; None if it is no container."""
+def _as_node(view: View, other: View) -> View:
+    """Open an array, a range or a namedtuple into what can meet another value's children."""
     node, theirs = view.node, other.node
     is_keyed = theirs is not None and theirs.kind is Kind.KEYED
     if node is None:
-        return None if theirs and is_keyed and theirs.meta is None else view.opened()
-    # A namedtuple is a sequence as well as a record.
-    fields = view.fields if node.attrs and not is_keyed else None
-    return node if fields is None else Node(fields)
+        opened = None if theirs and is_keyed and theirs.meta is None else view.opened()
+    else:
+        fields = view.fields if node.attrs and not is_keyed else None
+        opened = None if fields is None else Node(fields)
+    return view.with_node(opened) if opened else view
 
 
 def _is_closed(view: View) -> bool:
@@ -222,7 +222,7 @@ def _is_closed(view: View) -> bool:
     node = view.node
     if node is None or isinstance(view.comparator, Builtin):
         return node is not None
-    return not (view.rule.is_iterable or node.meta is None or node.rows or len(node.children))
+    return not (node.meta is None or view.rule.is_iterable or node.rows or len(node.children))
 
 
 def _share_a_value(ours: Node, theirs: Node, scope: Scope) -> bool:
@@ -232,7 +232,7 @@ def _share_a_value(ours: Node, theirs: Node, scope: Scope) -> bool:
 
 
 def _have_unlike_dtypes(ours: Node, theirs: Node) -> bool:
-    metas = [node.meta for node in (ours, theirs) if node.rows and isinstance(node.meta, Mapping)]
+    metas = [node.meta for node in (ours, theirs) if isinstance(node.meta, Mapping)]
     dtypes = {str(meta.get("dtype", "object")) for meta in metas}
     return len(dtypes) > 1 and "object" not in dtypes
 

@@ -99,16 +99,9 @@ class Walk(WalkState):
         cls = type(a)
         if asked and queue_if_on_device(self, a, b, scope):
             return None
-        if (
-            cls not in self.rules.plain_containers
-            or cls is not type(b)
-            or a is b
-            or not scope.skims
-        ):
+        is_plain = cls is type(b) and cls in self.rules.plain_containers and a is not b
+        if not (is_plain and scope.skims) or (scope.is_transformed and _may_change(a, b, scope)):
             return visit(self, a, b, scope, asked)
-        stable = scope.stable_keys
-        if cls is dict and stable is not None and not (a.keys() <= stable >= b.keys()):
-            return visit(self, a, b, scope)
         if self._unremembered:
             self._unremembered -= 1
         elif not self.remember(a, b, scope):
@@ -122,6 +115,14 @@ class Walk(WalkState):
         if len(a) == len(b) and scope.options.equal_nan and all(map(is_, a, b)):
             return zip(a, a.values(), b.values()), scope, None  # noqa: B905
         return by_key(self, a, b, scope, scope.options.check_key_order), scope, None
+
+
+def _may_change(a: Any, b: Any, scope: Scope) -> bool:
+    """Tell whether a transform could have business with two plain containers of one class."""
+    if type(a) is not dict:
+        return len(a) != len(b)
+    stable = scope.stable_keys
+    return scope.options.check_key_order or not (stable is None or a.keys() <= stable >= b.keys())
 
 
 def _announced(pairs: Pairs, observer: Observer) -> Pairs:
