@@ -17,7 +17,7 @@ from eqreg._api import (
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.reader import Backend, Scan
 from eqreg._engine.keywords import OptionKeywords
-from eqreg._files.comparing import diff_files
+from eqreg._files.comparing import diff_files, stats_files
 from eqreg._files.loading import load
 from eqreg._like import like
 from eqreg._model.comparator import Comparator, Node, compare_as
@@ -72,6 +72,7 @@ __all__ = [
     "register",
     "save",
     "stats",
+    "stats_files",
     "union",
     "view",
 ]

@@ -130,7 +130,7 @@ def test_patterns_span_the_folder():
         findings(only="['meta.json'].typo")
 
 
-def test_the_names_of_files_are_not_renamed():
+def test_a_prefix_is_not_stripped_from_the_names_of_files():
     Path("b/config.json").write_text('{"config.eps": 1e-06, "time": 2}')
     assert findings(strip_prefix="config.") == [("['config.json'].time", "value")]
 
@@ -201,3 +201,72 @@ def test_weights_are_hashed_at_the_root_and_alone_are_the_whole(cli):
     whole = weights | {"config.json": {"eps": 1}}
     assert json.loads(cli("checksums", "model")[1]) == eqreg.checksums(whole)
     assert eqreg.fingerprint(weights) in cli("fingerprint", "model", "--skip-other-files")[1]
+
+
+def test_rename_reaches_the_names_of_files():
+    Path("b/meta.json").rename("b/info.json")
+    assert findings(rename={"^meta": "info"}) == []
+    assert findings(rename={"^meta": "info"}, strip_prefix="info.") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.json", '{"eps": %s}'), ("c.yml", "eps: %s"), ("c.toml", "eps = %s")]
+)
+def test_settings_are_exact_unless_at_names_them(name, text):
+    Path("a", name).write_text(text % "1e-6")
+    Path("b", name).write_text(text % "1e-5")
+    Path("b/logs/run/events.jsonl").write_text('{"loss": 1.00001}')
+    assert findings(atol=1e-4) == [(f"[{name!r}].eps", "value")]
+    assert findings(atol=1e-4, at={f"[{name!r}]": {"atol": 1e-4}}) == []
+    assert findings(atol=1e-4, at={"**.eps": {"atol": 1e-4}}) == []
+    assert not eqreg.diff_files(f"a/{name}", f"b/{name}", atol=1e-4)
+
+
+@pytest.mark.parametrize("mask", ["['r.npz'].mask", "mask", "['mask.npy']"])
+def test_a_mask_goes_by_its_reported_path_or_by_that_in_its_file(mask):
+    np = pytest.importorskip("numpy")
+    for side, last in (("a", 2.0), ("b", 9.0)):
+        np.savez(f"{side}/r.npz", x=[1.0, last], y=[last] * 3, mask=[True, False])
+        np.save(f"{side}/mask.npy", [True, False])
+    assert findings(at={"['r.npz'].x": {"where": mask}}) == [("['r.npz'].y", "value")]
+    with pytest.raises(eqreg.ComparisonError, match="mask"):
+        findings(at={"['r.npz'].y": {"where": mask}})
+
+
+def test_an_unreadable_dataset_hides_nothing():
+    h5py = pytest.importorskip("h5py")
+    pytest.importorskip("eqreg_science")
+    for number, side in enumerate("ab"):
+        with h5py.File(f"{side}/run.h5", "w") as file:
+            file["a"] = h5py.ExternalLink("lost.h5", "/")
+            torn = file.create_dataset("b", (4,), "f4", chunks=(4,), compression="gzip")
+            torn.id.write_direct_chunk((0,), b"no gzip")
+            file["c"] = [number]
+    found = eqreg.diff_files("a/run.h5", "b/run.h5", ignore="a")
+    assert [(*each.path, each.kind) for each in found] == [("b", "unreadable"), ("c", "value")]
+    assert findings() == [
+        ("['run.h5'].a", "unreadable"),
+        ("['run.h5'].b", "unreadable"),
+        ("['run.h5'].c", "value"),
+    ]
+    assert main(["diff", "a/run.h5", "b/run.h5"]) == 2
+
+
+def test_statistics_of_files(cli):
+    Path("b/logs/run/events.jsonl").write_text('{"loss": 1.5}')
+    stats = eqreg.stats_files("a", "b", atol=1)
+    assert [(row.path[-1], row.max_abs) for row in stats] == [("loss", 0.5)]
+    assert not stats.diff
+    assert cli("diff", "a", "b", "--atol", "1", "--stats", "--json")[1].strip() == stats.to_json()
+
+
+def test_a_function_reads_a_format_for_one_registry():
+    registry = eqreg.Registry()
+    registry.register_format(".TXT", lambda path: path.read_text().split())
+    Path("b/notes.txt").write_text("one too three")
+    assert eqreg.load("b/notes.txt", registry=registry.copy()) == ["one", "too", "three"]
+    assert findings(registry=registry) == [("['notes.txt'][1]", "value")]
+    assert findings() == [("['notes.txt']", "bytes")]
+    for suffix, loader in (("txt", print), (".txt", None), (".txt", "read")):
+        with pytest.raises(ValueError, match=r"neither|module:name"):
+            registry.register_format(suffix, loader)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import NoneType
 
@@ -28,6 +28,7 @@ from eqreg._views.view import View
 from eqreg._walk.findings import Findings
 from eqreg._walk.judges import BY_TOLERANCE, Judge
 from eqreg._walk.observers import Observer
+from eqreg._walk.state import Transform
 from eqreg._walk.walk import Walk
 
 DEFAULT_LIMIT = 1000
@@ -125,27 +126,33 @@ class Call:
         if self._scopes:
             self._scopes.close()
 
-    def walk(
-        self, a: object, b: object, scope: Scope | None, limit: int, under: Sequence[Hashable] = ()
+    def walk(self, a: object, b: object, scope: Scope | None, limit: int) -> Findings:
+        """Compare two values. A limit of zero wants a verdict."""
+        return self.run(a, b, scope, Findings(limit))
+
+    def run(
+        self, a: object, b: object, scope: Scope | None, findings: Findings, *first: Transform
     ) -> Findings:
-        """Compare two values that lie at the keys `under`. A limit of zero wants a verdict."""
-        findings = Findings(limit)
-        findings.keys += under
+        """Compare two values into these findings, with transforms that act before the options'."""
         walk = Walk(self.engine.rules, findings)
-        walk.observer = self._observer
+        walk.observer, walk.transforms = self._observer, first
         if self._scopes:
             self._scopes.forget_masks()
-            walk.transforms, walk.judge = TRANSFORMS, self._judge
+            walk.transforms, walk.judge = (*first, *TRANSFORMS), self._judge
             findings.is_exhaustive = self._is_observed
         if scope:
             self.engine.walk(walk, a, b, scope)
-        if scope and self._scopes and not findings.truncated:
+            self.suggest_keys_of(a, b, scope, findings)
+        return findings
+
+    def suggest_keys_of(self, a: object, b: object, scope: Scope, findings: Findings) -> None:
+        """Look in two values that were walked for the keys that patterns were meant to match."""
+        if self._scopes and not findings.truncated:
             # Only a report or an error shows the hints, so an equal pair is spared the search.
             matcher = self._scopes.matcher
             unmatched = matcher.unmatched() if findings.differences else matcher.unselected()
             values = [each for each in (a, b) if not isinstance(each, LazyList)]  # Slow to index.
             self._suggestions |= suggest_quoting(unmatched, values, self.engine.rules, scope)
-        return findings
 
     def fingerprint(self, value: object) -> str:
         """Hash one value."""
@@ -164,12 +171,6 @@ class Call:
             return fold.entries()
         except Exception as error:  # A backend may have failed on the last of the arrays.
             raise located(error, Path()) from error
-
-    def suggest_keys_of(self, value: object) -> None:
-        """Look in a value that is not walked for the keys that patterns were meant to match."""
-        if self._scopes:
-            unmatched = self._scopes.matcher.unmatched()
-            self._suggestions |= suggest_quoting(unmatched, [value], self.engine.rules, UNPATTERNED)
 
     def report(
         self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import Reader, StrPath
 from eqreg._report.diff import Diff
+from eqreg._report.stats import Stats
 from eqreg._scopes.scope import REARRANGING
-from eqreg._walk.observers import Observer
+from eqreg._walk.observers import Measurer, Observer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,8 +35,8 @@ def diff_files(
 ) -> Diff:
     """Find where two files or folders differ, as ``eqreg diff`` does.
 
-    Two folders are equal only if every file is. One that cannot be read is a difference of the
-    kind ``unreadable``, so that the others are still compared.
+    Two folders are equal only if every file is. One of their files that cannot be read, or such a
+    part of any file, is a difference of the kind ``unreadable``, and the rest is still compared.
 
     Args:
         a: The left file or folder.
@@ -54,32 +55,34 @@ def diff_files(
         ValueError: If a file that was asked for is damaged or refused.
         ComparisonError: If eqreg cannot tell.
     """
-    from eqreg._files.folders import Folder, pair_entries
-    from eqreg._files.pairs import PairComparer, anywhere
+    from eqreg._files.pairs import Comparison, anywhere
     from eqreg._files.reshape import find_subtree, with_stripping
 
     check_limit(limit)
-    keywords = with_stripping(options, strip_prefix)
     with (
-        Call(keywords, _observer) as call,
+        Call(with_stripping(options, strip_prefix), _observer) as call,
         Reader(
+            options.get("registry"),
             allow_pickle=allow_pickle,
             check_device=anywhere(options, "check_device"),
             may_stream=not anywhere(options, *REARRANGING),
         ) as reader,
     ):
-        comparer = PairComparer(call, reader, options, limit, _observer)
+        comparison = Comparison(call, reader, options, limit, _observer)
         left, right = reader.open([a, b], format)
         whole = not (skip_other_files or select_a or select_b)
         if whole and isinstance(left, Path) and isinstance(right, Path):
-            folders = Folder(left, reader.formats), Folder(right, reader.formats)
-            if not any(folder.entries for folder in folders):  # Two jobs that died do not agree.
-                raise ValueError(f"neither {left} nor {right} holds a file to compare")
-            found = comparer.compare_entries(list(pair_entries(*folders)))
+            found = comparison.of_folders(left, right)
         else:
-            ours, theirs = (
-                find_subtree(reader, left, select_a),
-                find_subtree(reader, right, select_b),
-            )
-            found = comparer.compare(ours, theirs, call.root)
-        return call.report(found, truncated=comparer.truncated, skipped=reader.skipped)
+            parts = find_subtree(reader, left, select_a), find_subtree(reader, right, select_b)
+            found = comparison.of_files(*parts)
+        return call.report(found, truncated=comparison.findings.truncated, skipped=reader.skipped)
+
+
+def stats_files(a: StrPath, b: StrPath, /, **options: Any) -> Stats:
+    """Measure how far apart two files or folders are, as ``eqreg diff --stats`` does.
+
+    It takes the keywords of `diff_files`, and raises what that does.
+    """
+    measurer = Measurer()
+    return measurer.result(diff_files(a, b, _observer=measurer, **options))

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from eqreg._files.formats import Formats, Source, parts_of
 from eqreg._files.trouble import UnreadableError
@@ -71,23 +69,17 @@ class Folder:
         return path.relative_to(self.path).as_posix()
 
 
-class Pair(NamedTuple):
-    """The files of one name in two folders."""
+def paired_entries(a: Folder, b: Folder) -> tuple[dict[str, Source], dict[str, Source], str | None]:
+    """Give both folders' entries by name, and the name of the top folders' weights.
 
-    name: str
-    left: Source | None
-    right: Source | None
-    at_root: bool
-    """They are the folders' weights, whose paths do not begin with their name."""
-
-
-def pair_entries(a: Folder, b: Folder) -> Iterator[Pair]:
-    """Pair entries by name, the top folders' weights first. Weights of unlike formats pair too."""
-    left, right = dict(a.entries), dict(b.entries)
+    The weights of two like-named folders get one name, even if their formats are unlike.
+    """
+    left, right, top = dict(a.entries), dict(b.entries), None
     for folder, ours in a.weights.items():
         if ours and (theirs := b.weights.get(folder)):
             shared = [name for name in (ours[0], theirs[0]) if name in ours and name in theirs]
             x, y = (shared[0], shared[0]) if shared else (ours[0], theirs[0])
-            yield Pair(min(x, y), left.pop(x), right.pop(y), folder == TOP)
-    for name in sorted(left | right):
-        yield Pair(name, left.get(name), right.get(name), False)
+            name = min(x, y)
+            left[name], right[name] = left.pop(x), right.pop(y)
+            top = name if folder == TOP else top
+    return left, right, top

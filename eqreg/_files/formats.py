@@ -12,7 +12,7 @@ from eqreg._comparators.refusal import needs_plugin
 from eqreg._files.trouble import UnreadableError, explaining
 from eqreg._model.loader import Loader
 from eqreg._registry.core import PLUGIN_OF_FORMAT
-from eqreg._registry.registry import default_registry
+from eqreg._registry.registry import Registry
 
 CORE_FORMATS = {
     suffix: Loader(reference, self_contained=True)
@@ -26,6 +26,8 @@ CORE_FORMATS = {
     }.items()
     for suffix in suffixes.split()
 }
+SETTINGS_FORMATS = [CORE_FORMATS[suffix] for suffix in (".json", ".yaml", ".toml")]
+"""In a folder these hold settings, which a tolerance that is meant for weights must not reach."""
 
 
 class Source(NamedTuple):
@@ -52,14 +54,15 @@ def parts_of(sources: Iterable[Source]) -> set[Path]:
 
 
 class Formats:
-    """The formats of the core and of the plugins, by their ``.suffix`` or ``/file``."""
+    """The formats of the core, the plugins and the user, by their ``.suffix`` or ``/file``."""
 
-    def __init__(self) -> None:
+    def __init__(self, registry: Registry) -> None:
         self._loaders = {key: {"": loader} for key, loader in CORE_FORMATS.items()}
-        for plugin in default_registry._plugins:
+        for plugin in registry._plugins:
             for key, loader in plugin.loaders.items():
                 self._loaders.setdefault(key, {}).pop("", None)
                 self._loaders[key][plugin.name] = loader
+        self._loaders |= {key: {"": loader} for key, loader in registry._formats.items()}
         keys = dict.fromkeys([*self._loaders, *PLUGIN_OF_FORMAT])
         self._suffixes = sorted((key for key in keys if key[0] == "."), key=len, reverse=True)
         self._markers = [key for key in keys if key[0] == "/"]

@@ -14,6 +14,7 @@ from pathlib import Path
 from eqreg._files.formats import Formats, Source
 from eqreg._files.trouble import LFS_POINTER, explaining, is_lfs_pointer
 from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._registry.registry import Registry, default_registry
 
 StrPath = str | os.PathLike[str]
 _Guard = Callable[[], AbstractContextManager[None]]
@@ -33,6 +34,7 @@ def load(
     allow_pickle: bool = False,
     format: str | None = None,  # noqa: A002
     mmap: bool = False,
+    registry: Registry | None = None,
 ) -> object:
     """Read a file or a folder with the loader for its format.
 
@@ -43,12 +45,13 @@ def load(
         allow_pickle: Allow files that need full pickle, which can run code from the file.
         format: The suffix to go by, such as ``"jsonl"``, in place of the file's own.
         mmap: Leave arrays in the file, which must then stay as it is while they are in use.
+        registry: The formats to use, in place of the default ones.
 
     Raises:
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    with Reader(allow_pickle=allow_pickle, may_stream=False, mmap=mmap) as reader:
+    with Reader(registry, allow_pickle=allow_pickle, may_stream=False, mmap=mmap) as reader:
         [opened] = reader.open([path], format)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
         return _read_whole(reader.read(source))
@@ -59,6 +62,7 @@ class Reader(ExitStack):
 
     def __init__(
         self,
+        registry: Registry | None = None,
         *,
         allow_pickle: bool,
         check_device: bool = False,
@@ -66,7 +70,7 @@ class Reader(ExitStack):
         mmap: bool = True,
     ) -> None:
         super().__init__()
-        self.formats = Formats()
+        self.formats = Formats(registry or default_registry)
         self.skipped: dict[str, None] = {}
         """The names of what was left out, in order and without repeats."""
         self._allow_pickle = allow_pickle
@@ -141,7 +145,8 @@ class Reader(ExitStack):
         with guard():
             if source.file.is_file() and is_lfs_pointer(source.file):  # It is valid YAML.
                 raise ValueError(LFS_POINTER)
-            function = pkgutil.resolve_name(source.loader.read)
+            read = source.loader.read
+            function = read if callable(read) else pkgutil.resolve_name(read)
             taken = inspect.signature(function).parameters.keys() & offered.keys()
             value = function(source.file, **{name: offered[name] for name in taken})
         for note in self.notes(source) if skips_notes else ():

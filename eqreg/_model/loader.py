@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 
@@ -10,8 +11,9 @@ class Loader:
     """How to read one format. Functions are named as ``module:function``, and take a path.
 
     Args:
-        read: Gives the file's value. If it has these keywords, it is also given `allow_pickle`,
-            `check_device`, and `note_skipped`, a function to tell of what it leaves out.
+        read: Gives the file's value, and may be the function itself. If it has these keywords, it
+            is also given `allow_pickle`, `check_device`, and `note_skipped`, a function to tell
+            of what it leaves out.
         parts: Lists the other files that `read` opens, which are storage. It gives None if the
             file only has the name of this format.
         stands_for: Gives the path under which a folder shows the file together with its parts.
@@ -24,7 +26,7 @@ class Loader:
             text and dropped empty dicts.
     """
 
-    read: str
+    read: str | Callable[..., object]
     _: KW_ONLY
     parts: str | None = None
     stands_for: str | None = None
@@ -37,4 +39,5 @@ class Loader:
     @property
     def references(self) -> list[str]:
         """The functions that it names."""
-        return [self.read, *filter(None, (self.parts, self.stands_for, self.notes))]
+        functions = self.read, self.parts, self.stands_for, self.notes
+        return [each for each in functions if not (each is None or callable(each))]

@@ -38,6 +38,7 @@ class _Hooks:
 
 class _Collector(Protocol):
     _registrations: tuple[Registration, ...]
+    _formats: Mapping[str, Loader]
 
 
 class Plugin(NamedTuple):
@@ -112,17 +113,18 @@ def _run_hooks(module: object, registry: _Collector) -> dict[str, Loader]:
     if unmarked or not hooks:
         raise TypeError(f"{unmarked[0] if unmarked else 'a hook'} must be marked @eqreg.hookimpl")
     manager.hook.eqreg_register(registry=registry)
-    loaders = {
-        key.lower(): loader if isinstance(loader, Loader) else Loader(loader)
-        for each in manager.hook.eqreg_loaders()
-        for key, loader in each.items()
-    }
-    for key, loader in loaders.items():
-        if not key.startswith((".", "/")):
-            raise ValueError(f"the format {key!r} is neither a '.suffix' nor a '/file' in a folder")
-        for reference in loader.references:
-            check_reference(reference)
-    return loaders
+    declared = (item for each in manager.hook.eqreg_loaders() for item in each.items())
+    return {**registry._formats, **dict(checked_format(*item) for item in declared)}
+
+
+def checked_format(key: str, loader: Loader | str | Callable[..., object]) -> tuple[str, Loader]:
+    """Validate a format now, so that a mistake does not surface when some file is read."""
+    if not (isinstance(key, str) and key.startswith((".", "/"))):
+        raise ValueError(f"the format {key!r} is neither a '.suffix' nor a '/file' in a folder")
+    loader = loader if isinstance(loader, Loader) else Loader(loader)
+    for reference in loader.references if loader.read else [loader.read]:
+        check_reference(reference)
+    return key.lower(), loader
 
 
 _discovery = threading.local()  # A plugin may call eqreg while it is being imported.

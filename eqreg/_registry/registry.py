@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from eqreg._model.comparator import Comparator
+from eqreg._model.loader import Loader
 from eqreg._registry.core import CORE_REGISTRATIONS
-from eqreg._registry.plugins import Plugin, PluginSet, discover
+from eqreg._registry.plugins import Plugin, PluginSet, checked_format, discover
 from eqreg._registry.registration import Registration, Target
 from eqreg._registry.rules import Rules
 
-_State = tuple[tuple[Registration, ...], PluginSet]
+_State = tuple[tuple[Registration, ...], Mapping[str, Loader], PluginSet]
 
 
 class Registry:
-    """Maps classes to comparators: the core's, the installed plugins' and your own.
+    """Maps classes to comparators, and files to loaders: the core's, the plugins' and your own.
 
     It is thread-safe. It pickles as your registrations plus the names of its plugins, which
     the receiving process must have too.
     """
 
     _registrations: tuple[Registration, ...]
+    _formats: Mapping[str, Loader]
     _plugins: PluginSet
     _cache: Rules | None
     _lock: threading.Lock
 
     def __init__(self, *, plugins: bool = True) -> None:
-        self.__setstate__(((), PluginSet(_discover, None if plugins else ())))
+        self.__setstate__(((), {}, PluginSet(_discover, None if plugins else ())))
         self._plugins.load()
 
     def register(self, targets: Target | Sequence[Target], comparator: Comparator | str) -> None:
@@ -43,15 +45,27 @@ class Registry:
             self._registrations = (*self._registrations, registration)
             self._cache = None
 
+    def register_format(self, suffix: str, loader: Callable[..., object] | Loader | str) -> None:
+        """Read the files that end with `suffix` by `loader`, in place of any other.
+
+        Args:
+            suffix: Such as ``".csv"``, in any letter case.
+            loader: A function from a `pathlib.Path` to the file's value, its name as
+                ``"module:function"``, or a `Loader` that says more.
+        """
+        key, checked = checked_format(suffix, loader)
+        with self._lock:
+            self._formats = {**self._formats, key: checked}
+
     def copy(self) -> Registry:
-        """Return a registry with the same comparators, which changes independently."""
+        """Return a registry with the same comparators and formats, which changes independently."""
         return _restored(self.__getstate__())
 
     def __getstate__(self) -> _State:
-        return self._registrations, self._plugins
+        return self._registrations, self._formats, self._plugins
 
     def __setstate__(self, state: _State) -> None:
-        self._registrations, self._plugins = state
+        self._registrations, self._formats, self._plugins = state
         self._cache = None
         self._lock = threading.Lock()
 
@@ -81,5 +95,5 @@ def _restored(state: _State) -> Registry:
     return registry
 
 
-default_registry = _restored(((), PluginSet(_discover)))
+default_registry = _restored(((), {}, PluginSet(_discover)))
 register = default_registry.register

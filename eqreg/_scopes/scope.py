@@ -43,6 +43,7 @@ class Notes(NamedTuple):
         is_selected: False on the way to what `only` selects, where nothing counts as different.
         is_exact: It lies in a part that no tolerance reaches, and `at` has given it none.
         keeps_booleans: Though classes are not checked, a boolean meets no number.
+        is_sealed: The values must be opened by a transform that the call was given.
         stated: The tolerances that a pattern of `at` gives at this very place.
         rows: How the rows of the columns here and below are still to be paired.
         origin: The nearest place above whose values were converted or aligned.
@@ -53,6 +54,7 @@ class Notes(NamedTuple):
     is_selected: bool = True
     is_exact: bool = False
     keeps_booleans: bool = False
+    is_sealed: bool = False
     stated: frozenset[str] = frozenset()
     rows: Any = None
     origin: Any = None
@@ -88,7 +90,7 @@ class Scope:
         if not self.is_selected and pending.may_select_rows:
             self.array_shape = None  # Each array must be refused.
         self.is_rearranged = any(map(settings.get, REARRANGING))
-        is_reshaped = self.is_rearranged or notes.rows
+        is_reshaped = self.is_rearranged or notes.rows or notes.is_sealed
         self.is_transformed = bool(is_reshaped or is_masked or self.renames) or not self.is_selected
         self.skims = not (is_reshaped or notes.is_observed)
         self.is_uniform = not (self.is_transformed or notes.is_observed or pending)

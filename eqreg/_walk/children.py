@@ -6,6 +6,7 @@ import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain, repeat
 from operator import is_
 from typing import NamedTuple
 
@@ -87,7 +88,7 @@ def by_key(walk: WalkState, a: Keyed, b: Keyed, scope: Scope, ordered: bool = Fa
         as_stored = [key for key in right_keys if key in counted]
         if not all(map(is_, shared, as_stored)):
             walk.findings.add(unlike_order, shared, as_stored)
-    return _look_up(a, b, pairing, scope)
+    return _look_up(walk, a, b, pairing, scope)
 
 
 def _by_membership(
@@ -143,14 +144,22 @@ def _same_names(a: Keyed, b: Keyed) -> bool:
     return {*map(type, a), *map(type, b)} == {str} and list(a) == list(b)
 
 
-def _look_up(a: Keyed, b: Keyed, pairing: _Pairing, scope: Scope) -> Pairs:
+def _look_up(walk: WalkState, a: Keyed, b: Keyed, pairing: _Pairing, scope: Scope) -> Pairs:
     """Fetch values one pair at a time and never where ignored: a mapping may load them."""
-    for key, twin in pairing.twins:
-        if scope.child(name := _either(key, twin, scope)):
-            yield name, a[key], ABSENT if twin is ABSENT else b[twin]
-    for key in pairing.right_only:
-        if scope.child(key):
-            yield key, ABSENT, b[key]
+    for key, twin in chain(pairing.twins, zip(repeat(ABSENT), pairing.right_only)):
+        if scope.child(name := twin if key is ABSENT else _either(key, twin, scope)):
+            try:
+                yield (
+                    name,
+                    ABSENT if key is ABSENT else a[key],
+                    ABSENT if twin is ABSENT else b[twin],
+                )
+            except Exception as error:
+                walk.findings.keys.append(twin if key is ABSENT else key)
+                try:
+                    walk.findings.resume(error, None)
+                finally:
+                    walk.findings.keys.pop()
 
 
 def _either(key: Hashable, twin: Hashable, scope: Scope) -> Hashable:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from eqreg._arrays.queue import Queue
 from eqreg._model.difference import Difference, as_data
 from eqreg._model.path import Path
+from eqreg._scopes.scope import Scope
 
 _LONG_PATH = 100
 _MAX_KEYS_IN_LONG_PATHS = 2_000_000
@@ -81,6 +82,13 @@ class Findings:
         self.truncated = True
         if not self.is_exhaustive:
             raise Enough
+
+    def resume(self, error: BaseException, scope: Scope | None) -> int:
+        """Raise what stopped the walk here, or give the depth whose next child it goes on with.
+
+        `error` may be `Enough`. There is no `scope` if the value could not even be fetched.
+        """
+        raise error
 
     def _placed(self, difference: Difference) -> Difference:
         path = Path((*self.keys, *difference.path))

@@ -73,22 +73,28 @@ class Walk(WalkState):
         while level:
             pairs, parent, rest = level
             find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
-            if not (found := find(pairs, parent, rules)):
-                if rest:
-                    level = rest
-                elif level := above.pop():
+            scope: Scope | None = parent
+            try:
+                if not (found := find(pairs, parent, rules)):
+                    if rest:
+                        level = rest
+                    elif level := above.pop():
+                        keys.pop()
+                    continue
+                key, a, b, asked = found
+                keys.append(key.left if type(key) is Alias else key)
+                scope = parent if parent.is_steady else parent.child(key)
+                if scope and (below := self._enter(a, b, scope, asked)):
+                    if len(above) > MAX_DEPTH:
+                        raise too_deep()
+                    above.append(level)
+                    level = self._forgetful(below) if revisits else below
+                else:
                     keys.pop()
-                continue
-            key, a, b, asked = found
-            keys.append(key.left if type(key) is Alias else key)
-            scope = parent if parent.is_steady else parent.child(key)
-            if scope and (below := self._enter(a, b, scope, asked)):
-                if len(above) > MAX_DEPTH:
-                    raise too_deep()
-                above.append(level)
-                level = self._forgetful(below) if revisits else below
-            else:
-                keys.pop()
+            except (Exception, Enough) as error:
+                del keys[self.findings.resume(error, scope) :]
+                while len(above) > len(keys) + 1:
+                    level = above.pop()
 
     def _forgetful(self, level: Level) -> Level:
         pairs, scope, rest = level
