@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -15,11 +17,34 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+class _Public(NamedTuple):
+    """Pickles as a class of this package, so that a pickle names no private module.
+
+    Setting ``__module__`` would do that too, but would change the fingerprints of rollouts.
+    """
+
+    name: str
+
+    def __call__(self, *arguments: object) -> object:
+        return globals()[self.name](*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"eqreg_gymnasium:{self.name}",)
+
+
+@cache  # A pickle then holds it once for all steps.
+def _maker(cls: type) -> object:
+    return _Public(cls.__name__) if cls.__module__ == __name__ else cls
+
+
 class Reset(NamedTuple):
     """What ``env.reset`` returned."""
 
     observation: Any
     info: Mapping[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _maker(type(self)), tuple(self)
 
 
 class Step(NamedTuple):
@@ -32,6 +57,9 @@ class Step(NamedTuple):
     info: Mapping[str, Any]
     action: Any = None
     reset: Reset | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _maker(type(self)), tuple(self)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -149,6 +177,11 @@ class Rollout:
             return cls(observation, steps, info=info, seed=saved.seed, options=saved.options)
         except (AttributeError, TypeError, eqreg.ComparisonError):
             raise ValueError(f"{path} does not hold a whole rollout") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if type(self) is not Rollout:  # A subclass may have another constructor.
+            return object.__new__, (type(self),), vars(self)
+        return _maker(type(self)), (None,), vars(self)
 
     def __len__(self) -> int:
         return len(self.steps)

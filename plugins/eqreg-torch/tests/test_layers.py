@@ -548,3 +548,47 @@ def test_a_flat_background_does_not_blame_a_norm():
     frames[:, :, :2, :2] = 5
     reference = nn.Sequential(nn.BatchNorm2d(1))
     assert not diff_layers(reference, copy.deepcopy(reference).bfloat16(), frames)
+
+
+class Slotted:
+    __slots__ = ("held",)
+
+    def __init__(self, held):
+        self.held = held
+
+
+class Wrapping(nn.Module):
+    def __init__(self, cls, factor):
+        super().__init__()
+        self.cls, self.factor = cls, factor
+
+    def forward(self, x):
+        return x + 1, self.cls(x * self.factor)
+
+
+class Unwrapping(nn.Module):
+    def __init__(self, cls, factor):
+        super().__init__()
+        self.inner = Wrapping(cls, factor)
+
+    def forward(self, x):
+        return self.inner(x)[1].held * 3
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [None, lambda x: {"held": x.held}, lambda x: {"renamed": x.held}, lambda x: x.held],
+    ids=["unregistered", "by_name", "renamed", "bare"],
+)
+def test_the_tensor_of_a_registered_type_is_measured_and_replaced(x, convert):
+    cls = type("Extra", (Slotted,), {"__slots__": ()})
+    if convert:
+        eqreg.register(cls, eqreg.compare_as(convert))
+    assert not diff_layers(Unwrapping(cls, 1), Unwrapping(cls, 1), (x,))
+    assert diff_layers(Unwrapping(cls, 1), Unwrapping(cls, 2), (x,)).culprits == ["inner"]
+
+
+def test_a_tensor_that_a_comparator_leaves_out_is_not_measured(x):
+    cls = type("Extra", (Slotted,), {"__slots__": ()})
+    eqreg.register(cls, eqreg.compare_as(lambda each: {}))
+    assert not diff_layers(Wrapping(cls, 1), Wrapping(cls, 2), (x,))
