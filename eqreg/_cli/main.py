@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from eqreg._cli import terminal
-from eqreg._cli.arguments import build_parser
-from eqreg._cli.commands import COMMANDS, TROUBLE
+from eqreg._cli.commands import COMMANDS, TROUBLE, build_parser
 from eqreg._files.trouble import one_line
 
 _INTERRUPTED = 130

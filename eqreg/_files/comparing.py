@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,8 +56,8 @@ def diff_files(
         ValueError: If a file that was asked for is damaged or refused.
         ComparisonError: If eqreg cannot tell.
     """
+    from eqreg._files.folders import find_subtree
     from eqreg._files.pairs import Comparison, anywhere
-    from eqreg._files.reshape import find_subtree, with_stripping
 
     check_limit(limit)
     with (
@@ -86,3 +87,15 @@ def stats_files(a: StrPath, b: StrPath, /, **options: Any) -> Stats:
     """
     measurer = Measurer()
     return measurer.result(diff_files(a, b, _observer=measurer, **options))
+
+
+def with_stripping(
+    options: Mapping[str, object], prefixes: str | Iterable[str]
+) -> Mapping[str, object]:
+    """Put before the rules of `rename` one that removes prefixes, in any order and number."""
+    texts = [prefixes] if isinstance(prefixes, str) else prefixes
+    choices = "|".join(re.escape(text) for text in texts if text != "")
+    rules = options.get("rename", {})
+    if not (choices and isinstance(rules, Mapping)):
+        return options
+    return {**options, "rename": {f"^(?:{choices})+": "", **rules}}

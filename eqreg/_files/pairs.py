@@ -10,12 +10,9 @@ from functools import partial
 from typing import NamedTuple
 
 from eqreg._engine.call import Call
-from eqreg._files.folders import Folder, paired_entries
-from eqreg._files.formats import SETTINGS_FORMATS, Source
-from eqreg._files.hints import add_hints
-from eqreg._files.loading import Documents, Reader
-from eqreg._files.raw import diff_bytes, same_bytes
-from eqreg._files.reshape import Subtree, line_up, with_notes
+from eqreg._files.conversions import add_hints, line_up, with_notes
+from eqreg._files.folders import Folder, Subtree, diff_bytes, paired_entries, same_bytes
+from eqreg._files.loading import SETTINGS_FORMATS, Documents, Reader, Source
 from eqreg._files.trouble import UnreadableError, one_line
 from eqreg._model.difference import ABSENT, Difference
 from eqreg._model.errors import ComparisonError, describe

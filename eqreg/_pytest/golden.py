@@ -16,8 +16,7 @@ from eqreg._files.loading import load
 from eqreg._files.pages import check_page, write_page
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._noise import stats
-from eqreg._pytest.ledger import Ledger
-from eqreg._pytest.names import FOLDER, path_of
+from eqreg._pytest.ledger import FOLDER, Ledger, path_of
 from eqreg._report.diff import MismatchError
 from eqreg._snapshots.archive import check_snapshot
 from eqreg._snapshots.entry import SUFFIX

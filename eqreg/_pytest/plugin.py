@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Protocol
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _LEDGER = pytest.StashKey[Ledger]()
 _LIKE_REPORT = pytest.StashKey[str]()
 _PASSED = pytest.StashKey[bool]()
+# pytest rewrites an assert so that each of its parts is kept in a variable named like this.
+_PART_OF_ASSERT = "@py_assert"
 
 
 class _Worker(Protocol):
@@ -83,9 +86,7 @@ def pytest_runtest_makereport(
     """Complete the reports that pytest cuts short, and tell the ledger of a test that passed."""
     stash = item.config.stash
     if call.excinfo and "eqreg._report.diff" in sys.modules:
-        from eqreg._report.in_pytest import add_reports
-
-        add_reports(call.excinfo)
+        _add_reports(call.excinfo)
         _restore_report(call.excinfo.value, stash.get(_LIKE_REPORT, ""))
     stash[_LIKE_REPORT] = ""
     report = yield
@@ -95,6 +96,30 @@ def pytest_runtest_makereport(
     elif call.when == "teardown" and report.passed and item.stash.get(_PASSED, False):
         stash[_LEDGER].passed(item)
     return report
+
+
+def _add_reports(failure: pytest.ExceptionInfo[BaseException]) -> None:
+    """Append to a failed assert's message the report of each `Diff` that it tested.
+
+    A long `repr` would not do, since pytest cuts it to one line of 240 characters. Nor would
+    its hook for comparisons, which ``not`` never calls.
+    """
+    from eqreg._report.diff import Diff, MismatchError
+
+    error = failure.value
+    if not isinstance(error, AssertionError) or isinstance(error, MismatchError):
+        return
+    entry = failure.traceback[-1]
+    words = re.findall(r"\w+", str(entry.statement))
+    if "assert" not in words:
+        return
+    tested = [
+        value
+        for name, value in (entry.frame.f_globals | dict(entry.locals)).items()
+        if type(value) is Diff and value and (name in words or name.startswith(_PART_OF_ASSERT))
+    ]
+    if reports := [text for text in dict.fromkeys(map(str, tested)) if text not in str(error)]:
+        error.args = ("\n\n".join([str(error), *reports]),)
 
 
 def _restore_report(error: BaseException, report: str) -> None:
