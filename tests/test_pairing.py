@@ -1,6 +1,7 @@
 """`only`, `rename`, `align_by`, `unordered`, `convert` and masks by path."""
 
 import itertools
+from collections import namedtuple
 from math import nan
 
 import numpy as np
@@ -385,3 +386,45 @@ def test_a_time_is_one_key_in_any_unit():
     assert verdict(a, b, align_by="t", check_dtype=False)
     b["t"][1] += 1
     assert findings(a, b, align_by="t", check_dtype=False) == [("[1]", "extra"), ("[1]", "missing")]
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: x[:], lambda x: {"values": [x]}])
+def test_convert_may_fill_one_buffer_for_both_sides(wrap):
+    buffer = np.zeros(3)
+
+    def fill(values):
+        buffer[:] = values
+        return wrap(buffer)
+
+    assert not verdict(np.ones(3), np.zeros(3), convert=fill)
+    assert verdict(np.ones(3), np.ones(3), convert=fill)
+
+
+def test_only_reaches_a_namedtuples_items_beside_a_tuple():
+    pair = namedtuple("Pair", "x y")(1, 2)
+    assert verdict(pair, (1, 3), only="[0]", check_types=False)
+    assert not verdict(pair, (2, 2), only="[0]", check_types=False)
+
+
+def test_a_pattern_reaches_a_label_or_a_cell_beside_nulls():
+    pd = pytest.importorskip("pandas")
+    a, b = (pd.Series([n, None], [5, n], "Int64") for n in (1, 2))
+    assert verdict(a, b, ignore=["index[1]", "values[0]"])
+    assert findings(a, b, only="values.*") == [("values[0]", "value")]
+
+
+def test_stored_columns_and_sparse_arrays_give_their_rows(tmp_path):
+    pd, sparse = pytest.importorskip("pandas"), pytest.importorskip("scipy.sparse")
+
+    def saved(value):
+        eqreg.save(value, tmp_path / "a.eqreg")
+        return eqreg.load(tmp_path / "a.eqreg")
+
+    assert verdict(
+        sparse.csr_array(np.eye(3)), saved(sparse.csr_array(np.eye(3)[::-1])), unordered=True
+    )
+    a, b = saved(pd.Series([1.0, 2.0])), saved(pd.Series([7.0, 9.0]))
+    assert not verdict(a, b, convert=np.asarray)
+    assert verdict(a, pd.Series([1.0, 2.0]), convert=np.asarray)
+    with pytest.raises(ComparisonError, match="no array"):
+        eqreg.equal(*(saved(pd.DataFrame({"x": [n]})) for n in (1, 2)), convert=np.asarray)

@@ -179,7 +179,7 @@ class Scaled(Base):
 def test_a_verdict_needs_no_source_file(tmp_path, has_source):
     file, space = tmp_path / "classes.py", {"__name__": "classes"}
     file.write_text(CLASSES)
-    exec(compile(CLASSES, str(file) if has_source else "<stdin>", "exec"), space)  # noqa: S102
+    exec(compile(CLASSES, str(file) if has_source else "<stdin>", "exec"), space)
     registry = registry_of(space["Base"], eqreg.compare_as(lambda each: each.data))
     a, b = space["Scaled"]([1], 2), space["Scaled"]([1], 3)
     assert [str(each.path) for each in eqreg.diff(a, b, registry=registry)] == ["scale"]

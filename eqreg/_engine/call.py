@@ -71,7 +71,7 @@ class Engine:
 
     def reading(self, value: object, /) -> tuple[Comparator, object]:
         view = View(value, self.rules, DEFAULTS)
-        return view.comparator, view.body
+        return view.comparator, view.unpacked
 
 
 _engine_over = lru_cache(maxsize=16)(Engine)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
+from typing import Any
 
 from eqreg._comparators.attributes import instance_state
 from eqreg._model.comparator import Kind, Node
@@ -15,6 +17,8 @@ from eqreg._pairing.rows import noting_origin
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View
 from eqreg._walk.state import Transform, WalkState
+
+_ITEMS_TRIED = 16
 
 
 class Convert(Transform):
@@ -27,9 +31,26 @@ class Convert(Transform):
             return a, b, scope
         walk.settle()  # The function may refill the buffer that it gave last time.
         ours, theirs = scope.converted(a), scope.converted(b)
-        if ours is theirs and a is not b and View(ours, walk.rules, scope.options).reader:
-            ours, theirs = deepcopy(scope.converted(a)), scope.converted(b)  # It has just done so.
+        if (_buffers(ours) & _buffers(theirs)) - (
+            _buffers(a) & _buffers(b)
+        ):  # It has just done so.
+            ours, theirs = deepcopy(scope.converted(a)), scope.converted(b)
         return ours, theirs, noting_origin(walk, ours, theirs, scope.but(convert=None))
+
+
+def _buffers(value: Any, depth: int = 2) -> set[int]:
+    """Give the addresses of the arrays in a value, or in the first items of its containers."""
+    if isinstance(value, (dict, list, tuple)):
+        items = islice(
+            value.values() if isinstance(value, dict) else value, _ITEMS_TRIED if depth else 0
+        )
+        return {address for item in items for address in _buffers(item, depth - 1)}
+    with suppress(Exception):  # Most values are no arrays, and some arrays have no address.
+        if hasattr(value, "data_ptr"):
+            return {value.data_ptr()}
+        if value.shape:
+            return {getattr(value, "__array_interface__", {}).get("data", [id(value)])[0]}
+    return set()
 
 
 class Rename(Transform):
@@ -77,7 +98,7 @@ class Only(Transform):
 def _with_children(view: View, other: View) -> Node:
     """Give a value's node. An array has rows here only if the other side has items to match."""
     has_items = other.node and other.node.kind is Kind.SEQUENCE and other.length
-    node = view.opened() if has_items else view.node
+    node = (view.opened_for(other) if has_items else view).node
     return node if node and node.kind is not Kind.SET else Node(())
 
 

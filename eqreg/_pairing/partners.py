@@ -29,8 +29,8 @@ _THEIR_OWN_KEY = frozenset({str, int, bool, bytes, NoneType})
 def cells_of(column: View) -> Sequence[object] | None:
     """Give the rows of a sequence, or of an array as Python values; None for anything else."""
     column = column.by_cell()
-    if column.reader:
-        array = column.reader.to_numpy(column.subject)
+    if source := column.array:
+        array = source.to_numpy()
         return _nanoseconds_as_times(array).tolist() if array.ndim else None
     node = column.opened()
     return list(node.children) if node and node.kind is Kind.SEQUENCE else None

@@ -156,7 +156,11 @@ def _by_content(side: View, scope: Scope) -> _Rows:
     every = sorted(columns_of(side, scope), key=lambda column: column.name)
     columns = [column for column in every if len(column.cells) == length]
     hashed = [_fingerprints(column.cells, side.rules, column.scope) for column in columns]
-    by_row = None if None in hashed else list(zip(*hashed, strict=True)) or [()] * length
+    by_row: Sequence[Hashable] | None = None
+    if len(hashed) == 1:  # Then its rows pair with the items of a sequence too.
+        by_row = hashed[0]
+    elif None not in hashed:
+        by_row = list(zip(*hashed, strict=True)) or [()] * length
 
     def show(row: int) -> str:
         cells = [column.cells[row] for column in columns]

@@ -50,9 +50,12 @@ class Rule(NamedTuple):
     is_shaped: bool = False
     """Its instances have a shape and a dtype, as a series has though it unpacks to an array."""
 
+    is_stored: bool = False
+    """It is the rule of a stored value, of whose class only the label is known."""
+
     def meets(self, other: Rule) -> bool:
-        """Tell whether two classes are interchangeable. A stored value has only its label."""
-        if self.family is None or other.family is None:
+        """Tell whether two classes are interchangeable."""
+        if self.is_stored or other.is_stored:
             return self.label == other.label
         return self.family == other.family
 

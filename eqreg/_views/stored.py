@@ -98,7 +98,15 @@ class Contents:
         elif isinstance(body, Values) or self.is_ragged:
             comparator = _ARRAYS
         is_shaped = self.is_shaped or comparator is _ARRAYS
-        return Rule(comparator, None, self.label, None, False, self.is_iterable, is_shaped), subject
+        rule = Rule(
+            comparator,
+            None,
+            self.label,
+            is_iterable=self.is_iterable,
+            is_shaped=is_shaped,
+            is_stored=True,
+        )
+        return rule, subject
 
     def attributes_under(self, options: Options) -> Attributes | None:
         """Give the attributes. A private one also serves if the other side counts it."""
@@ -139,7 +147,18 @@ class Stored:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(self._contents.key, tuple) and not isinstance(key, str):
             return self._contents.key[key]
-        return _items(self)[key]
+        node = _node_of(self)
+        is_part = node and node.body is not None and isinstance(key, str) and key in node.children
+        return node.children[key] if node and is_part else _items(self)[key]
+
+    def __array__(self, dtype: Array = None, copy: bool | None = None) -> Array:
+        """Keep NumPy from taking the keys of a table for its values."""
+        import numpy as np
+
+        items = _items(self)
+        if isinstance(items, Mapping):
+            raise TypeError(f"the snapshot of a {self._contents.label} is no array")
+        return np.array(items if hasattr(items, "__array__") else list(items), dtype)
 
     def __iter__(self) -> Iterator[Any]:
         key = self._contents.key
@@ -236,6 +255,8 @@ def _items(value: Stored) -> Any:
         from eqreg._arrays.cells import rows_of
 
         body = rows_of(Source(_ARRAYS, value), Options())
+    if isinstance(body, Node) and body.body is not None and body.body in body.children:
+        return body.children[body.body]
     if isinstance(body, Node) and (value._contents.is_iterable or body.rows):
         return body.children
     if isinstance(body, (Node, Values, Unsaved)):

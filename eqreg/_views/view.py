@@ -53,8 +53,8 @@ class View:
         value: The value itself.
         subject: What `comparator` is handed. For a stored leaf, it is a standard value.
         outer: The view of the value that this one stands in for.
-        body: What the comparator unpacks the value to.
-        node: The body, if that is a node.
+        unpacked: What the comparator unpacks the value to.
+        node: That, if that is a node.
         is_leaf: The value is compared whole, as an array is too.
         reader: The comparator, if the value is such an array.
         stand_in: The simpler value that is compared in this one's place, or `ABSENT`.
@@ -62,7 +62,7 @@ class View:
         numbers: Where rows were moved to pair them, the number that each had.
     """
 
-    body = _Unpacked[object]()
+    unpacked = _Unpacked[object]()
     node = _Unpacked[Node | None]()
     is_leaf = _Unpacked[bool]()
     reader = _Unpacked[ArrayComparator | None]()
@@ -92,10 +92,10 @@ class View:
     @property
     def class_name(self) -> str:
         """The name of the class in a report. Unlike `label`, it tells an ``OrderedDict``."""
-        return self.label if self.rule.family is None else class_name(type(self.value))
+        return self.label if self.rule.is_stored else class_name(type(self.value))
 
     def _open(self, body: object) -> None:
-        self.body, self.node, self.reader, self.stand_in = body, None, None, ABSENT
+        self.unpacked, self.node, self.reader, self.stand_in = body, None, None, ABSENT
         self.is_leaf = body is self.subject
         if self.is_leaf:
             if isinstance(self.comparator, ArrayComparator):
@@ -124,9 +124,9 @@ class View:
 
     @property
     def attributes(self) -> Attributes | None:
-        """What the value has beside its body, or None if its class can have nothing."""
+        """What the value has beside what it unpacks to, or None if its class can have nothing."""
         if self._attributes is ABSENT:
-            if self.rule.family is None:
+            if self.rule.is_stored:
                 self._attributes = self.value._contents.attributes_under(self.options)
             else:
                 extras = self.rule.extras and self.rule.extras.under(self.options)
@@ -170,7 +170,7 @@ class View:
         """Give a view of the same value with another node, or with these fields changed."""
         view = object.__new__(View)
         vars(view).update(vars(self), is_whole=False)
-        view._open(node or replace(self.body, **changes))  # type: ignore[type-var]
+        view._open(node or replace(self.unpacked, **changes))  # type: ignore[type-var]
         return view
 
     def of(self, children: Node | State) -> View:
@@ -183,7 +183,7 @@ class View:
 
     def is_like(self, other: View) -> bool:
         """Tell whether two values are of one kind, so that all their metadata must agree."""
-        is_live = self.rule.family is not None and other.rule.family is not None
+        is_live = not (self.rule.is_stored or other.rule.is_stored)
         return self.rule.meets(other.rule) or (is_live and self.comparator is other.comparator)
 
     @property
@@ -216,6 +216,17 @@ class View:
 
             return rows_of(source, self.options)
         return Node(self.subject) if type(self.subject) is range else self.node
+
+    def opened_for(self, other: View) -> View:
+        """Open an array, a range or a namedtuple into what can meet another value's children."""
+        node, theirs = self.node, other.node
+        is_keyed = theirs is not None and theirs.kind is Kind.KEYED
+        if node is None:
+            opened = None if theirs and is_keyed and theirs.meta is None else self.opened()
+        else:
+            fields = self.fields if node.attrs and not is_keyed else None
+            opened = None if fields is None else Node(fields)
+        return self.with_node(opened) if opened else self
 
     def by_cell(self) -> View:
         """Open a column that has nulls or labels, which is hashed and flattened by its cells."""

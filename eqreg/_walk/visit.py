@@ -72,7 +72,7 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
         if verdict is False and not x.is_leaf:
             walk.findings.expect(unequal, x.value, y.value)
         # 8. A stand-in starts again at 4.
-        if not (simpler := _stand_ins(x, y, options)):
+        if not (simpler := _stand_ins(x, y, scope)):
             break
         (x, y), asked, after = simpler, False, (_then_settle(walk), scope, after)
     # 9. A container's own __eq__ may see a difference that its parts do not show.
@@ -80,7 +80,10 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
         walk.findings.add(unlike_by_own_eq, x.value, y.value)
     # 10. A child that one side leaves out as usual is compared if the other side has it.
     x, y = completed(x, y)
-    level = _open(walk, x, y, scope, verdict, asked or scope.is_uniform)
+    if scope.has_patterns and (scope.pending.naming_a_row or not scope.is_selected):
+        x, y = x.by_cell(), y.by_cell()  # A pattern reaches the cells of labels and of nulls.
+    asked = asked or scope.is_uniform  # Rule 7 has then asked.
+    level = _open(walk, x, y, scope, verdict, asked)
     return _followed_by(level, after) if after else level
 
 
@@ -112,7 +115,7 @@ def _open(
 def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None:
     """Apply the rules to two values of which at least one has children."""
     # 13. Both must have the same kind of children. An array is opened into rows for that.
-    left, right = _as_node(x, y), _as_node(y, x)
+    left, right = x.opened_for(y), y.opened_for(x)
     ours, theirs, is_closed = left.node, right.node, _is_closed(x) or _is_closed(y)
     if not (ours and theirs) or (is_closed and not x.is_like(y)):
         walk.findings.add(unlike_classes, x, y)
@@ -172,6 +175,8 @@ def _shortcut(x: View, y: View, scope: Scope) -> bool | None:
     comparator = x.comparator
     if not (scope.is_uniform and comparator is y.comparator and has_own_equal(comparator)):
         return None
+    if scope.notes.keeps_booleans and x.rule is not y.rule:
+        return None
     return checked_verdict(comparator, comparator.equal(x.subject, y.subject, scope.options))
 
 
@@ -183,10 +188,10 @@ def _denies(x: View, y: View, options: Options) -> bool:
     return checked_verdict(comparator, comparator.equal(x.subject, y.subject, options)) is False
 
 
-def _stand_ins(x: View, y: View, options: Options) -> tuple[View, View] | None:
+def _stand_ins(x: View, y: View, scope: Scope) -> tuple[View, View] | None:
     """Give the view of each value's stand-in, or its own if it has none; None if neither has."""
     a, b, ours, theirs = x.stand_in, y.stand_in, x.node, y.node
-    if not (options.check_types or x.rule.meets(y.rule)):
+    if not ((scope.options.check_types and scope.is_selected) or x.rule.meets(y.rule)):
         a = a if ours is None or ours.wraps is ABSENT else ours.children[ours.wraps]
         b = b if theirs is None or theirs.wraps is ABSENT else theirs.children[theirs.wraps]
     if a is ABSENT and b is ABSENT:
@@ -203,18 +208,6 @@ def _have_unlike_nulls(x: View, y: View) -> bool:
     from eqreg._arrays.pair import same_flags
 
     return not same_flags(x.reader.missing(x.subject), y.reader.missing(y.subject))
-
-
-def _as_node(view: View, other: View) -> View:
-    """Open an array, a range or a namedtuple into what can meet another value's children."""
-    node, theirs = view.node, other.node
-    is_keyed = theirs is not None and theirs.kind is Kind.KEYED
-    if node is None:
-        opened = None if theirs and is_keyed and theirs.meta is None else view.opened()
-    else:
-        fields = view.fields if node.attrs and not is_keyed else None
-        opened = None if fields is None else Node(fields)
-    return view.with_node(opened) if opened else view
 
 
 def _is_closed(view: View) -> bool:
