@@ -270,3 +270,14 @@ def test_a_function_reads_a_format_for_one_registry():
     for suffix, loader in (("txt", print), (".txt", None), (".txt", "read")):
         with pytest.raises(ValueError, match=r"neither|module:name"):
             registry.register_format(suffix, loader)
+
+
+def test_a_boolean_meets_no_number_of_another_format():
+    Path("a.json").write_text('{"layers": 1, "lr": 1, "on": [0]}')
+    Path("b.yaml").write_text("{layers: true, lr: 1.0, 'on': [false]}")
+    assert [each.path for each in eqreg.diff_files("a.json", "b.yaml")] == [("layers",), ("on", 0)]
+
+
+def test_names_that_rename_would_join_are_an_error():
+    with pytest.raises(eqreg.ComparisonError, match="would both become"):
+        findings(rename={"^meta": "config"})

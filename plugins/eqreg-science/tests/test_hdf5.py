@@ -391,7 +391,7 @@ def test_a_filter_of_hdf5plugin_is_loaded_or_named(tmp_path):
     for name, packing in (("a", hdf5plugin.Blosc()), ("b", hdf5plugin.Zstd())):
         with h5py.File(tmp_path / f"{name}.h5", "w") as made:
             made.create_dataset("x", data=np.zeros(4096), **packing)
-    code = "import eqreg; assert not eqreg.diff_files('a.h5', 'b.h5')"
+    code = "import eqreg; found = eqreg.diff_files('a.h5', 'b.h5'); assert not found, found[0]"
     run(sys.executable, "-c", code, cwd=tmp_path)
     without = f"import sys; sys.modules['hdf5plugin'] = None; {code}"
     done = run(sys.executable, "-c", without, cwd=tmp_path, check=False)

@@ -93,8 +93,8 @@ def test_only_what_is_compared_is_read():
     for file in Path("same2").glob("*.distcp"):
         file.write_bytes(bytes(file.stat().st_size))
     assert paths("same2", "whole.pt", ignore="*") == []
-    with pytest.raises(eqreg.ComparisonError, match=r"same2/__\d_0\.distcp"):
-        paths("same2", "whole.pt")
+    found = eqreg.diff_files("same2", "whole.pt")
+    assert {(each.kind, "same2/__" in each.message) for each in found} == {("unreadable", True)}
 
 
 def test_the_file_of_one_rank():
