@@ -1,49 +1,67 @@
-"""A kit for plugin authors: checks a comparator's laws on specimens of its type."""
+"""A kit for plugin authors: checks the laws of a comparator or a loader on specimens."""
 
 from __future__ import annotations
 
 import copy as copying
 import math
+import os
+import pathlib
 import pickle
 import pkgutil
 import re
+import shutil
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import combinations
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from functools import partial
+from itertools import combinations, product
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from eqreg._api import diff, equal, fingerprint, flatten_with_path
+from eqreg._api import diff, equal, fingerprint, flatten_with_path, save, view
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._comparators.attributes import instance_state
-from eqreg._engine.call import engine_for
+from eqreg._comparators.attributes import cached_properties, instance_state
+from eqreg._files.comparing import diff_files
+from eqreg._files.loading import load
+from eqreg._model.comparator import Kind
+from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError, describe
-from eqreg._model.options import DEFAULTS
+from eqreg._model.options import Options
 from eqreg._model.path import Path
 from eqreg._model.text import listing, preview
+from eqreg._registry.plugins import Plugin
 from eqreg._registry.registration import Registration, find_loaded
 from eqreg._registry.registry import Registry, default_registry
-from eqreg._views.view import resolve
+from eqreg._views.view import View
 
-__all__ = ["LawError", "check_laws"]
+__all__ = ["LawError", "check_laws", "check_loader"]
 
+_ANY_GAP = 1e30
 _OPTION_SETS: tuple[dict[str, Any], ...] = (
     {},
     {"atol": 1, "rtol": 0.1},
     {"equal_nan": False},
     {"check_types": False, "check_dtype": False},
 )
+_SNAPSHOT_OPTION_SETS = (
+    *_OPTION_SETS,
+    {"atol": _ANY_GAP},
+    {"max_mismatch": 0.5},
+    {"unordered": True},
+)
 # While a pattern may still match further down, the walk takes no verdict on a whole container.
 _FORCE_UNPACKING = "**.eqreg_testing_matches_nothing"
 _ADDRESS = re.compile(rb"\d{8,}")  # torch names each storage in a pickle by its address.
 _LARGEST_DENSE = 1 << 24  # A sparse specimen of more values is not made dense.
-_STATE_DEPTH = 3
+_STATE_DEPTH = 4
 _STATE_WIDTH = 100
 _PARTS_SHOWN = 3
+_SNAPSHOT_LAW = "snapshots agree with originals"
 
 
 class LawError(AssertionError):
-    """A comparator broke the law that `law` names."""
+    """A comparator or a loader broke the law that `law` names."""
 
     def __init__(self, law: str, evidence: str) -> None:
         super().__init__(law, evidence)
@@ -65,7 +83,7 @@ def check_laws(
 
     Args:
         specimens: At least two values. Include near misses, and awkward ones such as NaN.
-        plugin: The name of your entry point. It must load, and its dotted names must resolve.
+        plugin: The name of your entry point. It must load, and a specimen must reach it.
         registry: The registry to use. Its own dotted names are checked too.
         copy: Makes an independent, equal copy of a specimen.
 
@@ -77,7 +95,7 @@ def check_laws(
     if len(values) < 2:
         raise ValueError("check_laws needs at least two specimens")
     registry = registry or default_registry
-    _check_names(registry, plugin)
+    named = _checked_plugin(registry, plugin)
     copies = list(map(copy, values))
     names = [f"specimen {number} ({preview(value)})" for number, value in enumerate(values)]
     for value in values:
@@ -90,8 +108,52 @@ def check_laws(
         _check_unchanged(value, name, state)
     for i, j in combinations(range(len(values)), 2):
         _check_pair(values[i], values[j], f"{names[i]} and {names[j]}", registry, expected=False)
+    if named:
+        _check_reached(named, values, registry)
+    _check_tolerances(values, names, registry)
+    _check_snapshots(values, copies, names, registry)
     for name, value, state in zip(names, values, states, strict=True):
         _check_unchanged(value, name, state)
+
+
+def check_loader(
+    files: Iterable[str | os.PathLike[str]],
+    /,
+    *,
+    plugin: str | None = None,
+    registry: Registry | None = None,
+    allow_pickle: bool = False,
+) -> None:
+    """Check the laws of loading on files, or folders, whose values all differ from one another.
+
+    Args:
+        files: At least two, as the format's own library wrote them.
+        plugin: The name of your entry point. It must load, and a file must be of its formats.
+        registry: The registry to use.
+        allow_pickle: As for `eqreg.load`.
+
+    Raises:
+        LawError: For the first law that is broken.
+    """
+    __tracebackhide__ = True
+    paths = list(map(pathlib.Path, files))
+    if len(paths) < 2:
+        raise ValueError("check_loader needs at least two files")
+    registry = registry or default_registry
+    if named := _checked_plugin(registry, plugin):
+        is_reached = any(_has_format(path, key) for path in paths for key in named.loaders)
+        _require("a specimen reaches the plugin", is_reached, f"no file has a format of {plugin}")
+    values = {path: _checked_value(path, registry, allow_pickle) for path in paths}
+    for a, b in combinations(paths, 2):
+        law, case = "diff_files agrees with load", f"{a} and {b}"
+        _require(
+            "different specimens differ",
+            not equal(values[a], values[b], registry=registry),
+            f"{case} are equal",
+        )
+        with _law(law, case):
+            found = diff_files(a, b, registry=registry, allow_pickle=allow_pickle)
+        _require(law, bool(found), f"it finds no difference between {case}")
 
 
 def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected: bool) -> None:
@@ -120,19 +182,159 @@ def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected
     _require("fingerprints agree with equal", agree, f"equal gives {expected} for {pair}")
 
 
+def _views(value: object, registry: Registry) -> Iterator[tuple[Path, View]]:
+    """Give the view of each value in a nest, once. Another law reports those that raise."""
+    seen: dict[int, object] = {}
+    waiting = [(Path(), value)]
+    while waiting:
+        path, value = waiting.pop()
+        if id(value) not in seen:
+            seen[id(value)] = value
+            with suppress(Exception):
+                found = view(value, registry=registry)
+                yield path, found
+                is_set = found.node and found.node.kind is Kind.SET
+                parts = {each: each for each in found.node.children} if is_set else found.parts
+                waiting += [(Path((*path, key)), part) for key, part in parts.items()]
+
+
+def _check_reached(plugin: Plugin, values: list[object], registry: Registry) -> None:
+    __tracebackhide__ = True
+    own = [registration.load() for registration in plugin.registrations]
+    layers = (layer for _, each in _views(values, registry) for layer in each.layers())
+    is_reached = any(layer.comparator in own for layer in layers)
+    _require("a specimen reaches the plugin", is_reached, f"{plugin.name} compares none of them")
+
+
+def _check_tolerances(values: list[object], names: list[str], registry: Registry) -> None:
+    """Hold a comparator that judges leaves itself to the tolerances, which eqreg cannot apply."""
+    __tracebackhide__ = True
+    leaves = [{path: x for path, x in _views(each, registry) if _is_judged(x)} for each in values]
+    for i, j in combinations(range(len(values)), 2):
+        for path in leaves[i].keys() & leaves[j].keys():
+            x, y = leaves[i][path], leaves[j][path]
+            if type(x.value) is type(y.value) and _differ_only_in_floats(x, y):
+                _require(
+                    "tolerances apply",
+                    equal(x.value, y.value, atol=_ANY_GAP, registry=registry),
+                    f"{names[i]} and {names[j]} differ only in floats, but under any atol. "
+                    "Unpack them to a Node, which can also name the parts that are exact",
+                )
+
+
+def _is_judged(found: View) -> bool:
+    """Tell a leaf whose verdict comes from an `equal` that is not the core's. Labels are exact."""
+    if found.reader and "labels" in (found.reader.column(found.subject) or ()):
+        return False
+    return found.is_leaf and not found.comparator.equal.__module__.startswith("eqreg.")
+
+
+def _differ_only_in_floats(x: View, y: View) -> bool:
+    """Look at two leaves without asking their comparator's `equal`."""
+    if x.reader:
+        return bool(ArrayComparator.equal(x.reader, x.value, y.value, Options(atol=_ANY_GAP)))
+    ours, theirs = instance_state(x.value), instance_state(y.value)
+    try:
+        pairs = zip(flatten_with_path(ours), flatten_with_path(theirs), strict=True)
+        unlike = [a for (_, a), (_, b) in pairs if not equal(a, b)]
+        kinds = [str(getattr(leaf, "dtype", type(leaf))) for leaf in unlike]
+        are_floats = bool(kinds) and all("float" in kind or "complex" in kind for kind in kinds)
+        return are_floats and equal(ours, theirs, atol=_ANY_GAP)
+    except (ComparisonError, ValueError):
+        return False
+
+
+def _check_snapshots(
+    values: list[object], copies: list[object], names: list[str], registry: Registry
+) -> None:
+    """Put each specimen's snapshot in its place, against its copy and the next specimen."""
+    __tracebackhide__ = True
+    for number, (name, value) in enumerate(zip(names, values, strict=True)):
+        stored = _stored(value, name, registry)
+        if stored is ABSENT:
+            continue
+        prints = _fingerprint(value, registry), _fingerprint(stored, registry)
+        _require(
+            _SNAPSHOT_LAW, prints[0] == prints[1], f"{name} has another fingerprint once saved"
+        )
+        following = (number + 1) % len(values)
+        others = ("its copy", copies[number]), (names[following], values[following])
+        for (other_name, other), options in product(others, _SNAPSHOT_OPTION_SETS):
+            case = f"the snapshot of {name} against {other_name}, with {options}"
+            for side in (1, -1):
+                with _law(_SNAPSHOT_LAW, case):
+                    live, saved = (
+                        _findings(*(each, other)[::side], registry=registry, **options)
+                        for each in (value, stored)
+                    )
+                _require(_SNAPSHOT_LAW, live == saved, f"{case} gives {saved}, not {live}")
+
+
+def _stored(value: object, name: str, registry: Registry) -> object:
+    """Save and load a value. One with a cycle or an opaque leaf is `ABSENT`."""
+    with TemporaryDirectory() as folder, _law(_SNAPSHOT_LAW, f"saving and loading {name}"):
+        file = pathlib.Path(folder, "specimen.eqreg")
+        try:
+            save(value, file, registry=registry)
+        except ComparisonError as error:
+            if error.__cause__:
+                raise
+            return ABSENT
+        return load(file)
+
+
+def _findings(a: object, b: object, **keywords: Any) -> list[tuple[str, str]]:
+    try:
+        return sorted((str(each.path), each.kind) for each in diff(a, b, **keywords))
+    except ComparisonError as error:  # Not every value has rows to put in order.
+        return [(str(error.path), "refused")]
+
+
+def _has_format(path: pathlib.Path, key: str) -> bool:
+    is_marker = key.startswith("/")
+    return any(path.glob(key[1:])) if is_marker else fnmatch(path.name.lower(), f"*{key}")
+
+
+def _checked_value(path: pathlib.Path, registry: Registry, allow_pickle: bool) -> object:
+    """Load a file, and check the laws that concern it alone."""
+    __tracebackhide__ = True
+    read = partial(load, allow_pickle=allow_pickle, registry=registry)
+    same = partial(equal, registry=registry)
+    before = _bytes_of(path)
+    with _law("a file loads", str(path)):
+        value, again = read(path), read(path)
+    _require("no mutation", _bytes_of(path) == before, f"loading changed {path}")
+    _require("copies are equal", same(value, again), f"{path} gives another value each time")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        twin = pathlib.Path(folder, path.name)
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, twin)
+        try:
+            owned = read(twin)
+        except (OSError, ValueError):  # It has parts, which stayed behind.
+            return value
+        _require("copies are equal", same(value, owned), f"{path} differs from its copy")
+        for file, content in _bytes_of(twin).items():
+            with file.open("r+b") as opened:  # In place, so that a mapping of it changes too.
+                opened.write(bytes(len(content)))
+        law = "a value outlives its file"
+        with _law(law, f"the value of {path}"):
+            is_kept = same(value, owned)
+        _require(law, is_kept, f"the value of {path} changes when the file does")
+    return value
+
+
+def _bytes_of(path: pathlib.Path) -> dict[pathlib.Path, bytes]:
+    return {file: file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file()}
+
+
 def _check_sparse_entries(value: object, name: str, registry: Registry) -> None:
     __tracebackhide__ = True
-    try:
-        leaves = flatten_with_path(value, registry=registry)
-    except ComparisonError:  # A cycle has no flat form, and another law reports any other cause.
-        return
     law = "sparse_entries agrees with to_numpy"
-    for path, leaf in leaves:
-        resolved = resolve(leaf, engine_for(registry).rules, DEFAULTS)
-        if resolved.reader:
+    for path, found in _views(value, registry):
+        if found.reader:
             case = f"{path} of {name}" if path else name
             with _law(law, case):
-                fault = _sparse_fault(resolved.reader, resolved.subject)
+                fault = _sparse_fault(found.reader, found.subject)
             _require(law, not fault, f"for {case}, {fault}")
 
 
@@ -169,13 +371,28 @@ def _check_unchanged(value: object, name: str, before: dict[Path, object]) -> No
     after = _states(value)
     changed = [path for path in before | after if before.get(path) != after.get(path)]
     holders = {path[:-1] for path in changed if path}
-    deepest = [str(path) for path in changed if path and path not in holders]
+    altered = [path for path in changed if path not in holders and not _is_cache(path, before)]
+    if not altered:
+        return
+    deepest = [str(path) for path in altered if path]
     parts = f"{listing(deepest[:_PARTS_SHOWN], len(deepest))} of " if deepest else ""
     raise LawError("no mutation", f"comparing changed {parts}{name}")
 
 
-def _check_names(registry: Registry, name: str | None) -> None:
+def _is_cache(path: Path, before: dict[Path, object]) -> bool:
+    """Tell a part that was None or an unread cached property, or is new and named as a cache is."""
+    for end, key in enumerate(path, 1):
+        if path[:end] not in before:
+            return str(key).startswith("_") or any("cache" in str(each) for each in path[:end])
+        if before[path[:end]] == _state(None):
+            return True
+    return False
+
+
+def _checked_plugin(registry: Registry, name: str | None) -> Plugin | None:
+    """Check the dotted names of a registry and of one of its plugins, and give that plugin."""
     __tracebackhide__ = True
+    plugin = None
     registrations: list[Registration] = list(registry._registrations)
     if name is not None:
         plugin = next((each for each in registry._plugins if each.name == name), None)
@@ -197,6 +414,7 @@ def _check_names(registry: Registry, name: str | None) -> None:
                 found = pkgutil.resolve_name(target)
             visible = isinstance(found, type) and find_loaded(target, [found.__name__]) is found
             _require("dotted names resolve", visible, f"{target} does not name a class")
+    return plugin
 
 
 def _fingerprint(value: object, registry: Registry) -> str | None:
@@ -213,7 +431,8 @@ def _states(value: object, path: tuple[Hashable, ...] = ()) -> dict[Path, object
     """Take a snapshot of a value, and of its attributes and items down to a few levels."""
     states: dict[Path, object] = {Path(path): _state(value)}
     if len(path) < _STATE_DEPTH and not isinstance(value, (type, ModuleType)):
-        parts: dict[Hashable, object] = dict(instance_state(value).items())
+        parts: dict[Hashable, object] = dict.fromkeys(cached_properties(type(value)))
+        parts.update(instance_state(value).items())
         if isinstance(value, (dict, list, tuple)) and len(value) <= _STATE_WIDTH:
             parts.update(value if isinstance(value, dict) else enumerate(value))
         for key, part in parts.items():

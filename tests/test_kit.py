@@ -1,3 +1,4 @@
+import functools
 import itertools
 import sys
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 import eqreg
-from eqreg.testing import LawError, check_laws
+from eqreg.testing import LawError, check_laws, check_loader
 from tests.support import ROOT, python, run
 
 
@@ -163,6 +164,119 @@ def test_misspelt_targets(name):
 def test_a_plugin_that_is_not_there():
     with pytest.raises(LawError, match="no entry point"):
         check_laws([1, 2], plugin="nobody")
+
+
+def test_a_specimen_must_reach_the_plugin():
+    check_laws([1, {"deep": [Bag(np.ma.masked_array([1], [True]))]}], plugin="numpy")
+    with pytest.raises(LawError, match="a specimen reaches the plugin"):
+        check_laws([1, 2], plugin="numpy")
+
+
+def registered(cls, comparator):
+    registry = eqreg.Registry()
+    registry.register(cls, comparator)
+    return registry
+
+
+class Bags(eqreg.ArrayComparator):
+    def to_numpy(self, bag):
+        return np.array(bag.items)
+
+
+class DeafBags(Bags):
+    equal = Leaf.equal
+
+
+@pytest.mark.parametrize("hold", [lambda bag: bag, lambda bag: {"deep": [bag]}])
+@pytest.mark.parametrize("deaf", [Leaf(), DeafBags()])
+def test_a_comparator_must_heed_tolerances(deaf, hold):
+    specimens = [hold(Bag(1.0)), hold(Bag(500.0))]
+    check_laws(specimens, registry=registered(Bag, Bags()))
+    with pytest.raises(LawError, match="tolerances apply"):
+        check_laws(specimens, registry=registered(Bag, deaf))
+
+
+class Lazy(Bag):
+    def __init__(self, *items):
+        super().__init__(*items)
+        self._array, self._cache = None, {}
+
+    @functools.cached_property
+    def shape(self):
+        return (len(self.items),)
+
+    def compute(self):
+        self._array = self._cache["array"] = self._last = np.array(self.items)
+        return self._array.reshape(self.shape)
+
+
+class Computing(eqreg.ArrayComparator):
+    def to_numpy(self, lazy):
+        return lazy.compute()
+
+
+class SortingAndComputing(Computing):
+    def to_numpy(self, lazy):
+        lazy.items.sort()
+        return lazy.compute()
+
+
+def test_a_filled_cache_is_no_mutation_and_hides_none():
+    check_laws([Lazy(2.0, 1.0), [Lazy(3.0)]], registry=registered(Lazy, Computing()))
+    with pytest.raises(LawError, match=r"changed items\[0\].*items\[1\] of"):
+        check_laws([Lazy(2.0, 1.0), Lazy(3.0)], registry=registered(Lazy, SortingAndComputing()))
+
+
+class Rounding(eqreg.Comparator):
+    """Its view depends on the tolerance, which a snapshot cannot know."""
+
+    def unpack(self, value, options):
+        return [0 if options.atol else item for item in value.items]
+
+
+def test_a_snapshot_must_compare_as_its_original():
+    with pytest.raises(LawError, match="snapshots agree with originals"):
+        check_laws([Bag(10), Bag(20)], registry=registered(Bag, Rounding()))
+
+
+@pytest.fixture
+def arrays(tmp_path):
+    files = [tmp_path / "a.npy", tmp_path / "b.NPY"]
+    for number, file in enumerate(files, 1):
+        with file.open("wb") as opened:
+            np.save(opened, np.full(3, number))
+    return files
+
+
+def test_a_right_loader_obeys_the_laws(arrays):
+    check_loader(arrays, plugin="numpy")
+    with pytest.raises(LawError, match="a specimen reaches the plugin"):
+        check_loader(arrays, plugin="torch")
+
+
+def touching(path):
+    value = np.load(path)
+    with path.open("ab") as file:
+        file.write(b" ")
+    return value
+
+
+@pytest.mark.parametrize(
+    ("read", "law"),
+    [
+        (lambda path: 1 / 0, "a file loads"),
+        (lambda path: np.zeros(1), "different specimens differ"),
+        (lambda path: np.random.default_rng().random(3), "copies are equal"),
+        (lambda path: np.load(path, mmap_mode="r"), "a value outlives its file"),
+        (touching, "no mutation"),
+    ],
+)
+def test_the_kit_names_the_law_that_a_wrong_loader_breaks(arrays, read, law):
+    registry = eqreg.Registry()
+    registry.register_format(".npy", read)
+    with pytest.raises(LawError) as caught:
+        check_loader(arrays, registry=registry)
+    assert caught.value.law == law
 
 
 def test_the_core_obeys_the_laws():

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import pickletools
+from collections import UserList
 from collections.abc import Sequence
 
 import numpy as np
@@ -154,10 +155,7 @@ def test_the_view_of_an_array(view):
 
 
 def test_a_view_has_private_attributes_on_request():
-    class Tagged(list):
-        pass
-
-    value = Tagged("a")
+    value = UserList("a")
     value.tag, value._cache = 1, {}
     assert list(eqreg.view(value).parts) == [0, "tag"]
     assert list(eqreg.view(value, check_private=True).parts) == [0, "tag", "_cache"]
@@ -275,3 +273,32 @@ def test_pickles_of_rollouts_name_only_public_modules():
         for twin in (pickle.loads(pickle.dumps(value)), copy.deepcopy(value)):
             assert eqreg.equal(twin, value, check_private=True)
     assert (twin.seed, twin.options) == (7, {"level": 1})
+
+
+def test_a_stored_sparse_array_has_rows_to_reorder(paths):
+    sparse = pytest.importorskip("scipy.sparse")
+    rows = np.array([[0, 1.0, 0], [2, 0, 3], [0, 0, 0]])
+    assert paths(sparse.csr_array(rows), sparse.csr_array(rows[::-1]), unordered=True) == []
+    assert paths(sparse.csr_array(rows), sparse.csr_array(rows.T), unordered=True) != []
+
+
+def test_a_value_that_is_all_metadata_meets_a_subclass_under_loose_types(paths):
+    class Seed(np.random.SeedSequence):
+        pass
+
+    assert paths(np.random.SeedSequence(1), Seed(1), check_types=False) == []
+    assert paths(np.random.SeedSequence(1), Seed(2), check_types=False) == [()]
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr", "bsc"])
+def test_a_sparse_tensor_has_rows_to_reorder(paths, layout):
+    torch = pytest.importorskip("torch")
+    rows = torch.tensor([[0, 1.0], [2, 3], [0, 0], [4, 0]])
+    blocks = (2, 2) if layout.startswith("b") else None
+    a, b, c = (
+        each.to_sparse(layout=getattr(torch, f"sparse_{layout}"), blocksize=blocks)
+        for each in (rows, rows.flip(0), rows.flip(1))
+    )
+    assert paths(a, b, unordered=True) == []
+    assert paths(a, c, unordered=True) != []

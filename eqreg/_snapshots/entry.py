@@ -46,6 +46,7 @@ class Entry(TypedDict, total=False):
     meta: Pairs
     flags: list[str]
     fields: int
+    kin: str
     batch: str
     body: str
     wraps: Value

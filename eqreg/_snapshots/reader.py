@@ -105,6 +105,7 @@ class _Table:
             repeated=[str(pair[0]) for pair in extras or () if repr(pair) in items],
             shown=entry.get("shown"),
             axes=axes if isinstance(axes, tuple) else (),
+            kin=entry.get("kin"),
             is_iterable="iterable" in flags or "array" in entry,
             is_shaped="array" in flags,
             is_ragged="ragged" in flags,

@@ -135,6 +135,8 @@ class _Writer(Fold[Value]):
         entry = _about_container(view, scope)
         if node.meta is not None:
             entry["meta"] = yield from self._pairs(checked_meta(node.meta, _ALL_META), UNPATTERNED)
+            if view.kin and not view.rule.is_iterable:
+                entry["kin"] = view.kin
         entry["flags"] += [name for name in NODE_FLAGS if getattr(node, name)]
         if node.batch:
             entry["batch"] = node.batch

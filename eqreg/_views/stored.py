@@ -72,6 +72,7 @@ class Contents:
         key: The plain value that it equals as a key, if there is one.
         shown: Its ``repr``, if that was stored.
         axes: The names of its axes, if it is an array that has them.
+        kin: See `View.kin`.
     """
 
     label: str
@@ -84,6 +85,7 @@ class Contents:
     key: object = ABSENT
     shown: str | None = None
     axes: tuple[Hashable, ...] = ()
+    kin: str | None = None
     is_iterable: bool = False
     is_shaped: bool = False
     is_ragged: bool = False
@@ -301,7 +303,14 @@ class _Arrays(_Containers, ArrayComparator):
     def to_numpy(self, array: Array, /) -> Array:
         import numpy as np
 
-        return _values(array).data if type(array) is Stored else np.asarray(array)
+        if type(array) is not Stored:
+            return np.asarray(array)
+        values = _values(array)
+        if values.positions is None:
+            return values.data
+        dense = np.zeros(values.shape, values.data.dtype)
+        dense.flat[values.positions] = values.data
+        return dense
 
     def meta(self, array: Array, /) -> Mapping[str, object]:
         if self.is_ragged(array):

@@ -183,8 +183,18 @@ class View:
 
     def is_like(self, other: View) -> bool:
         """Tell whether two values are of one kind, so that all their metadata must agree."""
-        is_live = not (self.rule.is_stored or other.rule.is_stored)
-        return self.rule.meets(other.rule) or (is_live and self.comparator is other.comparator)
+        if self.rule.meets(other.rule):
+            return True
+        if self.rule.is_stored or other.rule.is_stored:
+            return self.kin is not None and self.kin == other.kin
+        return self.comparator is other.comparator
+
+    @property
+    def kin(self) -> str | None:
+        """The name by which a snapshot knows the comparator, if its class says all about it."""
+        if self.rule.is_stored:
+            return self.value._contents.kin  # type: ignore[no-any-return]
+        return None if vars(self.comparator) else class_name(type(self.comparator))
 
     @property
     def is_annotated(self) -> bool:

@@ -37,6 +37,17 @@ class SparseArrays(ArrayComparator):
         np.add.at(sums, slots, values)
         return unique, sums
 
+    def take(self, array: Any, rows: NDArray[np.int64], /) -> object:
+        # Few of the formats take an index, so the rows are cut from the entries.
+        positions, values = self.sparse_entries(array)
+        shape, width = (len(rows), *array.shape[1:]), math.prod(array.shape[1:])
+        starts, stops = (np.searchsorted(positions, edge * width) for edge in (rows, rows + 1))
+        counts = stops - starts
+        entries = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        moved = positions[entries] + np.repeat((np.arange(len(rows)) - rows) * width, counts)
+        stored: Any = values[entries], np.stack(np.unravel_index(moved, shape), axis=-1)
+        return sparse.BCOO(stored, shape=shape)
+
 
 def _coordinates(array: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     """Give indices and values as BCOO lays them out: batch axes, then one for the entries."""

@@ -78,7 +78,13 @@ class Tensors(ArrayComparator):
             return None
         if array.layout is torch.strided:
             return signed_view(bare(array))[index].view(array.dtype)
-        return array.index_select(0, index.to(array.device)) if array.is_sparse else None
+        if array.is_sparse:
+            return array.index_select(0, index.to(array.device))
+        if array.ndim - array.dense_dim() != 2:  # Compressed batches need equal numbers of entries.
+            return None
+        taken = array.to_sparse_coo().index_select(0, index.to(array.device)).coalesce()
+        blocks = (1, 1) if array.layout in (torch.sparse_bsr, torch.sparse_bsc) else None
+        return taken.to_sparse(layout=array.layout, blocksize=blocks)
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
         if _jagged.is_jagged(a) and _jagged.is_jagged(b):
