@@ -193,8 +193,8 @@ def _views(value: object, registry: Registry) -> Iterator[tuple[Path, View]]:
             with suppress(Exception):
                 found = view(value, registry=registry)
                 yield path, found
-                is_set = found.node and found.node.kind is Kind.SET
-                parts = {each: each for each in found.node.children} if is_set else found.parts
+                members = node.children if (node := found.node) and node.kind is Kind.SET else ()
+                parts = {**found.parts, **{each: each for each in members}}
                 waiting += [(Path((*path, key)), part) for key, part in parts.items()]
 
 
@@ -382,9 +382,10 @@ def _check_unchanged(value: object, name: str, before: dict[Path, object]) -> No
 def _is_cache(path: Path, before: dict[Path, object]) -> bool:
     """Tell a part that was None or an unread cached property, or is new and named as a cache is."""
     for end, key in enumerate(path, 1):
-        if path[:end] not in before:
-            return str(key).startswith("_") or any("cache" in str(each) for each in path[:end])
-        if before[path[:end]] == _state(None):
+        place = Path(path[:end])
+        if place not in before:
+            return str(key).startswith("_") or any("cache" in str(each) for each in place)
+        if before[place] == _state(None):
             return True
     return False
 

@@ -32,9 +32,11 @@ class _Public(NamedTuple):
         return pkgutil.resolve_name, (f"eqreg_gymnasium:{self.name}",)
 
 
-@cache  # A pickle then holds it once for all steps.
+_public = cache(_Public)  # A pickle then holds each once for all steps.
+
+
 def _maker(cls: type) -> object:
-    return _Public(cls.__name__) if cls.__module__ == __name__ else cls
+    return _public(cls.__name__) if cls.__module__ == __name__ else cls
 
 
 class Reset(NamedTuple):

@@ -82,7 +82,7 @@ class Tensors(ArrayComparator):
             return array.index_select(0, index.to(array.device))
         if array.ndim - array.dense_dim() != 2:  # Compressed batches need equal numbers of entries.
             return None
-        taken = array.to_sparse_coo().index_select(0, index.to(array.device)).coalesce()
+        taken = array.to_sparse().index_select(0, index.to(array.device)).coalesce()
         blocks = (1, 1) if array.layout in (torch.sparse_bsr, torch.sparse_bsc) else None
         return taken.to_sparse(layout=array.layout, blocksize=blocks)
 
