@@ -55,17 +55,16 @@ def _read_header(path: Path) -> tuple[Collection[str], dict[str, object]]:
 def _ties(names: Collection[str], notes: Mapping[str, object]) -> dict[str, str]:
     """Find the notes in which ``save_model`` gives a dropped name the tensor that it kept.
 
-    Nothing marks them, and ``{"init_from": "embed"}`` has the same form. So a tie must also be
-    named as a tensor is: like a parameter of some module, or inside one of the file's modules.
+    Nothing marks them, and ``{"init_from": "embed"}`` has the same form. So a tie must also end
+    as the name of a parameter does. Its module proves nothing, as notes are about modules too.
     """
     stored = set(names)
-    modules = {name[:at] for name in stored for at, letter in enumerate(name) if letter == "."}
     parameters = {"weight", "bias", *(name.rpartition(".")[2] for name in stored)}
     return {
         name: kept
         for name, kept in sorted(notes.items())
         if isinstance(kept, str) and kept in stored and name not in stored
-        if name.rpartition(".")[0] in modules or name.rpartition(".")[2] in parameters
+        if name.rpartition(".")[2] in parameters
     }
 
 

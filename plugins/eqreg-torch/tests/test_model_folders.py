@@ -172,12 +172,19 @@ def test_a_tie_that_an_index_records(cli):
 
 
 @pytest.mark.parametrize("kept", ["embed", "embed.weight"])
-@pytest.mark.parametrize("note", ["init_from", "lora.source"])
+@pytest.mark.parametrize("note", ["init_from", "lora.source", "embed.init_from"])
 def test_a_note_that_names_a_tensor_is_no_tie(cli, note, kept):
     save_file({kept: WEIGHTS["a"]}, "a.safetensors", {note: kept})
     save_file({kept: WEIGHTS["a"]}, "b.safetensors")
     assert eqreg.load("a.safetensors").keys() == {kept}
     assert eqreg.diff_files("a.safetensors", "b.safetensors")
+
+
+def test_notes_that_name_equal_tensors_differ(cli):
+    tensors = {"l.weight": WEIGHTS["a"], "k.weight": WEIGHTS["a"].clone()}
+    save_file(tensors, "a.safetensors", {"l.init_from": "l.weight"})
+    save_file(tensors, "b.safetensors", {"l.init_from": "k.weight"})
+    assert paths("a.safetensors", "b.safetensors") == ["__metadata__['l.init_from']"]
 
 
 def test_equal_values_are_no_tie_and_earn_a_hint(cli):
