@@ -85,9 +85,15 @@ def _unused(data: Any) -> list[object]:
 
 
 def hidden_index_names(table: Any) -> dict[str, object]:
-    """Give the name of each level that is stored under another, since a column has its own."""
+    """Give the name of each level that is stored under another.
+
+    That happens if a column has its name, or if the name of a range is no text.
+    """
     columns = pandas_columns(table)
     names = {level: columns.get(level, {}).get("name") for level in index_columns(table)}
+    for level in recorded(table.schema, b"pandas").get("index_columns", ()):
+        if not isinstance(level, str):
+            names[str(level["name"])] = level["name"]
     return {level: name for level, name in names.items() if name not in (None, level)}
 
 

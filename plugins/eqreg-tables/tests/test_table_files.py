@@ -227,6 +227,17 @@ def test_every_level_of_an_index_is_data_and_exact(stored):
         assert eqreg.fingerprint(stored(each)) == eqreg.fingerprint(stored(each, index=True))
 
 
+@pytest.mark.filterwarnings("ignore:The DataFrame has non-str index name")
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_an_index_named_by_a_number_is_not_one_named_by_its_text(kind, tmp_path):
+    pd = pytest.importorskip("pandas")
+    a, b, c = (tmp_path / f"{stem}.{kind}" for stem in "abc")
+    for path, name in ((a, 0), (b, 0), (c, "0")):
+        getattr(pd.DataFrame({"x": [1, 2]}).rename_axis(name), f"to_{kind}")(path)
+    assert not eqreg.diff_files(a, b)
+    assert eqreg.diff_files(a, c)
+
+
 def test_a_default_index_takes_no_memory(stored):
     pd = pytest.importorskip("pandas")
     a, b = (stored(pd.DataFrame({"x": np.zeros(2_000_000, "i1")})) for _ in range(2))
