@@ -14,11 +14,13 @@ def load_hdf5(path: Path, *, mmap: bool = False) -> object:
         import h5py
     except ImportError as error:
         raise ValueError("reading it needs h5py, which is not installed") from error
-    from eqreg_science._hdf5_links import limit_repeats
+    from eqreg_science._hdf5_links import limit_repeats, remember_named_files
 
     path.open("rb").close()  # h5py's own error for a file that cannot be opened names no file.
     path = path.absolute()  # The files that it names are found beside it, from any working folder.
     file = h5py.File(path if mmap else _copy_in_memory(path), "r")
+    if not mmap:
+        remember_named_files(file)
     limit_repeats(file)
     return file
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,11 @@ from typing import Any
 import h5py
 
 from eqreg import ComparisonError
+from eqreg_science._hdf5_stamps import ChangedError, remember, require_unchanged
 
 _MAX_LINKS = 16  # HDF5's own limit, for soft and external links together.
 _MAX_REPEATED_MEMBERS = 1_000_000
+_TROUBLE = (ComparisonError, OSError, KeyError, RuntimeError, ValueError)
 
 
 def follow(group: Any, path: str | bytes) -> Any:
@@ -42,7 +44,7 @@ def follow(group: Any, path: str | bytes) -> Any:
         target = here.id.links.get_val(name)
         if kind == h5py.h5l.TYPE_EXTERNAL:
             file, target = target
-            here = h5py.File(_located(here, os.fsdecode(file), "HDF5_EXT_PREFIX"), "r")
+            here = h5py.File(_located(here, os.fsdecode(file)), "r")
         steps += _steps(target)
     return here
 
@@ -77,12 +79,11 @@ def limit_repeats(root: Any) -> None:
 
 def _subgroups(group: Any) -> Iterator[Any]:
     """Open the groups among the members. Trouble is left for the comparison to report."""
-    trouble = (ComparisonError, OSError, KeyError, RuntimeError, ValueError)
     names: list[bytes] = []
-    with suppress(*trouble):
+    with suppress(*_TROUBLE):
         group.id.links.iterate(names.append)
     for name in names:
-        with suppress(*trouble):
+        with suppress(*_TROUBLE):
             kind = h5py.h5g.get_objinfo(group.id, name, follow_link=False).type
             if kind != h5py.h5g.DATASET and isinstance(member := follow(group, name), h5py.Group):
                 yield member
@@ -111,6 +112,7 @@ def _segments(dataset: Any) -> list[tuple[Path, int, int]]:
     segments, unread = [], dataset.size * dataset.id.get_type().get_size()
     for name, offset, size in dataset.external or ():
         path, needed = folder / name, min(size, unread)
+        require_unchanged(dataset, path)
         if needed and not path.is_file():
             raise _missing(name)
         if needed and path.stat().st_size < offset + needed:
@@ -153,15 +155,19 @@ def sources(dataset: Any) -> Iterator[Any]:
             stack.append((source, _direct_sources(source)))
 
 
-def _direct_sources(dataset: Any) -> Iterator[Any]:
+def _mappings(dataset: Any) -> Iterable[tuple[str, str]]:
+    """Give the file and the path of each source, as a virtual dataset spells them."""
     if not dataset.is_virtual:
-        return
+        return ()
     creation = dataset.id.get_create_plist()
-    names = (
+    return dict.fromkeys(
         (creation.get_virtual_filename(number), creation.get_virtual_dsetname(number))
         for number in range(creation.get_virtual_count())
     )
-    for file, path in dict.fromkeys(names):
+
+
+def _direct_sources(dataset: Any) -> Iterator[Any]:
+    for file, path in _mappings(dataset):
         if _numbered(file + path, 0) == _numbered(file + path, 1):
             yield _source(dataset, _numbered(file, 0), _numbered(path, 0))
             continue
@@ -169,6 +175,8 @@ def _direct_sources(dataset: Any) -> Iterator[Any]:
         for number in itertools.count():
             try:
                 source = _source(dataset, _numbered(file, number), _numbered(path, number))
+            except ChangedError:
+                raise
             except ComparisonError:
                 if not number or (
                     file != _numbered(file, 0) and Path(_numbered(file, number)).exists()
@@ -183,27 +191,67 @@ def _numbered(pattern: str, number: int) -> str:
 
 
 def _source(dataset: Any, name: str, path: str) -> Any:
-    prefix = os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix() or b"")
-    if name == ".":
-        file = dataset.file
-    else:
-        file = h5py.File(_located(dataset, name, "HDF5_VDS_PREFIX", prefix), "r")
+    file = dataset.file if name == "." else h5py.File(_located(dataset, name), "r")
     source = follow(file, path)
     if not isinstance(source, h5py.Dataset):
         raise ComparisonError(f"its values are in {path} of {name}, which is no dataset")
     return source
 
 
-def _located(owner: Any, name: str, variable: str, prefix: str = "") -> Path:
-    """Look for a file where HDF5 does, and in its order, short of the working folder."""
+def _located(owner: Any, name: str) -> Path:
+    for place in _places(owner, name):
+        require_unchanged(owner, place)
+        if place.is_file():
+            return place
+    raise _missing(name)
+
+
+def _places(owner: Any, name: str) -> list[Path]:
+    """List where HDF5 seeks a group's link or a dataset's source, short of the working folder."""
+    variable, prefix = "HDF5_EXT_PREFIX", ""
+    if isinstance(owner, h5py.Dataset):
+        variable = "HDF5_VDS_PREFIX"
+        prefix = os.fsdecode(owner.id.get_access_plist().get_virtual_prefix() or b"")
     here, path = _file(owner).parent, Path(name)
     prefixes = filter(None, [*os.environ.get(variable, "").split(os.pathsep), prefix])
     folders = [*(each.replace("${ORIGIN}", str(here)) for each in prefixes), str(here)]
     places = [Path(folder, path.name if path.is_absolute() else path) for folder in folders]
-    for place in [path] * path.is_absolute() + places:
-        if place.is_file():
-            return place.absolute()
-    raise _missing(name)
+    return [place.absolute() for place in [path] * path.is_absolute() + places]
+
+
+def remember_named_files(copy: Any) -> None:
+    """Have the files that a copy in memory names refused, once they have changed."""
+    remember(copy, _named_files(copy), _files_named_in)
+
+
+def _files_named_in(path: Path) -> Iterator[Path]:
+    with suppress(OSError):  # Raw storage, or a file that is missing, names none.
+        if path.is_file():
+            yield from _named_files(h5py.File(path, "r"))
+
+
+def _named_files(file: Any) -> Iterator[Path]:
+    """Give each place where a file's members may lie. Trouble is left for the comparison."""
+    names: list[bytes] = []
+    with suppress(*_TROUBLE):
+        file.id.links.visit(names.append)
+    for name in names:
+        with suppress(*_TROUBLE):
+            kind = file.id.links.get_info(name).type
+            if kind == h5py.h5l.TYPE_EXTERNAL:
+                yield from _places(file, os.fsdecode(file.id.links.get_val(name)[0]))
+            elif kind == h5py.h5l.TYPE_HARD and isinstance(member := file[name], h5py.Dataset):
+                yield from _files_behind(member)
+
+
+def _files_behind(dataset: Any) -> Iterator[Path]:
+    for name, *_ in dataset.external or ():
+        yield _file(dataset).parent / _storage_prefix(dataset) / name
+    for pattern, _ in _mappings(dataset):
+        for number in itertools.count():
+            yield from (places := _places(dataset, name := _numbered(pattern, number)))
+            if name == _numbered(pattern, number + 1) or not any(map(Path.is_file, places)):
+                break
 
 
 def _file(owner: Any) -> Path:

@@ -301,6 +301,35 @@ def test_other_files_are_found_beside_their_own_and_nowhere_else(
         is_doubled()
 
 
+def save_behind(way, folder, value):
+    """Save main.h5, whose values lie in another file."""
+    if way == "storage":
+        raw_storage(folder, np.full(3, value))
+        return
+    with h5py.File(folder / "part", "w") as part:
+        part["x"] = np.full(3, value)
+    if way == "virtual":
+        virtual(folder / "main.h5", "part", "x")
+        return
+    if way == "chain" and not (folder / "middle.h5").exists():
+        with h5py.File(folder / "middle.h5", "w") as middle:
+            middle["x"] = h5py.ExternalLink("part", "x")
+    with h5py.File(folder / "main.h5", "w") as main:
+        main["x"] = h5py.ExternalLink("middle.h5" if way == "chain" else "part", "x")
+
+
+@pytest.mark.parametrize("way", ["storage", "virtual", "link", "chain"])
+def test_a_loaded_file_is_refused_once_one_that_it_names_has_changed(way, tmp_path):
+    save_behind(way, tmp_path, 1.0)
+    old = eqreg.load(tmp_path / "main.h5")
+    assert eqreg.equal(old, file(x=np.ones(3)))
+    save_behind(way, tmp_path, 2.0)
+    new = eqreg.load(tmp_path / "main.h5")
+    assert eqreg.equal(new, file(x=np.full(3, 2.0)))
+    with pytest.raises(eqreg.ComparisonError, match="part, which has changed"):
+        eqreg.equal(old, new)
+
+
 def test_external_storage_that_is_too_short_is_refused(tmp_path):
     raw_storage(tmp_path, np.zeros(3))
     (tmp_path / "part").write_bytes(bytes(20))
