@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -153,7 +153,14 @@ class Stored:
         is_part = node and node.body is not None and isinstance(key, str) and key in node.children
         return node.children[key] if node and is_part else _items(self)[key]
 
-    def __array__(self, dtype: Array = None, copy: bool | None = None) -> Array:
+    @property
+    def __array__(self) -> Callable[..., Array]:
+        """Convert to an ndarray. What none can hold lacks this, so that its comparator reads it."""
+        if self._contents.is_ragged or isinstance(self._contents.body, Values):
+            raise AttributeError("__array__")
+        return self._as_ndarray
+
+    def _as_ndarray(self, dtype: Array = None, copy: bool | None = None) -> Array:
         """Keep NumPy from taking the keys of a table for its values."""
         import numpy as np
 
