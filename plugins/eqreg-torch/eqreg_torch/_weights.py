@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,21 +55,30 @@ def _read_header(path: Path) -> tuple[Collection[str], dict[str, object]]:
 def _ties(names: Collection[str], notes: Mapping[str, object]) -> dict[str, str]:
     """Find the notes in which ``save_model`` gives a dropped name the tensor that it kept.
 
-    Nothing marks them, and ``{"init_from": "embed"}`` has the same form. So a tie must also end
-    as the name of a parameter does. Its module proves nothing, as notes are about modules too.
+    Nothing marks them, and ``{"init_from": "embed"}`` has the same form. So a tie must be named
+    like a parameter, or else lie in a module of the file and sort after the name that was kept,
+    since ``save_model`` keeps the first.
     """
     stored = set(names)
-    parameters = {"weight", "bias", *(name.rpartition(".")[2] for name in stored)}
+    modules = {name[:at] for name in stored for at, letter in enumerate(name) if letter == "."}
+    parameters = _named_like_parameters(notes, stored)
     return {
         name: kept
         for name, kept in sorted(notes.items())
         if isinstance(kept, str) and kept in stored and name not in stored
-        if name.rpartition(".")[2] in parameters
+        if name in parameters or (name.rpartition(".")[0] in modules and kept < name)
     }
 
 
 def _without_ties(names: Collection[str], notes: Mapping[str, object]) -> dict[str, object]:
-    return {name: notes[name] for name in sorted(notes.keys() - _ties(names, notes).keys())}
+    """Drop the ties that are named like parameters. Any other may be a note, so it is compared."""
+    storage = _named_like_parameters(_ties(names, notes), names)
+    return {name: notes[name] for name in sorted(notes.keys() - storage)}
+
+
+def _named_like_parameters(notes: Iterable[str], names: Collection[str]) -> set[str]:
+    endings = {"weight", "bias", *(name.rpartition(".")[2] for name in names)}
+    return {name for name in notes if name.rpartition(".")[2] in endings}
 
 
 def unsharded_path(index: Path) -> Path:

@@ -180,10 +180,11 @@ def test_a_note_that_names_a_tensor_is_no_tie(cli, note, kept):
     assert eqreg.diff_files("a.safetensors", "b.safetensors")
 
 
-def test_notes_that_name_equal_tensors_differ(cli):
-    tensors = {"l.weight": WEIGHTS["a"], "k.weight": WEIGHTS["a"].clone()}
-    save_file(tensors, "a.safetensors", {"l.init_from": "l.weight"})
-    save_file(tensors, "b.safetensors", {"l.init_from": "k.weight"})
+@pytest.mark.parametrize("other", [{"l.init_from": "l.weight"}, {"l.init_from": "j.weight"}, None])
+def test_notes_that_name_equal_tensors_differ(cli, other):
+    tensors = {f"{module}.weight": WEIGHTS["a"].clone() for module in "jkl"}
+    save_file(tensors, "a.safetensors", {"l.init_from": "k.weight"})
+    save_file(tensors, "b.safetensors", other)
     assert paths("a.safetensors", "b.safetensors") == ["__metadata__['l.init_from']"]
 
 
