@@ -240,8 +240,16 @@ def _named_files(file: Any) -> Iterator[Path]:
             kind = file.id.links.get_info(name).type
             if kind == h5py.h5l.TYPE_EXTERNAL:
                 yield from _places(file, os.fsdecode(file.id.links.get_val(name)[0]))
-            elif kind == h5py.h5l.TYPE_HARD and isinstance(member := file[name], h5py.Dataset):
-                yield from _files_behind(member)
+            elif kind == h5py.h5l.TYPE_HARD and _lies_elsewhere(h5py.h5o.open(file.id, name)):
+                yield from _files_behind(file[name])
+
+
+def _lies_elsewhere(member: Any) -> bool:
+    """Ask the bare identifier, since making h5py's own object for every dataset is slow."""
+    if not isinstance(member, h5py.h5d.DatasetID):
+        return False
+    creation = member.get_create_plist()
+    return bool(creation.get_external_count() or creation.get_layout() == h5py.h5d.VIRTUAL)
 
 
 def _files_behind(dataset: Any) -> Iterator[Path]:
