@@ -32,6 +32,8 @@ from eqreg._registry.plugins import hookimpl
 from eqreg._registry.registry import Registry, default_registry, register
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
+from eqreg._runs.divergence import Divergence, first_divergence
+from eqreg._runs.journal import Journal
 from eqreg._views.view import View
 
 __all__ = [
@@ -41,6 +43,8 @@ __all__ = [
     "ComparisonError",
     "Diff",
     "Difference",
+    "Divergence",
+    "Journal",
     "Loader",
     "MismatchError",
     "Node",
@@ -64,6 +68,7 @@ __all__ = [
     "diff_files",
     "equal",
     "fingerprint",
+    "first_divergence",
     "flatten_with_path",
     "hookimpl",
     "like",

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from eqreg._cli import terminal
+from eqreg._cli import diverge, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
 from eqreg._engine.call import DEFAULT_LIMIT, Call
 from eqreg._files.comparing import diff_files, with_stripping
@@ -64,6 +64,10 @@ def build_parser() -> argparse.ArgumentParser:
             f"--select-{side}", metavar="PATH", help=f"like --select, for {side.upper()} alone"
         )
     _add_comparing(diff)
+
+    parting = command("diverge", diverge.SUMMARY, diverge.EPILOG)
+    diverge.add_arguments(parting)
+    _add_comparing(parting)
 
     for hashing in (
         command("fingerprint", "print a hash of what a file or folder holds"),
@@ -185,6 +189,13 @@ def run_diff(arguments: argparse.Namespace) -> int:
     return TROUBLE if troubles else int(bool(found))
 
 
+def run_diverge(arguments: argparse.Namespace) -> int:
+    """Find where two runs part."""
+    if arguments.html:
+        _check_output(Path(arguments.html), [Path(arguments.a), Path(arguments.b)])
+    return diverge.run(arguments, comparison_options(arguments))
+
+
 def _check_output(page: Path, inputs: Iterable[Path]) -> None:
     """Refuse to lose a file, as when ``--html`` is taken for a switch and put before the inputs."""
     if page.is_file() and any(page.resolve().is_relative_to(each.resolve()) for each in inputs):
@@ -261,6 +272,7 @@ def _field(title: str, items: Iterable[str]) -> Iterator[Line]:
 
 COMMANDS = {
     "diff": run_diff,
+    "diverge": run_diverge,
     "fingerprint": run_fingerprint,
     "checksums": run_checksums,
     "plugins": run_plugins,

@@ -170,6 +170,8 @@ def load(
     allow_pickle: bool = False,
     format: str | None = None,  # noqa: A002
     mmap: bool = False,
+    lazy: bool = False,
+    note_skipped: Callable[[str], object] | None = None,
     registry: Registry | None = None,
 ) -> object:
     """Read a file or a folder with the loader for its format.
@@ -181,16 +183,24 @@ def load(
         allow_pickle: Allow files that need full pickle, which can run code from the file.
         format: The suffix to go by, such as ``"jsonl"``, in place of the file's own.
         mmap: Leave arrays in the file, which must then stay as it is while they are in use.
+        lazy: Like `mmap`, and read rows and tensors only when they are asked for. A log whose
+            last row was cut off then has a mark in its place.
+        note_skipped: It is told of each thing in the file that is left out.
         registry: The formats to use, in place of the default ones.
 
     Raises:
         OSError: If the path cannot be opened.
         ValueError: If its format is unknown, or its content damaged or refused.
     """
-    with Reader(registry, allow_pickle=allow_pickle, may_stream=False, mmap=mmap) as reader:
+    lazy = lazy and (Path(path).is_file() or Path(path).is_dir())  # A pipe's copy does not last.
+    with Reader(registry, allow_pickle=allow_pickle, may_stream=lazy, mmap=mmap or lazy) as reader:
         [opened] = reader.open([path], format)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
-        return _read_whole(reader.read(source))
+        value = reader.read(source) if lazy else _read_whole(reader.read(source))
+    if note_skipped:
+        for what in reader.skipped:
+            note_skipped(what)
+    return value
 
 
 class Reader(ExitStack):

@@ -137,6 +137,15 @@ class Comparator:
         """
         return None
 
+    def shard(self, value: Any, /) -> tuple[Sequence[int], str, Sequence[Any], str] | None:
+        """If this process holds only part of an array, describe that part for a `Journal`.
+
+        Give the shape and dtype of the whole; a ``(corner, array)`` for each box that is held,
+        with the index of its first value; and a checksum, such that those of all parts add up to
+        that of the whole.
+        """
+        return None
+
     def family(self, subclass: type, /) -> object:
         """Say which unlisted subclasses meet: those with equal families. By default, none do.
 

@@ -3,8 +3,8 @@
 Its modules import Gymnasium, NumPy and dm-tree only inside functions, or are loaded by name.
 """
 
+from eqreg import Divergence, first_divergence
 from eqreg_gymnasium._asserts import assert_deterministic, assert_replays
-from eqreg_gymnasium._divergence import Divergence, first_divergence
 from eqreg_gymnasium._record import record
 from eqreg_gymnasium._rollout import Reset, Rollout, Step, concat_rollouts
 from eqreg_gymnasium._samples import diff_samples

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import eqreg
-from eqreg_gymnasium._divergence import first_divergence
 from eqreg_gymnasium._record import Policy, Recorder, record, scripted
 from eqreg_gymnasium._rollout import Rollout
 
@@ -112,7 +111,7 @@ def _assert_same(
     ignore = options.get("ignore", ())
     ignored = [*clocks, *([ignore] if isinstance(ignore, (str, eqreg.Path)) else ignore)]
     widened: dict[str, Any] = {**options, "ignore": ignored}
-    if divergence := first_divergence(a, b, **widened):
+    if divergence := eqreg.first_divergence(a, b, **widened):
         found = divergence.diff
         unmatched = [pattern for pattern in found.unmatched if pattern not in clocks]
         raise eqreg.MismatchError(

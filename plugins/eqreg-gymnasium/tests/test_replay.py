@@ -231,7 +231,7 @@ def test_a_tensordict_with_a_time_axis(shape, names, cell, step):
     b["action"].view(-1)[-1] = 1
     b["next", "reward"][cell] = 1
     divergence = first_divergence(a, b)
-    assert [each.path for each in divergence.diff] == [("steps", step, "next", "reward")]
+    assert [each.path for each in divergence.diff] == [("next", "reward")]
     assert (divergence.step, first_divergence(a, b, ignore="**.reward").step) == (step, 4)
     assert first_divergence(a, a[:2] if names else a[..., :2]).step == 2
     empty = a[:0] if names else a[..., :0]

@@ -1,0 +1,98 @@
+"""Runs that are folders of numbered checkpoints."""
+
+from __future__ import annotations
+
+import pathlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from eqreg._files.comparing import diff_files, stats_files
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._model.path import Path
+from eqreg._report.diff import Diff
+from eqreg._runs.steps import Comparison, Entry, Finding, Gaps, Options, Pair, Runs, gaps_of
+
+Numbered = dict[int, list[pathlib.Path]]
+
+# In order of trust, for names such as "epoch=3-step=400.ckpt" and "gpt2_400.h5".
+_NUMBERS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?:step|iter)[a-z]*[-_=]?(\d+)",
+        r"epoch[-_=]?(\d+)",
+        r"(?<![a-z\d])(\d+)(?!.*[^a-z\d]\d)",
+        r"(\d+)\D*$",
+    )
+]
+_SUFFIXES = re.compile(r"(\.[a-z][a-z\d]*)+$", re.IGNORECASE)
+# Shards and the parts of a log have numbers too, but are one value together.
+_PARTS = re.compile(r"^\.|\d-of-\d|tfevents|\.parquet$", re.IGNORECASE)
+
+
+def numbered_checkpoints(folder: pathlib.Path) -> Numbered:
+    """List the files and folders of each step.
+
+    The steps are those of the most frequent kind of name, since a log may have a number too.
+    """
+    kinds: dict[str, Numbered] = defaultdict(lambda: defaultdict(list))
+    for path in sorted(folder.iterdir()):
+        stem = _SUFFIXES.sub("", path.name)
+        match = next(filter(None, (pattern.search(stem) for pattern in _NUMBERS)), None)
+        if match and not _PARTS.search(path.name):
+            kinds[_kind(path)][int(match[1])].append(path)
+    main = max(kinds.values(), key=lambda steps: (len(steps), max(steps)), default={})
+    return {
+        step: [path for kind in kinds.values() for path in kind.get(step, ())]
+        for step in sorted(main)
+    }
+
+
+def _kind(path: pathlib.Path) -> str:
+    return re.sub(r"\d+", "0", path.name)
+
+
+class Checkpoints(Runs):
+    """Two folders of checkpoints, of which each pair is compared as `diff_files` does."""
+
+    def __init__(self, a: Numbered, b: Numbered, options: Options, reading: Options) -> None:
+        self._options, self._reading = options, reading
+        super().__init__(*(map(Entry._make, side.items()) for side in (a, b)))
+
+    def compare(self, pair: Pair, comparison: Comparison) -> Finding:
+        differences: list[Difference] = []
+        found = Diff()
+        for name, a, b in _files(pair):
+            if not (a and b):
+                side, kind = ("left", "extra") if a else ("right", "missing")
+                differences.append(Difference(name, kind, f"only on the {side}"))
+                continue
+            found = diff_files(a, b, **self._reading, **self._options)
+            differences += [replace(each, path=Path(name + each.path)) for each in found]
+            self.skipped += [each for each in found.skipped if each not in self.skipped]
+        if differences and all(each.kind == "unreadable" for each in differences):
+            raise ComparisonError(f"{differences[0].message}; or ignore it", differences[0].path)
+        whole = Diff(differences, truncated=found.truncated, unmatched=found.unmatched)
+        return Finding(pair.step, whole)
+
+    def measure(self, pair: Pair, options: Options) -> Gaps:
+        for name, a, b in _files(pair):
+            if a and b:
+                measured = stats_files(a, b, **self._reading, **options)
+                yield from ((Path(name + path), gap) for path, gap in gaps_of(measured))
+
+
+def _files(pair: Pair) -> Iterator[tuple[Path, pathlib.Path | None, pathlib.Path | None]]:
+    """Pair the files of a step. Only where it has several do paths begin with their names."""
+    left, right = pair.contents
+    if len(left) == len(right) == 1:
+        yield _NO_NAME, left[0], right[0]
+        return
+    ours, theirs = ({path.name: path for path in side} for side in (left, right))
+    for name in ours | theirs:
+        yield Path([name]), ours.get(name), theirs.get(name)
+
+
+_NO_NAME = Path()

@@ -1,0 +1,270 @@
+"""Finds the step at which two runs part."""
+
+from __future__ import annotations
+
+import math
+import os
+import pathlib
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from eqreg._api import check_options
+from eqreg._engine.keywords import OptionKeywords
+from eqreg._files.loading import load
+from eqreg._model.difference import Difference
+from eqreg._model.errors import ComparisonError
+from eqreg._report.diff import Diff
+from eqreg._runs.checkpoints import Checkpoints, numbered_checkpoints
+from eqreg._runs.journal import journal_files
+from eqreg._runs.steps import Comparison, Finding, Options, Pair, Runs, subject_of
+from eqreg._runs.values import Values
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Growth = dict[str, list[tuple[Any, float]]]
+
+_TOLERANCES = frozenset({"rtol", "atol", "ulps", "max_mismatch", "rel_l2"})
+_UNTYPED = frozenset({".csv", ".tsv"})
+_DENSE_STEPS = 100
+
+
+@dataclass
+class Divergence:
+    """The earliest step at which two runs differ, and how they differ there.
+
+    Attributes:
+        step: The number of the step. Where steps have none, they count from zero.
+        diff: The differences at that step, in the order in which things were logged.
+        rank: For journals of several ranks, the one whose difference came first.
+    """
+
+    __eqreg_name__ = "eqreg.Divergence"
+
+    step: Any
+    diff: Diff
+    rank: int | None = None
+    _agreed: int = field(default=0, repr=False, compare=False)
+    _growth: Growth | Callable[[], Growth] = field(default_factory=dict, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.diff}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out the rest of the runs, and name no private module."""
+        growth = {} if callable(self._growth) else self._growth
+        return _unpickle, (self.step, self.diff, self.rank, self._agreed, growth)
+
+    def growth(self) -> Growth:
+        """Read the rest of both runs, and give ``(step, rel_l2)`` for each thing in a step.
+
+        That is the distance of its worst array or float. After the first hundred steps, those
+        measured are a hundredth of the way so far apart.
+        """
+        if callable(self._growth):
+            self._growth = self._growth()
+        return self._growth
+
+    def to_html(self) -> str:
+        """Give one self-contained page, which plots the `growth`."""
+        from eqreg._runs.page import render_page
+
+        return render_page(self.headline, str(self.diff), self.growth())
+
+    @property
+    def headline(self) -> str:
+        """Where the runs part, on one line."""
+        subject = subject_of(self.diff[0].path) if self.diff else ""
+        rank = "" if self.rank is None else f" on rank {self.rank}"
+        before = f", after {self._agreed:,} that agree{'s' * (self._agreed == 1)}"
+        return (
+            f"the runs part at step {self.step}{rank}"
+            f"{f', in {subject}' * bool(subject)}{before * bool(self._agreed)}"
+        )
+
+
+class _Unpickle:
+    def __call__(self, *fields: Any) -> Divergence:
+        return Divergence(*fields)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, ("eqreg:Divergence",)
+
+
+_unpickle = _Unpickle()
+
+
+def first_divergence(
+    a: object,
+    b: object,
+    /,
+    *,
+    step: str | None = None,
+    allow_pickle: bool = False,
+    skip_other_files: bool = False,
+    format: str | None = None,  # noqa: A002
+    **options: Unpack[OptionKeywords],
+) -> Divergence | None:
+    """Find the earliest step at which two runs differ, and read no further.
+
+    A run that ends before the other has parted from it.
+
+    >>> print(first_divergence({"loss": [2.0, 1.5, 1.2]}, {"loss": [2.0, 1.25, 1.0]}))
+    the runs part at step 1, in loss, after 1 that agrees: 1 difference in 1 place
+    <BLANKLINE>
+    loss[1]    1.5 != 1.25    gap 0.25
+
+    Args:
+        a: A sequence or an iterator of steps, a table, a nest of arrays with a leading axis, a
+            TensorDict, a rollout, or the path of a log, a journal or numbered checkpoints.
+        b: Likewise.
+        step: The column that numbers the steps. Those that both runs have are then compared.
+        allow_pickle: Allow files that need full pickle, which can run code from the file.
+        skip_other_files: Compare only the weights of each checkpoint.
+        format: The suffix to read a log by, in place of its own.
+        **options: Those of `diff`. A tolerance or an allowance judges each step alone.
+
+    Raises:
+        ComparisonError: If eqreg cannot tell, or the runs have no step in common.
+    """
+    reading = {"allow_pickle": allow_pickle, "skip_other_files": skip_other_files, "format": format}
+    return search(*open_runs(a, b, step, reading, options))
+
+
+def open_runs(
+    a: Any, b: Any, key: str | None, reading: Options, options: Options
+) -> tuple[Runs, Options]:
+    """Tell what kind of runs these are, and give the options to compare their steps under."""
+    check_options(**options)
+    paths = [_path(each) for each in (a, b)]
+    journals = [journal_files(path) if path else [] for path in paths]
+    if any(journals):
+        from eqreg._runs.journals import Journals  # It imports NumPy.
+
+        _require_both(journals, "a journal")
+        both = Journals(journals[0], journals[1], options)
+        return both, both.options
+    folders = [numbered_checkpoints(path) if path and path.is_dir() else {} for path in paths]
+    if any(folders):
+        _require_both(folders, "a folder of numbered checkpoints")
+        return Checkpoints(folders[0], folders[1], options, reading), {}
+    if options.get("align_by") or options.get("unordered"):
+        raise TypeError("steps pair by their order, or by the column that step= names")
+    skipped: list[str] = []
+    read = partial(
+        load,
+        allow_pickle=reading["allow_pickle"],
+        format=reading["format"],
+        registry=options.get("registry"),
+        lazy=True,
+        note_skipped=skipped.append,
+    )
+    values = [read(path) if path else each for path, each in zip(paths, (a, b), strict=True)]
+    if convert := options.get("convert"):
+        values, options = list(map(convert, values)), {**options, "convert": None}
+    formats = [_format(path, reading["format"]) for path in paths]
+    if formats[0] != formats[1] or formats[0] in _UNTYPED:
+        options = {"check_types": False, **options}
+    key = key or ("step" if ".tfevents" in formats else None)
+    runs = Values(values[0], values[1], key, options, must_have_steps=any(paths))
+    runs.skipped += skipped
+    return runs, runs.options
+
+
+def _path(run: object) -> pathlib.Path | None:
+    if not isinstance(run, (str, os.PathLike)):
+        return None
+    if not os.fspath(run):  # An unset variable in a script must not mean the working folder.
+        raise ValueError("the name of a run is empty")
+    path = pathlib.Path(run)
+    if str(path) != "-":
+        path.stat()  # A missing run must not be taken for one of another kind.
+    return path
+
+
+def _require_both(found: list[Any], kind: str) -> None:
+    if not all(found):
+        has, lacks = ("left", "right") if found[0] else ("right", "left")
+        raise ValueError(f"the {has} run is {kind}, and the {lacks} one is not")
+
+
+def _format(path: pathlib.Path | None, stated: str | None) -> str | None:
+    if path is None:
+        return None
+    if stated:
+        return "." + stated.lower().removeprefix(".")
+    names = os.listdir(path) if path.is_dir() else [path.name]  # noqa: PTH208
+    return ".tfevents" if any(".tfevents" in name for name in names) else path.suffix.lower()
+
+
+def search(runs: Runs, options: Options) -> Divergence | None:
+    """Go through the steps until one differs."""
+    with Comparison(**options) as comparison:
+        for pair in runs.suspects(comparison):
+            found = runs.compare(pair, comparison) if pair.left and pair.right else _ended(pair)
+            if found.diff:
+                follow = partial(_follow, runs, chain([pair], runs.pairs), options)
+                return Divergence(*_noted(found, runs), runs.compared, follow)
+            runs.compared += 1
+        outside = runs.conclude(comparison)
+        return Divergence(*_noted(outside, runs)) if outside else None
+
+
+def _ended(pair: Pair) -> Finding:
+    ended, other = ("right", "left") if pair.left else ("left", "right")
+    message = f"the {ended} run has ended, and the {other} one goes on"
+    return Finding(pair.step, Diff([Difference(kind="length", message=message)]))
+
+
+def left_out(runs: Runs) -> list[str]:
+    """Name what has gone uncompared so far."""
+    lone = (
+        f"{count:,} step{'s' * (count > 1)} that only the {side} run has"
+        for side, count in runs.passed_over.items()
+    )
+    return [*lone, *runs.skipped]
+
+
+def _noted(found: Finding, runs: Runs) -> Finding:
+    old = found.diff
+    new = Diff(old, truncated=old.truncated, unmatched=old.unmatched, skipped=left_out(runs))
+    return found._replace(diff=new)
+
+
+def _follow(runs: Runs, pairs: Iterable[Pair], options: Options) -> Growth:
+    """Measure with no tolerance, under which two sketches that differ give their distance."""
+    exact = _without_tolerances(options)
+    if "at" in options:
+        exact["at"] = {place: _without_tolerances(own) for place, own in options["at"].items()}
+    growth: Growth = {}
+    for pair in _thinned(pair for pair in pairs if pair.left and pair.right):
+        worst: dict[str, float] = {}
+        with suppress(ComparisonError):  # The options may leave nothing of one step.
+            for path, gap in runs.measure(pair, exact):
+                name = subject_of(path)
+                worst[name] = max(worst.get(name, 0.0), math.inf if math.isnan(gap) else gap)
+        for name, gap in worst.items():
+            if gap or name in growth:
+                growth.setdefault(name, []).append((pair.step, gap))
+    return growth
+
+
+def _without_tolerances(options: Options) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in _TOLERANCES}
+
+
+def _thinned(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    """Keep ever fewer steps of a long run, and the last."""
+    due, passed = 0, None
+    for count, pair in enumerate(pairs):
+        passed = pair
+        if count == due:
+            due, passed = count + 1 + count // _DENSE_STEPS, None
+            yield pair
+    if passed:
+        yield passed

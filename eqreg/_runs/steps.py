@@ -1,0 +1,169 @@
+"""Pairs the steps of two runs, whatever they are stored in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from eqreg._api import diff
+from eqreg._model.errors import ComparisonError
+from eqreg._model.path import Path
+from eqreg._noise import stats
+from eqreg._report.diff import Diff
+from eqreg._report.stats import Stats
+
+Options = Mapping[str, Any]
+Gaps = Iterator[tuple[Path, float]]
+
+
+class Comparison:
+    """Compares many pairs under the same options."""
+
+    def __init__(self, **options: Any) -> None:
+        self._options = options
+
+    def __enter__(self) -> Comparison:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def diff(self, a: object, b: object) -> Diff:
+        return diff(a, b, **self._options)
+
+
+class Entry(NamedTuple):
+    """What one run has at one step.
+
+    Attributes:
+        step: None for a row of a log that has no number, such as its header.
+        content: Whatever the `Runs` need to read it.
+    """
+
+    step: Any
+    content: Any
+
+
+class Pair(NamedTuple):
+    """One step of both runs. A run that has ended has None."""
+
+    step: Any
+    left: Entry | None
+    right: Entry | None
+
+    @property
+    def contents(self) -> tuple[Any, Any]:
+        """The content of each entry."""
+        assert self.left is not None
+        assert self.right is not None
+        return self.left.content, self.right.content
+
+
+class Finding(NamedTuple):
+    """How two runs differ at a step."""
+
+    step: Any
+    diff: Diff
+    rank: int | None = None
+
+
+class Runs:
+    """Two runs of one kind, whose `pairs` can be gone through once.
+
+    Attributes:
+        pairs: The steps that both have, and then the first one past the end of either.
+        compared: How many of them have been found to agree.
+        passed_over: For each side, how many steps the other one lacked.
+        skipped: What the files hold beside their steps.
+    """
+
+    def __init__(self, left: Iterable[Entry], right: Iterable[Entry]) -> None:
+        self.compared = 0
+        self.passed_over: Counter[str] = Counter()
+        self.skipped: list[str] = []
+        self.pairs = self._merge(iter(left), iter(right))
+
+    def compare(self, pair: Pair, comparison: Comparison) -> Finding:
+        """Compare one step."""
+        raise NotImplementedError
+
+    def measure(self, pair: Pair, options: Options) -> Gaps:
+        """Give the relative L2 distance at each path of one step."""
+        raise NotImplementedError
+
+    def suspects(self, comparison: Comparison) -> Iterator[Pair]:
+        """Give the pairs, less any that are quickly known to agree."""
+        return self.pairs
+
+    def conclude(self, comparison: Comparison) -> Finding | None:
+        """Compare what belongs to no step, once all steps have agreed."""
+        if not self.compared:
+            raise no_common_step()
+        return None
+
+    def _merge(self, left: Iterator[Entry], right: Iterator[Entry]) -> Iterator[Pair]:
+        """Never read ahead: a generator may yield the same buffer for each step."""
+        a, b = next(left, None), next(right, None)
+        last: Pair | None = None
+        while a or b:
+            if a and b and (a.step == b.step or None in (a.step, b.step)):
+                last = Pair(_number(a, b, last), a, b)
+                yield last
+                a, b = next(left, None), next(right, None)
+            # A resumed run logs some steps twice, and must agree both times.
+            elif last and a and a.step == last.step:
+                yield last._replace(left=a)
+                a = next(left, None)
+            elif last and b and b.step == last.step:
+                yield last._replace(right=b)
+                b = next(right, None)
+            elif not (a and b):
+                if self.passed_over and not last:
+                    raise no_common_step()
+                yield Pair(_number(a, b, last), a, b)
+                return
+            elif a.step < b.step:
+                self.passed_over["left"] += 1
+                a = next(left, None)
+            else:
+                self.passed_over["right"] += 1
+                b = next(right, None)
+
+
+def _number(a: Entry | None, b: Entry | None, last: Pair | None) -> Any:
+    numbers = (each.step for each in (a, b, last) if each and each.step is not None)
+    return next(numbers, 0)
+
+
+def no_common_step() -> ComparisonError:
+    """Make the error for two runs of which nothing could be compared."""
+    return ComparisonError("the runs have no step in common, so nothing was compared")
+
+
+def is_set(options: Options, *names: str) -> bool:
+    """Tell whether one of these options is given, at the top level or in `at`."""
+    places = [options, *options.get("at", {}).values()]
+    return any(place.get(name) is not None for place in places for name in names)
+
+
+def gaps_of(measured: Stats) -> Gaps:
+    """Give the distances in some statistics, and those that were estimated from sketches."""
+    for row in measured:
+        yield row.path, float("inf") if row.nonfinite else row.rel_l2
+    for each in measured.diff:
+        if "estimate" in each.details:
+            yield each.path, float(each.details["estimate"])
+
+
+def gaps_between(a: object, b: object, options: Options) -> Gaps:
+    """Measure two values."""
+    return gaps_of(stats(a, b, **options))
+
+
+def subject_of(path: Iterable[Hashable]) -> str:
+    """Name what a path lies in: its first key below the steps, such as ``grads``."""
+    names = [key for key in path if not isinstance(key, int)]
+    if names[1:] and names[0] == "steps":
+        del names[0]
+    return str(Path(names[:1])) if names else ""
