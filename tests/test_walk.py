@@ -123,3 +123,14 @@ def test_a_whole_value_verdict_yields_to_patterns_below():
     )
     assert verdict(Made([1, 2]), Made([1, 3]), ignore="[1]", registry=registry)
     assert findings(Made([1]), Made([1, 3]), atol=9, registry=registry) == [("<root>", "meta")]
+
+
+def test_a_word_that_one_long_list_lacks_shifts_no_others():
+    words = [f"w{number}" for number in range(100)]
+    edited = [*words[:3], *words[4:50], "new", *words[51:70], *words[71:]]
+    found = [(each.path[0], each.kind) for each in eqreg.diff(words, edited)]
+    assert found == [(3, "extra"), (50, "value"), (70, "extra")]
+    assert [each.kind for each in eqreg.diff(edited, words)] == ["missing", "value", "missing"]
+    assert [each.kind for each in eqreg.diff(words, words[:40])] == ["length"]
+    assert eqreg.equal(words, words[:99], ignore="[99]")
+    assert not eqreg.equal(words, words[1:], ignore="[0]")

@@ -39,8 +39,8 @@ class Node:
         lazy: Each child is read when it is asked for, so nothing of it should be kept.
         rows: The children are the rows of an array, so a `where` mask is split among them.
         shared: All rows hold one value. Against another such node, it is compared just once.
-        meets_arrays: The rows are kept apart only since they could not be stacked, so the value
-            meets an array of any class.
+        meets_arrays: The value is an array in all but form, as are rows that could not be
+            stacked, so it meets an array of any class.
         batch: The children are columns, and this key of `meta` holds their number of rows, or a
             shape that begins with it.
         defaults: For each child that is left out while it has its usual value, a function that
@@ -49,6 +49,8 @@ class Node:
             child stands in for the value.
         wraps: The key of the child that the value is to one of another class, under
             ``check_types=False``.
+        decoded: For codes, such as a quantized tensor's, a function that makes the array which
+            they stand for. Under ``check_dtype=False``, that is compared with any other dtype.
     """
 
     children: Any
@@ -66,6 +68,7 @@ class Node:
     defaults: Mapping[Any, Callable[[], object]] | None = None
     body: str | None = None
     wraps: Hashable = ABSENT
+    decoded: Callable[[], object] | None = None
     kind: Kind = field(init=False)
 
     def __post_init__(self) -> None:

@@ -103,6 +103,7 @@ OFFICIAL_PLUGINS = {
         [".h5", ".hdf5"],
     ),
     "jax": Provides([_is_typed_key, "jax.experimental.sparse.JAXSparse", "flax.nnx.Variable"]),
+    "llm": Provides([], [".gguf"]),
     "ray": Provides(
         [
             "ray.ObjectRef",

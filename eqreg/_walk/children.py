@@ -67,11 +67,49 @@ def by_position(
     """
     left, right = len(a), len(b)
     if any(map(scope.child, range(min(left, right), max(left, right)))):
+        may_shift = in_memory and min(left, right) >= MIN_BULK and not scope.pending.naming_a_row
+        if may_shift and (ours := _words(a)) and (theirs := _words(b)):
+            return _by_word(walk, a, b, ours, theirs)
         walk.findings.add(unlike_lengths, left, right)
     is_long = left >= MIN_BULK and in_memory and scope.is_uniform
     if is_long and scope.options.equal_nan and walk.rules.reads_builtins_plainly:
         return unconfirmed(a, b)
     return zip(_INDICES, a, b)  # noqa: B905  (a keyword doubles the cost of zip)
+
+
+def _words(items: Sequence[object]) -> dict[object, None]:
+    """Give the items of a list of distinct words or tuples of words, such as a vocabulary.
+
+    For any other list, give nothing.
+    """
+    words: dict[object, None] = {}
+    for item in items:
+        parts = item if isinstance(item, (list, tuple)) else [item]
+        if not all(type(part) is str for part in parts):
+            return {}
+        words[tuple(parts)] = None
+    return words if len(words) == len(items) else {}
+
+
+def _by_word(
+    walk: WalkState, a: Sequence[object], b: Sequence[object], ours: Keyed, theirs: Keyed
+) -> Pairs:
+    """Pass over a word that one list lacks, so that it is one difference and shifts no others."""
+    left_only = [word not in theirs for word in ours]
+    right_only = [word not in ours for word in theirs]
+    i = j = 0
+    while i < len(a) and j < len(b):
+        if left_only[i] == right_only[j]:
+            yield i, a[i], b[j]
+            i, j = i + 1, j + 1
+        elif left_only[i]:
+            yield i, a[i], ABSENT
+            i += 1
+        else:
+            yield j, ABSENT, b[j]
+            j += 1
+    if i < len(a) or j < len(b):
+        walk.findings.add(unlike_lengths, len(a), len(b))
 
 
 def by_key(walk: WalkState, a: Keyed, b: Keyed, scope: Scope, ordered: bool = False) -> Pairs:

@@ -194,11 +194,18 @@ def _stand_ins(x: View, y: View, scope: Scope) -> tuple[View, View] | None:
     if not ((scope.options.check_types and scope.is_selected) or x.rule.meets(y.rule)):
         a = a if ours is None or ours.wraps is ABSENT else ours.children[ours.wraps]
         b = b if theirs is None or theirs.wraps is ABSENT else theirs.children[theirs.wraps]
+    if not scope.options.check_dtype and _dtype_of(ours) != _dtype_of(theirs):
+        a = ours.decoded() if ours and ours.decoded else a
+        b = theirs.decoded() if theirs and theirs.decoded else b
     if a is ABSENT and b is ABSENT:
         return None
     if ours and theirs and ours.body and theirs.body and (a is ABSENT or b is ABSENT):
         return None  # One is annotated, so the other is too, with its defaults.
     return x if a is ABSENT else x.inner(a), y if b is ABSENT else y.inner(b)
+
+
+def _dtype_of(node: Node | None) -> str | None:
+    return str(node.meta.get("dtype")) if node and isinstance(node.meta, Mapping) else None
 
 
 def _have_unlike_nulls(x: View, y: View) -> bool:

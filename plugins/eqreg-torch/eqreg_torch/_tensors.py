@@ -109,9 +109,9 @@ class Tensors(ArrayComparator):
         check_stored(tensor)
         if tensor.dtype not in NUMERIC:
             # As metadata, since a gap of one between codes can stand for any gap between values.
-            return Node(
-                {"is_coded": True}, meta={**self.meta(tensor), **_coding(tensor)}, attrs=True
-            )
+            meta = {**self.meta(tensor), **_coding(tensor)}
+            decoded = tensor.dequantize if tensor.is_quantized else None
+            return Node({"is_coded": True}, meta=meta, attrs=True, decoded=decoded)
         return tensor
 
     def _is_on_gpu(self, tensor: torch.Tensor) -> bool:

@@ -448,3 +448,14 @@ def test_a_column_that_cannot_be_gathered_is_not_compared_as_it_stands(column):
     a, b = ({"uid": t(uids), "x": column()} for uids in ([1, 2], [2, 1]))
     with pytest.raises(eqreg.ComparisonError, match="cannot be gathered"):
         eqreg.equal(a, b, align_by="uid")
+
+
+def test_a_quantized_tensor_meets_other_dtypes_by_its_values():
+    values = t([[0.52, -1.0], [2.0, 0.0]])
+    coded = torch.quantize_per_tensor(values, 0.1, 3, torch.qint8)
+    by_row = torch.quantize_per_channel(values, t([0.1, 0.05]), t([20, 0]), 0, torch.quint8)
+    for other in (values, by_row):
+        assert not eqreg.equal(coded, other, atol=0.05)
+        assert eqreg.equal(other, coded, atol=0.05, check_dtype=False)
+    assert not eqreg.equal(coded, values, atol=0.01, check_dtype=False)
+    assert not eqreg.equal(quantized(10.0), quantized(20.0), atol=100, check_dtype=False)
