@@ -10,7 +10,7 @@ from tests.support import ROOT, run
 
 pytestmark = pytest.mark.packaging
 
-PLUGINS = ["gymnasium", "jax", "numpy", "ray", "science", "tables", "tensordict", "torch"]
+PLUGINS = ["gymnasium", "jax", "llm", "numpy", "ray", "science", "tables", "tensordict", "torch"]
 FOLDERS = [".", *(f"plugins/eqreg-{name}" for name in PLUGINS)]
 
 
@@ -44,10 +44,10 @@ def git_urls(scratch):
 
 @pytest.mark.parametrize("sources", [wheels, git_urls])
 def test_installs_and_works_outside_the_checkout(sources, tmp_path):
-    core, gymnasium, jax, numpy, *others = sources(tmp_path / "source")
+    core, gymnasium, jax, llm, numpy, *others = sources(tmp_path / "source")
     run(sys.executable, "-m", "venv", tmp_path / "env")
     scripts = tmp_path / "env/bin"
-    run(scripts / "pip", "install", core, numpy, gymnasium)
+    run(scripts / "pip", "install", core, numpy, gymnasium, llm)
     run(scripts / "pip", "install", "--no-deps", jax, *others)
 
     listed = run(scripts / "eqreg", "plugins", cwd=tmp_path).stdout
