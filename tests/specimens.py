@@ -200,7 +200,7 @@ SAME = {
     "UserString": (UserString("ab"), UserString("ab"), {}),
     "memoryview": (memoryview(b"ab"), memoryview(bytearray(b"ab")), {}),
     "skipped dataclass field": (Config(1, "a"), Config(1, "b"), {}),
-    "a record's caches": (having(Derived(2), area=4, _memo=1), Derived(2), {}),
+    "a record's caches": (having(Derived(2), area=4), Derived(2), {}),
     "skipped attrs field": (Job("a", 1.0), Job("a", 2.0), {}),
     "pydantic": (Model(size=np.ones(2)), Model(size=np.ones(2)), {}),
     "attribute order": (Plain(a=1, b=2), Plain(b=2, a=1), {"check_key_order": True}),

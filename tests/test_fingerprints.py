@@ -113,7 +113,7 @@ def test_shared_subgraphs_are_hashed_once_and_sharing_is_not_data():
 def test_cycles_and_opaque_leaves_are_refused_unless_ignored():
     loop = {"n": 1}
     loop["k"] = [loop]
-    for value, words in ((loop, "contains itself"), ({"n": 1, "k": [len]}, "opaque")):
+    for value, words in ((loop, "contains itself"), ({"n": 1, "k": [object()]}, "opaque")):
         with pytest.raises(eqreg.ComparisonError, match=rf"at k\[0\].*{words}"):
             fingerprint(value)
         assert fingerprint(value, ignore="k") == fingerprint({"n": 1})

@@ -176,8 +176,7 @@ def test_a_class_meets_only_its_own_name(saved):
 
 
 def test_private_state_that_cannot_be_saved_matters_only_when_it_is_asked_for(saved):
-    value = Cached(1, note=len)
-    value._owner = [value]
+    value = Cached(1, note=object())
     assert verdict(saved(value), value)
     for other in (value, saved(value)):
         with pytest.raises(eqreg.ComparisonError, match="at note: the snapshot lacks"):

@@ -5,9 +5,12 @@ import enum
 import functools
 import gc
 import inspect
+import io
+import json
 import operator
 import random
 import sys
+import time
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
@@ -86,6 +89,29 @@ class Stream(Episode):
         pass
 
 
+class Forgetful(Episode):
+    def __getstate__(self):
+        return vars(self) | {"_hash": None}
+
+
+class Window(deque):
+    __slots__ = ()
+
+
+@dataclasses.dataclass
+class Norm:
+    eps: float = dataclasses.field(metadata={"pytree_node": False})
+
+
+class Grid:
+    def __init__(self):
+        self.size = 3
+
+    @functools.cached_property
+    def area(self):
+        return self.size**2
+
+
 class Columns(Mapping):
     def __init__(self, unit="m", **columns):
         self._unit, self._columns = unit, columns
@@ -136,7 +162,33 @@ def with_shortcut(episode):
 
 
 # Each gives the value with one piece of state set to its argument.
+SETTINGS = {
+    "a deque's bound": lambda x: deque(maxlen=x),
+    "that of a subclass": lambda x: Window(maxlen=x),
+    "a private number of a sequence": lambda x: Episode([1], _cursor=x),
+    "a private number that the pickle keeps": lambda x: Forgetful([1], _cursor=x),
+    "a number under Mapping's __eq__": lambda x: having(Columns(), alpha=x),
+    "a private function": lambda x: Episode([1], _transform=(min, max)[x]),
+    "the zone of a struct_time": lambda x: time.strptime(f"12 +0{x}00", "%H %z"),
+    "a static field": lambda x: Norm(eps=x),
+    "state in C": lambda x: io.StringIO("ab"[x]),
+    "an attribute beside state in C": lambda x: having(io.BytesIO(), name=x),
+    "the position of an iterator": lambda x: reversed(range(x)),
+    "an importable function": lambda x: (json.loads, json.dumps)[x],
+    "a class": lambda x: (Episode, Stream)[x],
+    "a lambda's code": lambda x: (lambda a: a + 2, lambda a: a * 2)[x],
+    "its constants": lambda x: (lambda a: a * 2, lambda a: a * 2.0)[x],
+    "its inner code": lambda x: (lambda: lambda a: -a, lambda: lambda a: +a)[x],
+    "its closure": lambda x: lambda a: a * x,
+    "its defaults": lambda x: lambda a=x: a,
+    "globals of no module": lambda x: eval("lambda: scale", {"scale": x}),
+}
 DATA = {
+    **SETTINGS,
+    "private state under a generated __eq__": lambda x: having(Spec(), _mean=x),
+    "the same in attrs": lambda x: having(Generated(), _mean=x),
+    "private state of a member": lambda x: {having(Frozen(), _seen=x)},
+    "the object of a method in C": lambda x: [x].append,
     "private state of an undecorated subclass": lambda x: having(Undecorated(), _entries=x),
     "private state under a hand-written __eq__": lambda x: having(HandWritten(), _entries=x),
     "private state under no __eq__": lambda x: having(NoEq(), _entries=x),
@@ -151,18 +203,16 @@ DATA = {
     "a private attribute of pydantic 1": lambda x: counted(OldRow(), x),
 }
 STORAGE = {
-    "private state under a generated __eq__": lambda x: having(Spec(), _mean=x),
-    "the same in attrs": lambda x: having(Generated(), _mean=x),
+    "a cached property of a plain object": lambda x: having(Grid(), area=x),
     "a skipped field": lambda x: Spec(note=x),
     "a skipped field under a hand-written __eq__": lambda x: HandWritten(note=x),
     "a cached property": lambda x: having(Undecorated(), size=x),
     "what an attrs key drops": lambda x: Keyed("aA"[x]),
-    "private state of a sequence": lambda x: Episode([1], _cursor=x),
+    "a private list of a sequence": lambda x: Episode([1], _index=[x + 5]),
+    "a private number that the pickle drops": lambda x: Forgetful([1], _hash=x),
     "an attribute of a handle": lambda x: Stream([1], path=x),
-    "an attribute under Mapping's __eq__": lambda x: having(Columns(), title=x),
+    "an attribute under Mapping's __eq__": lambda x: having(Columns(), titles=[x]),
     "the bound of what holds the items": lambda x: Episode(deque([1], x + 1)),
-    "private state of a member": lambda x: {having(Frozen(), _seen=x)},
-    "a deque's bound": lambda x: deque(maxlen=x),
     "an attribute of an OrderedDict": lambda x: having(OrderedDict(), _metadata=x),
 }
 
@@ -188,17 +238,39 @@ def test_fingerprints_see_undeclared_state(name):
     assert eqreg.fingerprint(make(0)) == eqreg.fingerprint(make(0)) != eqreg.fingerprint(make(1))
 
 
-def test_a_hand_written_eq_is_told_from_a_generated_one_without_source():
-    code = """
-import dataclasses, eqreg
-@dataclasses.dataclass
-class Spec:
-    def __eq__(self, other): return True
-a, b = Spec(), Spec()
-a._x, b._x = 1, 2
-print(eqreg.equal(a, b))
-"""
-    assert python(code) == "False"
+@pytest.mark.parametrize("make", SETTINGS.values(), ids=SETTINGS)
+def test_settings_are_beyond_a_tolerance_live_and_stored(make, tmp_path):
+    eqreg.save(make(0), tmp_path / "value.eqreg")
+    stored = eqreg.load(tmp_path / "value.eqreg")
+    assert verdict(stored, make(0))
+    assert eqreg.fingerprint(stored) == eqreg.fingerprint(make(0))
+    assert not verdict(make(0), make(1), atol=1e6)
+    assert not verdict(stored, make(1), atol=1e6)
+
+
+def test_at_reaches_a_setting():
+    assert verdict(Norm(1e-5), Norm(1e-6), at={"eps": {"atol": 1e-4}})
+
+
+def test_a_snapshot_holds_no_bytecode(tmp_path):
+    def scale(x):
+        return x * 2 + len("a constant")
+
+    eqreg.save(scale, tmp_path / "value.eqreg")
+    [code] = eqreg.view(eqreg.load(tmp_path / "value.eqreg")).node.meta.keys() - {"name"}
+    assert code == "code"
+    assert scale.__code__.co_code not in (tmp_path / "value.eqreg").read_bytes()
+
+
+def test_the_fingerprint_of_a_lambda_does_not_go_by_the_hash_seed():
+    code = "import eqreg; print(eqreg.fingerprint(lambda x: x in {'a', 'b', 'c', 'd'}))"
+    assert python(code) == python(code)
+
+
+def test_a_struct_goes_by_its_fields():
+    msgspec = pytest.importorskip("msgspec")
+    reply = msgspec.defstruct("Reply", [("text", str), ("seconds", float)])
+    assert findings(reply("hi", 0.1), reply("hi", 0.2)) == [("seconds", "value")]
 
 
 @pytest.mark.parametrize("hold", [list, deque, np.array, lambda x: np.array([x, x]).T])
@@ -365,7 +437,7 @@ CALLS = {
     "failing assert": lambda x: eqreg.assert_equal([x], [~x], ignore="**.t"),
     "failing comparison": lambda x: eqreg.equal([x, Failing()], [x, Failing()], ignore="t"),
     "fingerprint": lambda x: eqreg.fingerprint({"x": [x]}, ignore="**.t"),
-    "failing fingerprint": lambda x: eqreg.fingerprint([x, [len]]),
+    "failing fingerprint": lambda x: eqreg.fingerprint([x, [object()]]),
     "outline": lambda x: eqreg.outline({"x": [x]}, lambda path, leaf: 0, ignore="**.t"),
     "flatten": lambda x: len(eqreg.flatten_with_path([[x]])),
 }

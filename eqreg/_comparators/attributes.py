@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import MemberDescriptorType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eqreg._model.options import Options
 
@@ -35,7 +36,22 @@ def instance_state(value: object, beyond: type = object) -> State:
 def state_beside_items(value: object, beyond: type = object) -> State:
     """Read the attributes, except those that a mapping holds as items too and compares there."""
     state = instance_state(value, beyond)
-    return without(state, also_items(value, state))
+    return without(state, also_items(value, state)) | settings_in_c(value)
+
+
+def settings_in_c(value: Any) -> State:
+    """Read the capacity of a deque, and the fields that a ``struct_time`` has beyond its items."""
+    cls: type = type(value)
+    if not _has_settings_in_c(cls):
+        return {}
+    found = {"maxlen": value.maxlen} if isinstance(value, deque) else value.__reduce__()[1][1]
+    return {name: item for name, item in found.items() if item is not None}
+
+
+@lru_cache(maxsize=1024)
+def _has_settings_in_c(cls: type) -> bool:
+    unlisted = getattr(cls, "n_fields", 0) != getattr(cls, "n_sequence_fields", 0)
+    return issubclass(cls, deque) or (issubclass(cls, tuple) and unlisted)
 
 
 class Attributes(NamedTuple):
@@ -45,11 +61,13 @@ class Attributes(NamedTuple):
         counted: The attributes that are data.
         spare: Those that count only if the other side counts one of that name.
         repeated: The names of those that are items too, as a record's fields can be.
+        exact: The names of the settings, which no tolerance reaches.
     """
 
     counted: State
     spare: State
     repeated: Collection[str] = ()
+    exact: Collection[str] = ()
 
     def against(self, other: Attributes) -> State:
         """Give the attributes to compare with those of another value."""
@@ -68,6 +86,7 @@ class Extras:
         known: The names that are the comparator's to read or to leave out.
         is_storage: Takes an object, a name and its value, and tells whether someone declared
             that attribute storage. `check_private` overrules it.
+        settings: Takes an object and those attributes, and names the ones that count after all.
         holders: Names the attributes that merely hold a container's items. It too is overruled.
         state: Reads the attributes to choose from.
         private_only: All of them are declared storage.
@@ -75,6 +94,7 @@ class Extras:
 
     known: Collection[str] = ()
     is_storage: Callable[[object, str, object], bool] = lambda value, name, item: False
+    settings: Callable[[object, State], set[str]] = lambda value, storage: set()
     holders: Callable[[object], set[str]] = lambda value: set()
     state: Callable[[object], State] = state_beside_items
     private_only: bool = False
@@ -85,21 +105,18 @@ class Extras:
 
     def read(self, value: object, options: Options) -> Attributes:
         """Give the attributes that count, and those that may."""
-        found = self._undeclared(value, options)
+        found = without(self.state(value), self.known)
         if not found:
             return NO_ATTRIBUTES
-        holders = () if options.check_private else self.holders(value)
+        storage = {name: x for name, x in found.items() if self.is_storage(value, name, x)}
+        exact = settings_in_c(value).keys() | (self.settings(value, storage) if storage else ())
+        if options.check_private:
+            return Attributes(found, {}, also_items(value, found), exact)
+        if not (found := without(found, storage.keys() - exact)):
+            return NO_ATTRIBUTES
         # A list can equal the items by chance, and must not vanish from that side alone.
-        spare = {name: found.pop(name) for name in holders if name in found}
-        return Attributes(found, spare, also_items(value, found))
-
-    def _undeclared(self, value: object, options: Options) -> State:
-        return {
-            name: item
-            for name, item in self.state(value).items()
-            if name not in self.known
-            and (options.check_private or not self.is_storage(value, name, item))
-        }
+        spare = {name: found.pop(name) for name in self.holders(value) if name in found}
+        return Attributes(found, spare, also_items(value, found), exact)
 
 
 def without(state: Mapping[str, object], names: Collection[str]) -> State:
@@ -109,7 +126,8 @@ def without(state: Mapping[str, object], names: Collection[str]) -> State:
 
 def has_attributes(cls: type, beyond: type = object) -> bool:
     """Tell whether instances have room for attributes that are not slots of `beyond`."""
-    return bool(cls.__dictoffset__ or slots(cls).keys() - slots(beyond).keys())
+    has_slots = slots(cls).keys() - slots(beyond).keys()
+    return bool(cls.__dictoffset__ or has_slots or _has_settings_in_c(cls))
 
 
 def keeps_state_in_c(cls: type) -> bool:
@@ -130,10 +148,15 @@ def slots(cls: type) -> dict[str, MemberDescriptorType]:
     }
 
 
-def cached_properties(cls: type) -> Iterator[str]:
-    """Name the attributes that a class computes from its others."""
-    for base in cls.__mro__:
-        yield from (name for name, each in vars(base).items() if isinstance(each, cached_property))
+@lru_cache(maxsize=1024)
+def cached_properties(cls: type) -> frozenset[str]:
+    """Name the attributes that a class computes from its others. Many libraries have their own."""
+    return frozenset(
+        name
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if any(kind.__name__ == "cached_property" for kind in type(member).__mro__)
+    )
 
 
 def also_items(value: object, state: Mapping[str, object]) -> set[str]:

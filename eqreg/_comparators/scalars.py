@@ -15,7 +15,8 @@ from eqreg._model.comparator import Comparator, Node
 from eqreg._model.difference import Difference, unequal
 from eqreg._model.foreign import Scalar
 from eqreg._model.options import Options
-from eqreg._model.text import class_name, excerpt, parting
+from eqreg._model.secrets import HIDDEN, Secret
+from eqreg._model.text import class_name, excerpt, is_hidden, parting
 from eqreg._report.wording import describe_gap
 
 
@@ -87,6 +88,7 @@ NUMBERS = Numbers()
 
 _EPOCH = dt.datetime(1970, 1, 1)  # noqa: DTZ001
 _SHORT = 40
+_SIDES = ("left", "right")
 _NOT_A_TIME = "NaT"
 
 
@@ -103,24 +105,27 @@ class Spelled(Builtin):
         return self._spell(value).encode(errors="surrogatepass")
 
 
-class Text(Spelled):
-    """Strings, whatever a subclass's ``__eq__`` says."""
+class Text(Builtin):
+    """Strings or bytes, whatever a subclass's ``__eq__`` says. `plain` gives the base's value."""
 
-    def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
-        return _explain_parting(a, b)
-
-
-class Bytes(Builtin):
-    """bytes and bytearray."""
+    def __init__(self, plain: Callable[[Any], str | bytes]) -> None:
+        self._plain = plain
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool:
-        return bytes(a) == bytes(b)
+        if isinstance(a, Secret) or isinstance(b, Secret):
+            return a.stands_for(b) if isinstance(a, Secret) else self.equal(b, a, options)
+        return self._plain(a) == self._plain(b)
 
     def explain(self, a: Any, b: Any, options: Options, /) -> Difference:
-        return _explain_parting(bytes(a), bytes(b))
+        if is_hidden(a) or is_hidden(b):
+            return Difference(message="secret text differs", details=dict.fromkeys(_SIDES, HIDDEN))
+        return (
+            _explain_parting(a, b) if isinstance(a, str) else _explain_parting(bytes(a), bytes(b))
+        )
 
     def canonical(self, value: Any, /) -> bytes:
-        return bytes(value)
+        plain = self._plain(value)
+        return plain.encode(errors="surrogatepass") if isinstance(plain, str) else plain
 
 
 class SpelledTime(NamedTuple):
@@ -246,7 +251,7 @@ def _spell_path(path: pathlib.PurePath) -> str:
 
 
 TEXT = Text(str.__str__)
-BYTES = Bytes()
+BYTES = Text(bytes)
 ENUMS = Enums()
 TIMES = Times(_spell_time)
 PATHS = Spelled(_spell_path)

@@ -6,13 +6,15 @@ State is compared unless someone who knows the class has declared it storage.
 from __future__ import annotations
 
 import enum
+import inspect
 from collections import OrderedDict, UserDict, UserList, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
+from numbers import Number
 from typing import Any, NamedTuple
 
-from eqreg._comparators import containers, objects
+from eqreg._comparators import containers, objects, records
 from eqreg._comparators.attributes import (
     Extras,
     State,
@@ -29,6 +31,9 @@ from eqreg._model.options import DEFAULTS
 
 _HOLDERS = (list, tuple, deque, dict, OrderedDict, defaultdict)
 
+PRIVATE_ONLY = Extras(private_only=True)
+"""For a class that declares all of its attributes storage."""
+
 
 class Reading(NamedTuple):
     """How to read the instances of a class."""
@@ -43,86 +48,99 @@ def reading_of(cls: type) -> Reading:
     """Apply the first rule that fits."""
     is_container = issubclass(cls, (Mapping, Sequence))
     items = containers.OTHER_MAPPINGS if issubclass(cls, Mapping) else containers.SEQUENCES
-    if objects.is_record(cls):
+    if records.is_record(cls):
         if is_container:
             return Reading(items, _fields_of_container(cls))
-        sees_more = keeps_state_in_c(cls) or any(field.key for field in objects.fields(cls))
-        return Reading(objects.RECORDS, _beside_fields(cls), consults_eq=sees_more)
+        sees_more = keeps_state_in_c(cls) or any(field.key for field in records.fields(cls))
+        return Reading(records.RECORDS, _beside_fields(cls), consults_eq=sees_more)
     if is_container:
-        hand_written = objects.owner_of_eq(cls) not in (object, Mapping)
+        hand_written = _owner_of_eq(cls) not in (object, Mapping)
         return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
-    if cls.__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
+    if _owner_of_eq(cls) is not object:
         return Reading(objects.OWN_EQUALITY, PRIVATE_ONLY if has_attributes(cls) else None)
-    if has_attributes(cls) and not keeps_state_in_c(cls):
-        return Reading(objects.PLAIN_OBJECTS)
-    return Reading(objects.IDENTITY)
+    return Reading(objects.REDUCED if keeps_state_in_c(cls) else objects.PLAIN_OBJECTS)
 
 
-def storage_of(cls: type) -> Extras | None:
-    """Give what only `check_private` sees of a container of the standard library."""
-    if cls in (LazyDict, LazyList):
-        return None
-    names = [name for name in ("maxlen", "default_factory") if hasattr(cls, name)]
+def beside_standard_items(cls: type) -> Extras | None:
+    """Give the reader of what a container of the standard library has beside its items."""
+    if cls is deque:
+        return Extras()
+    if cls is defaultdict:
+        return replace(PRIVATE_ONLY, state=_factory)
+    return PRIVATE_ONLY if has_attributes(cls) and cls not in (LazyDict, LazyList) else None
 
-    def state(value: object) -> State:
-        settings = {name: getattr(value, name) for name in names}
-        return instance_state(value) | {k: v for k, v in settings.items() if v is not None}
 
-    return replace(PRIVATE_ONLY, state=state) if names or has_attributes(cls) else None
+def _factory(mapping: Any) -> State:
+    return {"default_factory": mapping.default_factory} if mapping.default_factory else {}
 
 
 def _beside_fields(cls: type) -> Extras:
-    """Count a record's other attributes, and the private ones unless its author left them out."""
-    known = {field.name for field in objects.fields(cls) if field.compared}
-    is_storage = _declared_storage(cls, private=objects.declares_its_data(cls))
-    return Extras(known=known, is_storage=is_storage)
+    """Count a record's other attributes."""
+    known = {field.name for field in records.fields(cls) if field.is_compared}
+    storage = records.storage_names(cls)
+    return Extras(known, lambda value, name, item: name in storage)
 
 
 def _fields_of_container(cls: type) -> Extras:
-    """Count the fields of a record that has items too, and its other state if undeclared."""
-
-    def state(value: object) -> State:
-        return state_beside_items(value) | objects.read_fields(value, DEFAULTS)
-
-    if not objects.declares_its_data(cls):
-        is_storage = _declared_storage(cls, private=False)
-        return Extras(is_storage=is_storage, holders=_holders_beside_fields, state=state)
-    compared = {field.name for field in objects.fields(cls) if field.compared}
-    return Extras(is_storage=lambda value, name, item: name not in compared, state=state)
+    """Count the fields and the other attributes of a record that has items too."""
+    names = {field.name for field in records.fields(cls)}
+    return replace(
+        _beside_fields(cls),
+        known=(),
+        holders=lambda value: _holders(value) - names,
+        state=lambda value: state_beside_items(value) | records.read_fields(value, DEFAULTS),
+    )
 
 
 def _beside_items(cls: type) -> Extras | None:
-    """Count a container's public attributes, unless it is declared to be its items alone."""
+    """Count a container's settings, and its public attributes unless its ``__eq__`` does not."""
     if not has_attributes(cls):
         return None
-    is_private_or_cached = _declared_storage(cls, private=True)
-    if issubclass(cls, (UserDict, UserList)):
-        return Extras(known={"data"}, is_storage=is_private_or_cached)
-    if objects.owner_of_eq(cls) is Mapping or _is_handle(cls):
+    if _is_handle(cls):
         return replace(PRIVATE_ONLY, holders=_holders)
-
-    has_own_eq = objects.owner_of_eq(cls) is not object
+    cached, is_its_items = cached_properties(cls), _owner_of_eq(cls) is Mapping
 
     def is_storage(value: object, name: str, item: object) -> bool:
-        if is_private_or_cached(value, name, item):
-            return not (has_own_eq and _is_setting(cls, name, item))
-        return _is_own_method(value, item)
+        return name.startswith("_") or name in cached or _is_own_method(value, item)
 
-    return Extras(is_storage=is_storage, holders=_holders)
-
-
-def _declared_storage(cls: type, *, private: bool) -> Callable[[object, str, object], bool]:
-    """Make the test for skipped fields, cached properties and, if asked, private names."""
-    names = objects.skipped_fields(cls) | {*cached_properties(cls)}
-    # A pytree that flattens itself may hold its children under private names.
-    private = private and not hasattr(cls, "tree_flatten")
-    return lambda value, name, item: name in names or (private and name.startswith("_"))
+    if issubclass(cls, (UserDict, UserList)):
+        return Extras({"data"}, is_storage, _settings)
+    if is_its_items:
+        return Extras(is_storage=lambda value, name, item: True, settings=_settings)
+    return Extras(is_storage=is_storage, settings=_settings, holders=_holders)
 
 
-def _is_setting(cls: type, name: str, item: object) -> bool:
-    """Tell a private number or text, which a hand-written ``__eq__`` may well look at."""
-    is_cached = isinstance(getattr(cls, name, None), cached_property)
-    return isinstance(item, (int, float, str, enum.Enum)) and not is_cached
+def _settings(container: object, attributes: State) -> set[str]:
+    """Name the numbers, text, enums and functions; of private ones, those that a pickle keeps."""
+    cls: type = type(container)
+    names = {
+        name
+        for name, item in attributes.items()
+        if isinstance(item, (Number, str, enum.Enum, type, partial)) or inspect.isroutine(item)
+        if not (name in cached_properties(cls) or _is_own_method(container, item))
+    }
+    private = {name for name in names if name.startswith("_")}
+    return names - private | _pickled(container, private) if private else names
+
+
+def _pickled(value: Any, names: set[str]) -> set[str]:
+    """Leave out the attributes that ``__getstate__`` drops or resets, as it does a cache."""
+    if getattr(type(value), "__getstate__", None) is getattr(object, "__getstate__", None):
+        return names
+    try:
+        kept = value.__getstate__()
+    except Exception:  # It has no pickle, so it has declared nothing.
+        return names
+    if not isinstance(kept, dict):
+        return names
+    state = instance_state(value)
+    return {name for name in names if name in kept and kept[name] is state[name]}
+
+
+def _owner_of_eq(cls: type) -> type:
+    if cls.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
+        return object
+    return next(base for base in cls.__mro__ if "__eq__" in vars(base))
 
 
 def _is_handle(cls: type) -> bool:
@@ -148,11 +166,6 @@ def _holders(value: Any) -> set[str]:
     return set()
 
 
-def _holders_beside_fields(value: object) -> set[str]:
-    cls: type = type(value)
-    return _holders(value) - {field.name for field in objects.fields(cls)}
-
-
 def _holds(stored: Any, container: Collection[object]) -> bool:
     is_array = bool(getattr(type(stored), "ndim", None) and stored.ndim and len(stored))
     if not (is_array or type(stored) in _HOLDERS) or len(stored) != len(container):
@@ -173,7 +186,3 @@ def _is_part(stored: object, item: object) -> bool:
     """Tell whether an item is a plain wrapper around what is stored, as a dataset's rows are."""
     parts = item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
     return any(stored is part for part in parts)  # type: ignore[attr-defined]
-
-
-PRIVATE_ONLY = Extras(private_only=True)
-"""For a class that declares all of its attributes storage."""

@@ -112,6 +112,7 @@ class Call:
         self._is_observed = bool(judge.overrules or (observer and observer.hears_leaves))
         self._scopes: Scopes | None = None
         self._suggestions: dict[str, str] = {}
+        self._skipped: tuple[str, ...] = ()
         self.root: Scope | None = self._root(keywords, by_dtype)
         """The scope of the whole value, or None if all of it is ignored."""
 
@@ -143,6 +144,7 @@ class Call:
         if scope:
             self.engine.walk(walk, a, b, scope)
             self.suggest_keys_of(a, b, scope, findings)
+            self._skipped += findings.skipped
         return findings
 
     def suggest_keys_of(self, a: object, b: object, scope: Scope, findings: Findings) -> None:
@@ -183,6 +185,7 @@ class Call:
         if not (differences or truncated):
             self.check_selection()
         unmatched = self._scopes.matcher.unmatched() if self._scopes and not truncated else ()
+        skipped = dict.fromkeys([*skipped, *self._skipped])
         found = Diff(differences, truncated=truncated, unmatched=unmatched, skipped=skipped)
         if hints := {text: hint for text, hint in self._suggestions.items() if text in unmatched}:
             found._suggestions = hints

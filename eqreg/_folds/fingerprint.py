@@ -8,11 +8,13 @@ from xxhash import xxh3_128, xxh3_128_digest
 
 from eqreg._comparators.scalars import Builtin
 from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
-from eqreg._folds.known_digests import EMPTY, KnownDigests, seal
+from eqreg._folds.known_digests import KnownDigests
 from eqreg._model.comparator import Keyed, Kind, Node
+from eqreg._model.digests import EMPTY, digest_of_leaf, seal
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
+from eqreg._model.secrets import Secret
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._views.view import View
@@ -43,6 +45,8 @@ class Hasher(Fold[bytes]):
         return self._known.flat(value, scope) or self.run(value, scope)
 
     def visit(self, view: View, scope: Scope) -> Steps[bytes, bytes]:
+        if isinstance(view.subject, Secret):
+            return view.subject.digest
         view, layers, attributes = view.by_cell(), view.layers(), view.all_attributes()
         content, reader = _content(view), view.reader
         extras = (yield from self._keyed(attributes, scope)) if attributes else EMPTY
@@ -58,7 +62,7 @@ class Hasher(Fold[bytes]):
                 children = b"S" + (yield from self._members(content.children))
             return seal(head + children, label, extras)
         if reader is None:
-            return seal(b"L" + xxh3_128_digest(content), label, extras)
+            return digest_of_leaf(content, label, extras)
         form = yield from self._meta(reader.meta(view.subject))
         result = seal(b"A" + form + content, label, extras)
         if not attributes:

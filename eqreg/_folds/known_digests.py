@@ -10,22 +10,16 @@ from weakref import ref
 from xxhash import xxh3_128_digest
 
 from eqreg._arrays.comparator import ArrayComparator
+from eqreg._model.digests import EMPTY, seal
 from eqreg._model.foreign import Array
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View
 
-EMPTY = xxh3_128_digest(b"")
-
 _COMMON_META = frozenset({"shape", "dtype", "layout", "device"})
 _MAX_ENTRIES = 10_000
 _SHORT = 256
 _FEW = 32
-
-
-def seal(body: bytes, label: str, extras: bytes = EMPTY) -> bytes:
-    """Give the digest of a value from its parts."""
-    return xxh3_128_digest(body + extras + label.encode())
 
 
 class KnownDigests:

@@ -9,6 +9,7 @@ from eqreg._model import context
 from eqreg._model.difference import Difference
 from eqreg._model.options import Options
 from eqreg._model.path import Path
+from eqreg._model.secrets import HIDDEN, is_secret
 from eqreg._model.text import preview, shorten
 
 _SWITCHED = {"dtype": "check_dtype", "device": "check_device", "layout": "check_types"}
@@ -56,7 +57,7 @@ def _plainly_same(name: object, a: Any, b: Any) -> bool:
 
 
 def _finding(name: object, a: object, b: object, inner: Difference | None = None) -> Difference:
-    left, right = (shorten(x) if type(x) is str else preview(x) for x in (a, b))
+    left, right = (_shown(name, x) for x in (a, b))
     details = {"name": name, "left": left, "right": right}
     if inner and (left == right or "count" in inner.details):  # The previews would not show it.
         message = f"{Path((name, *inner.path))}: {inner.message}"
@@ -65,3 +66,9 @@ def _finding(name: object, a: object, b: object, inner: Difference | None = None
         message = f"{name} {left} != {right}"
     kind = str(name) if name in _KINDS else "meta"
     return Difference(kind=kind, message=message, details=details)
+
+
+def _shown(name: object, entry: object) -> str:
+    if is_secret(entry, [name], in_hidden_field=False):
+        return HIDDEN
+    return shorten(entry) if type(entry) is str else preview(entry)

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
+from enum import Enum
+from functools import partial
 from itertools import islice
+from numbers import Number
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
+
+from eqreg._model.secrets import HIDDEN, is_secret, without_credentials
 
 _WIDTH = 60
 _ITEMS = 4
@@ -15,6 +21,46 @@ _DEPTH = 2
 _CONTEXT = 20
 _STRIDE = 4096
 _BRACKETS = {list: "[]", tuple: "()", deque: "[]", set: "{}", frozenset: "{}", dict: "{}"}
+
+
+class Place(Protocol):
+    """What a preview must know of the options at a value's place. A `Scope` has it."""
+
+    is_selected: bool
+    is_secret: bool
+    has_patterns: bool
+
+    def previewed(self, key: Hashable) -> Place | None:
+        """Give the place under a key, or None if the value there is not compared as it is."""
+
+
+class Sight(NamedTuple):
+    """Where the value that is being described lies, which decides what may be shown of it."""
+
+    keys: Sequence[Hashable] = ()
+    place: Place | None = None
+
+    def hides(self, value: object) -> bool:
+        """Tell whether a value here is secret text."""
+        return is_secret(
+            value, self.keys, in_hidden_field=bool(self.place and self.place.is_secret)
+        )
+
+    def below(self, key: Hashable) -> Sight | None:
+        """Give the sight of a child, or None if nothing of that may be shown."""
+        inner = self.place and self.place.previewed(key)
+        keys = [key] if isinstance(key, (str, bytes)) else self.keys
+        return None if self.place and not inner else Sight(keys, inner)
+
+
+_OPEN = Sight()
+SIGHT = ContextVar("eqreg.sight", default=_OPEN)
+"""The walk sets it while a difference is described, since comparators do not know their place."""
+
+
+def is_hidden(value: object) -> bool:
+    """Tell whether a value of the difference that is being described is secret text."""
+    return SIGHT.get().hides(value)
 
 
 def printable(text: str) -> str:
@@ -79,7 +125,7 @@ def plural(count: int, noun: str) -> str:
 def preview(value: object) -> str:
     """Show the start of a value, at a cost that does not depend on its size."""
     try:
-        return shorten(_sketch(value, _DEPTH))
+        return shorten(_sketch(value, _DEPTH, SIGHT.get()))
     except Exception:
         return f"<{type(value).__name__}>"
 
@@ -95,47 +141,68 @@ def parting(a: Any, b: Any) -> int:
 
 def excerpt(text: Any, index: int) -> str:
     """Show a string around an index, or all of it if it is short."""
+    if is_hidden(text):
+        return HIDDEN
     if len(text) <= 2 * _CONTEXT:
         return safe_repr(text)
     start, stop = max(0, index - _CONTEXT), index + _CONTEXT
     return "..." * (start > 0) + safe_repr(text[start:stop]) + "..." * (stop < len(text))
 
 
-def _sketch(value: Any, depth: int) -> str:
-    if hasattr(type(value), "_eqreg_preview"):  # It stands for a value of another class.
-        return printable(value._eqreg_preview())
-    if isinstance(value, (str, bytes, bytearray)):
-        return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
+def _sketch(value: Any, depth: int, sight: Sight) -> str:
+    if sight.hides(value):
+        return HIDDEN
+    stands_for_another = hasattr(type(value), "_eqreg_preview")
     # The repr of a container or a record is exponential on shared subgraphs.
     for base, brackets in _BRACKETS.items():
-        if isinstance(value, base):
-            return _sketch_items(value, brackets, depth)
+        if isinstance(value, base) and not stands_for_another:
+            return _sketch_items(value, brackets, depth, sight)
+    place = sight.place
+    if place and not place.is_selected:
+        return "..."
+    if isinstance(value, (str, bytes, bytearray)):
+        return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
+    is_array = hasattr(type(value), "ndim") and hasattr(value, "dtype")
+    if stands_for_another:
+        return without_credentials(printable(value._eqreg_preview()))
     if isinstance(value, (type, range)):
         return safe_repr(value)
-    is_array = hasattr(type(value), "ndim") and hasattr(value, "dtype")
-    if isinstance(value, (Mapping, Sequence)) or (_is_bag_of_fields(value) and not is_array):
+    if isinstance(value, (Mapping, Sequence)) or (_is_bag_of_fields(value, place) and not is_array):
         return f"{type(value).__name__}(...)"
     if hasattr(value, "dtype") and getattr(value, "ndim", None):
         return f"{type(value).__name__}({value.dtype}, shape {tuple(value.shape)})"
-    return safe_repr(value)
+    return without_credentials(safe_repr(value))
 
 
 def _ends(text: Any) -> Any:
     return text[:_WIDTH] + text[-_WIDTH:]
 
 
-def _is_bag_of_fields(value: object) -> bool:
-    markers = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__")
-    return isinstance(value, SimpleNamespace) or any(hasattr(type(value), m) for m in markers)
+def _is_bag_of_fields(value: object, place: Place | None) -> bool:
+    """Tell a value whose ``repr`` may be long, or may show what is secret or not compared."""
+    markers = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__fields_set__")
+    if isinstance(value, SimpleNamespace) or any(hasattr(type(value), m) for m in markers):
+        return True
+    if place is None or isinstance(value, (Enum, Number)):
+        return False
+    names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+    if place.is_secret:
+        return bool(names) or isinstance(value, (partial, BaseException))
+    return place.has_patterns and bool(names)
 
 
-def _sketch_items(value: Any, brackets: str, depth: int) -> str:
+def _sketch_items(value: Any, brackets: str, depth: int, sight: Sight) -> str:
+    def sketch(key: Hashable, item: object) -> str:
+        inner = sight.below(key)
+        return _sketch(item, depth - 1, inner) if inner else "..."
+
     count = _ITEMS if depth else 0
     if isinstance(value, dict):
         pairs = islice(value.items(), count)
-        items = [f"{_sketch(key, depth - 1)}: {_sketch(item, depth - 1)}" for key, item in pairs]
+        items = [f"{_sketch(key, depth - 1, _OPEN)}: {sketch(key, item)}" for key, item in pairs]
     else:
-        items = [_sketch(item, depth - 1) for item in islice(value, count)]
+        keys = getattr(value, "_fields", range(count))
+        items = list(map(sketch, keys, islice(value, count)))
     if len(value) > count:
         items.append("...")
     comma = "," if isinstance(value, tuple) and len(value) == 1 and depth else ""

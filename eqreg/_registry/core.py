@@ -18,12 +18,13 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import NamedTuple
 
-from eqreg._comparators import containers, objects, scalars
+from eqreg._comparators import containers, functions, objects, records, scalars
 from eqreg._comparators.arrays import NumericArrays, NumericScalars, has_array_namespace
 from eqreg._comparators.refusal import Refusal, needs_plugin
 from eqreg._comparators.scalars import NUMBERS
 from eqreg._model.comparator import Comparator, compare_as
 from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.secrets import Secret, SecretBytes
 from eqreg._registry.registration import Rank, Registration, Target
 
 
@@ -134,8 +135,9 @@ _DICTS: Sequence[dict[object, object]] = ({}, OrderedDict())
 
 CORE_REGISTRATIONS = (
     *_each(NUMBERS, bool, int, float, complex, Decimal, Fraction),
-    *_each(scalars.TEXT, str),
-    *_each(scalars.BYTES, bytes, bytearray),
+    *_together(scalars.TEXT, str, Secret),
+    *_together(scalars.BYTES, bytes, SecretBytes),
+    *_each(scalars.BYTES, bytearray),
     *_each(scalars.SINGLETONS, types.NoneType, types.EllipsisType),
     *_each(scalars.TIMES, date, datetime, time, timedelta, scalars.SpelledTime),
     *_each(scalars.PATHS, PurePath),
@@ -152,13 +154,16 @@ CORE_REGISTRATIONS = (
     *_each(compare_as(containers.unpack_memoryview), memoryview),
     *_each(compare_as(containers.unpack_array), "array.array"),
     *_each(compare_as(attrgetter("data"), reads=["data"]), UserString),
-    *_each(objects.NAMEDTUPLES, objects.is_namedtuple),
-    *_each(objects.MODELS, objects.is_pydantic_model),
+    *_each(records.NAMEDTUPLES, records.is_namedtuple),
+    *_each(records.MODELS, records.is_pydantic_model),
     *_each(objects.Namespaces(), types.SimpleNamespace, "argparse.Namespace"),
     *_each(compare_as(objects.unpack_random, reads=["gauss_next"]), "random.Random"),
     *_each(objects.IDENTITY, "random.SystemRandom"),
-    *_each(compare_as(objects.unpack_partial), functools.partial),
-    *_each(compare_as(objects.unpack_method), types.MethodType),
+    *_each(compare_as(functions.unpack_partial), functools.partial),
+    *_each(compare_as(functions.unpack_method), types.MethodType),
+    *_each(compare_as(functions.unpack_function), types.FunctionType),
+    *_each(objects.Identity(functions.unpack_builtin), types.BuiltinFunctionType),
+    *_each(objects.Identity(functions.by_name), type),
     *_each(compare_as(weakref.ref.__call__), weakref.ref),
     *_each(compare_as(objects.unpack_exception), BaseException),
     *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),

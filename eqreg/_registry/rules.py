@@ -18,10 +18,10 @@ from eqreg._comparators.attributes import (
     state_beside_items,
     without,
 )
-from eqreg._comparators.objects import fields, skipped_fields
+from eqreg._comparators.records import fields, hidden_fields, storage_names
 from eqreg._comparators.refusal import Refusal
 from eqreg._comparators.scalars import Builtin
-from eqreg._comparators.unregistered import reading_of, storage_of
+from eqreg._comparators.unregistered import beside_standard_items, reading_of
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
 from eqreg._model.options import DEFAULTS, Options
@@ -49,7 +49,8 @@ class Rule(NamedTuple):
     is_iterable: bool = False
     is_shaped: bool = False
     """Its instances have a shape and a dtype, as a series has though it unpacks to an array."""
-
+    hidden: frozenset[str] = frozenset()
+    """The fields whose text is secret."""
     is_stored: bool = False
     """It is the rule of a stored value, of whose class only the label is known."""
 
@@ -139,6 +140,7 @@ class Rules(dict[type, Rule]):
         rule = rule._replace(
             is_iterable=issubclass(cls, Iterable) or isinstance(rule.comparator, ArrayComparator),
             is_shaped=hasattr(cls, "shape") and hasattr(cls, "dtype"),
+            hidden=hidden_fields(cls),
         )
         rule = self.setdefault(cls, rule)
         if not rule.extras and has_own_equal(rule.comparator):
@@ -183,8 +185,8 @@ def _registered(cls: type, registration: Registration, match: Match) -> Rule:
     base = cls.__mro__[match.depth]
     if base is cls:
         label = vars(cls).get("__eqreg_name__") or target_name(registration.targets[0])
-        storage = storage_of(cls) if isinstance(comparator, containers.Items) else None
-        return Rule(comparator, registration, label, storage)
+        extras = beside_standard_items(cls) if isinstance(comparator, containers.Items) else None
+        return Rule(comparator, registration, label, extras)
     if comparator.covers_subclasses or base is object or not has_attributes(cls, beyond=base):
         return _alone(cls, comparator)
     return _alone(cls, comparator, _added_by(cls, base, comparator))
@@ -194,7 +196,7 @@ def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
     """Count the attributes that a subclass adds to a registered class, private ones too."""
     read = comparator.reads(base)
     declared = [field.name for field in fields(base)] if read is None else read
-    skipped = skipped_fields(subclass)
+    skipped = storage_names(subclass)
 
     def state(value: object) -> State:
         found = state_beside_items(value, beyond=base)

@@ -19,7 +19,7 @@ class Diff(Sequence[Difference]):
     Attributes:
         truncated: There are more differences than these.
         unmatched: The `ignore` and `at` patterns that matched nothing.
-        skipped: The names of the files that were left out of the comparison.
+        skipped: The files that were left out, and the paths that a snapshot did not record.
     """
 
     __eqreg_name__ = "eqreg.Diff"

@@ -246,7 +246,8 @@ def _show(value: Scalar, dtype: str) -> str:
 
     if dtype.startswith(_SINGLE) and isinstance(value, (float, complex)):
         return str(np.float32(value) if isinstance(value, float) else np.complex64(value))
-    return str(value) if isinstance(value, (float, np.generic)) else preview(value)
+    is_plain = isinstance(value, (float, np.generic)) and not isinstance(value, (str, bytes))
+    return str(value) if is_plain else preview(value)
 
 
 def _share(fraction: float) -> str:

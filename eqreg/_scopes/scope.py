@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import lru_cache, partial
@@ -42,6 +42,7 @@ class Notes(NamedTuple):
         is_observed: An observer or a judge must hear of every leaf.
         is_selected: False on the way to what `only` selects, where nothing counts as different.
         is_exact: It lies in a part that no tolerance reaches, and `at` has given it none.
+        is_secret: It lies in a field whose text must not be shown or stored.
         keeps_booleans: Though classes are not checked, a boolean meets no number.
         is_sealed: The values must be opened by a transform that the call was given.
         stated: The tolerances that a pattern of `at` gives at this very place.
@@ -53,6 +54,7 @@ class Notes(NamedTuple):
     is_observed: bool = False
     is_selected: bool = True
     is_exact: bool = False
+    is_secret: bool = False
     keeps_booleans: bool = False
     is_sealed: bool = False
     stated: frozenset[str] = frozenset()
@@ -80,7 +82,7 @@ class Scope:
     def __init__(self, scopes: Scopes, settings: Settings, notes: Notes, pending: Pending) -> None:
         self.scopes, self.settings, self.notes, self.pending = scopes, settings, notes, pending
         self.options = self.array_options = _options_from(settings, notes.by_dtype)
-        self.is_selected = notes.is_selected
+        self.is_selected, self.is_secret = notes.is_selected, notes.is_secret
         self.has_patterns, self._names_rows = bool(pending), bool(pending.naming_a_row)
         self.renames: Sequence[tuple[re.Pattern[str], str]] = settings.get("rename", ())
         self.stable_keys: set[Hashable] | None = set() if self.renames else None
@@ -113,6 +115,23 @@ class Scope:
         if len(self._by_key) < _MAX_KEYS_REMEMBERED:
             self._by_key[key] = scope
         return scope
+
+    def previewed(self, key: Hashable) -> Scope | None:
+        """Do what `child` does for a key as it is stored, but skip a place that is converted."""
+        inner = self.child(self.renamed(key))
+        return None if inner and inner.settings.get("convert") else inner
+
+    def below(self, exact: Collection[Hashable], hidden: Collection[str]) -> Scope:
+        """Give the scope of a node whose children under these keys are exact, or secret."""
+        secret = set(map(self.renamed, hidden))
+
+        def child(key: object) -> Scope | None:
+            inner, keys = self.child(key), key if type(key) is Alias else [key]
+            if inner and any(each in exact for each in keys):
+                inner = inner.exact()
+            return inner.noting(is_secret=True) if inner and not secret.isdisjoint(keys) else inner
+
+        return Adjusted(self, child) if exact or hidden else self
 
     def but(self, **changes: object) -> Scope:
         """Return the scope of the same place with other settings."""

@@ -58,6 +58,7 @@ class Entry(TypedDict, total=False):
     axes: Value
 
     extras: Pairs
+    exact_extras: list[str]
     private_extras: Pairs
     private_pairs: Pairs
     private_meta: Pairs

@@ -103,6 +103,7 @@ class _Table:
             private_children=self._mapping(entry.get("private_pairs", [])),
             private_meta=self._mapping(entry.get("private_meta", [])),
             repeated=[str(pair[0]) for pair in extras or () if repr(pair) in items],
+            exact=entry.get("exact_extras", ()),
             shown=entry.get("shown"),
             axes=axes if isinstance(axes, tuple) else (),
             kin=entry.get("kin"),
@@ -165,11 +166,12 @@ def _revived_array(values: Values, contents: Contents) -> object | None:
 
 def _revived_container(entry: Entry, node: Node, contents: Contents) -> object | None:
     """Give a container as the standard class that it was, if that can hold all of it."""
-    if contents.attributes or contents.private.keys() - {"maxlen", "default_factory"}:
+    others = (contents.attributes or {}) | contents.private
+    if others.keys() - {"maxlen", "default_factory"}:
         return None
     settings = {
         **cast("Keyed", node.meta or {}),
-        "maxlen": contents.private.get("maxlen"),
+        "maxlen": others.get("maxlen"),
         "default_factory": FACTORIES.get(entry.get("factory", "")),
     }
     return revive_node(entry.get("type", entry["label"]), node.children, settings)

@@ -201,6 +201,8 @@ class _Writer(Fold[Value]):
             entry["axes"] = yield "axes", view.axes, UNPATTERNED
         if own := view.attributes:
             entry["extras"] = yield from self._pairs(own.counted, scope)
+            if exact := [name for name in own.counted if name in own.exact and scope.child(name)]:
+                entry["exact_extras"] = exact
         whole = View(view.value, self.rules, _PRIVATE).attributes
         if whole and (added := _added(whole.counted, own.counted if own else {})):
             entry["private_extras"] = yield from self._private_pairs(added, scope)

@@ -69,6 +69,7 @@ class Contents:
         private_children: What `check_private` adds to the node's children.
         private_meta: What it adds to the node's metadata.
         repeated: The attributes that are among the node's children too.
+        exact: The attributes that no tolerance reaches.
         key: The plain value that it equals as a key, if there is one.
         shown: Its ``repr``, if that was stored.
         axes: The names of its axes, if it is an array that has them.
@@ -82,6 +83,7 @@ class Contents:
     private_children: Keyed = field(default_factory=dict)
     private_meta: Keyed = field(default_factory=dict)
     repeated: Collection[str] = ()
+    exact: Collection[str] = ()
     key: object = ABSENT
     shown: str | None = None
     axes: tuple[Hashable, ...] = ()
@@ -113,10 +115,10 @@ class Contents:
     def attributes_under(self, options: Options) -> Attributes | None:
         """Give the attributes. A private one also serves if the other side counts it."""
         if options.check_private and self.private:
-            return Attributes((self.attributes or {}) | self.private, {}, self.repeated)
+            return Attributes((self.attributes or {}) | self.private, {}, self.repeated, self.exact)
         if self.attributes is None:
             return None
-        return Attributes(self.attributes, self.private, self.repeated)
+        return Attributes(self.attributes, self.private, self.repeated, self.exact)
 
 
 class Stored:
@@ -221,6 +223,11 @@ def stored(contents: Contents) -> Stored:
         made = body.data.view(_ndarray_class())
     vars(made)["_contents"] = contents
     return made
+
+
+def is_unsaved(value: object) -> bool:
+    """Tell what takes the place of a value that was not stored."""
+    return type(value) is Stored and isinstance(value._contents.body, Unsaved)
 
 
 STORED_CLASSES: set[type] = {Stored}

@@ -94,6 +94,13 @@ class View:
         """The name of the class in a report. Unlike `label`, it tells an ``OrderedDict``."""
         return self.label if self.rule.is_stored else class_name(type(self.value))
 
+    @property
+    def hidden(self) -> frozenset[str]:
+        """The names of the children and attributes whose text is secret."""
+        if self.outer is None:
+            return self.rule.hidden
+        return frozenset().union(*(layer.rule.hidden for layer in self.layers()))
+
     def _open(self, body: object) -> None:
         self.unpacked, self.node, self.reader, self.stand_in = body, None, None, ABSENT
         self.is_leaf = body is self.subject
@@ -176,10 +183,13 @@ class View:
     def of(self, children: Node | State) -> View:
         """Give a view of no class, which has only this node or these attributes."""
         view = View((), self.rules, self.options)
-        view.numbers = self.numbers if isinstance(children, Node) else None
-        return view.with_node(
-            children if isinstance(children, Node) else Node(children, attrs=True)
-        )
+        if hidden := self.hidden:
+            view.rule = view.rule._replace(hidden=hidden)
+        if isinstance(children, Node):
+            view.numbers = self.numbers
+            return view.with_node(children)
+        exact = self.attributes.exact if self.attributes else ()
+        return view.with_node(Node(children, attrs=True, exact=exact))
 
     def is_like(self, other: View) -> bool:
         """Tell whether two values are of one kind, so that all their metadata must agree."""

@@ -49,8 +49,8 @@ def pair_children(walk: WalkState, x: View, y: View, scope: Scope) -> Level:
             pairs = ((numbers[index], left, right) for index, left, right in pairs)  # type: ignore[call-overload]
         if (ours.rows or theirs.rows) and scope.options.where is not None:
             below = _splitting_the_mask(scope, (len(a), len(b)), numbers)
-    if ours.exact or theirs.exact:
-        below = _with_exact_parts(below, {*ours.exact, *theirs.exact})
+    if (hidden := x.hidden | y.hidden) or ours.exact or theirs.exact:
+        below = below.below({*ours.exact, *theirs.exact}, hidden)
     if ours.lazy or theirs.lazy:
         pairs = walk.forgetting(pairs)
     if ours.may_load or theirs.may_load:
@@ -138,15 +138,6 @@ def _by_membership(
     if left_only or right_only:
         walk.findings.add(unlike_members, left_only, right_only)
     return iter(())
-
-
-def _with_exact_parts(scope: Scope, keys: Collection[Hashable]) -> Scope:
-    def child(key: object) -> Scope | None:
-        inner = scope.child(key)
-        is_exact = any(each in keys for each in (key if type(key) is Alias else [key]))
-        return inner.exact() if inner and is_exact else inner
-
-    return Adjusted(scope, child)
 
 
 def _splitting_the_mask(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from eqreg._arrays.queue import Queue
 from eqreg._model.difference import Difference, as_data
 from eqreg._model.path import Path
+from eqreg._model.text import SIGHT, Sight
 from eqreg._scopes.scope import Scope
 
 _LONG_PATH = 100
@@ -24,8 +25,12 @@ class Findings:
     truncated = False
     _fallback: Sequence[Difference] = ()
     _long_keys = 0
+    skipped: tuple[str, ...] = ()
+    """The first few paths at which a snapshot has no record, so that they were not compared."""
     is_exhaustive = False
     """The walk goes on when the report is full, since an observer must hear of everything."""
+    scope: Scope | None = None
+    """That of the last pair that was visited, which decides what a description may show."""
     queue: Queue | None = None
     """Holds earlier places whose verdicts have been put off, and which must be recorded first."""
 
@@ -66,7 +71,7 @@ class Findings:
             self.cut()
             if is_too_long or is_measured or len(self._found) >= 2 * self.limit:
                 return
-        self._found.append(self._placed(describe(*arguments)))
+        self._found.append(self._placed(describe, arguments))
         if len(self.keys) > _LONG_PATH:  # Or memory would grow with limit times depth.
             self._long_keys += len(self.keys)
 
@@ -75,7 +80,12 @@ class Findings:
         if not self.limit:
             self.cut()
         if not self.differences:
-            self._fallback = [self._placed(describe(*arguments))]
+            self._fallback = [self._placed(describe, arguments)]
+
+    def skip(self, key: Hashable) -> None:
+        """Note that a child of the current place is left uncompared."""
+        if len(self.skipped) < self.limit:
+            self.skipped += (str(Path([*self.keys, key])),)
 
     def cut(self) -> None:
         """Note that there are more differences than fit, which ends most walks."""
@@ -88,9 +98,19 @@ class Findings:
 
         `error` may be `Enough`. There is no `scope` if the value could not even be fetched.
         """
-        raise error
+        try:
+            raise error
+        finally:
+            del error  # Its traceback leads back to this frame, and so to the values.
 
-    def _placed(self, difference: Difference) -> Difference:
+    def _placed(
+        self, describe: Callable[..., Difference], arguments: Sequence[object]
+    ) -> Difference:
+        token = SIGHT.set(Sight(self.keys, self.scope))
+        try:
+            difference = describe(*arguments)
+        finally:
+            SIGHT.reset(token)
         path = Path((*self.keys, *difference.path))
         return Difference(
             path, str(difference.kind), str(difference.message), as_data(difference.details)

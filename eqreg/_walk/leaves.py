@@ -8,7 +8,7 @@ from numbers import Complex
 
 from eqreg._arrays.outcome import outcome_of_numbers
 from eqreg._arrays.tolerance import Tolerance
-from eqreg._comparators.objects import checked_verdict
+from eqreg._comparators.objects import Identity, checked_verdict
 from eqreg._comparators.scalars import Builtin, Member, dtype_of_number, explain_numbers
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
@@ -38,6 +38,8 @@ def judge_leaves(walk: WalkState, x: View, y: View, scope: Scope, verdict: bool 
     comparator, a, b = meeting
     if verdict is None:
         verdict = checked_verdict(comparator, comparator.equal(a, b, options))
+    if verdict is None and isinstance(comparator, Identity):
+        verdict = a is b
     if verdict is None:
         raise ComparisonError(
             f"the comparator of {x.class_name} neither judges nor unpacks it. "

@@ -18,6 +18,7 @@ from eqreg._model.meta import meta_difference
 from eqreg._model.options import Options
 from eqreg._report.wording import one_sided, unlike_by_own_eq
 from eqreg._scopes.scope import Scope, plain_scope
+from eqreg._views.stored import is_unsaved
 from eqreg._views.view import View, completed
 from eqreg._walk.arrays import judge_arrays, judge_ragged
 from eqreg._walk.children import pair_children
@@ -32,7 +33,7 @@ def visit(walk: WalkState, a: object, b: object, scope: Scope, asked: bool = Fal
     # 1. A pair that was met before in this scope needs no second look, which also ends cycles.
     if walk.has_seen(a, b, scope):
         return None
-    given = a, b, scope
+    given, walk.findings.scope = (a, b, scope), scope
     # 2. Transforms may put other values in their place.
     for transform in walk.transforms if scope.is_transformed else ():
         a, b, scope = transform.values(walk, a, b, scope)
@@ -59,7 +60,7 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
             walk.findings.add(_unlike_classes, walk, x, y, scope)
             return after
         # 6. Attributes that the comparators do not know of are compared after the children.
-        ours, theirs = _attributes(x, y, scope)
+        ours, theirs = _attributes(walk, x, y, scope)
         if ours or theirs:
             after = _followed_by(_open(walk, x.of(ours), y.of(theirs), scope), after)
         # 7. A comparator may confirm the whole, where nothing below has other options.
@@ -161,14 +162,20 @@ def _classes_meet(x: View, y: View, scope: Scope) -> bool:
     return False
 
 
-def _attributes(x: View, y: View, scope: Scope) -> tuple[State, State]:
+def _attributes(walk: WalkState, x: View, y: View, scope: Scope) -> tuple[State, State]:
     ours, theirs = x.attributes, y.attributes
     if ours is theirs and (ours is None or ours is NO_ATTRIBUTES):
         return {}, {}
     if (ours is None or theirs is None) and scope.is_selected and not scope.options.check_private:
         return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
     ours, theirs = ours or NO_ATTRIBUTES, theirs or NO_ATTRIBUTES
-    return ours.against(theirs), theirs.against(ours)
+    left, right = ours.against(theirs), theirs.against(ours)
+    # Version 1 of snapshots did not count some attributes, and left out those it could not save.
+    for name, item in (ours.spare | theirs.spare).items():
+        if is_unsaved(item) and name in left and name in right and scope.child(name):
+            walk.findings.skip(name)
+            del left[name], right[name]
+    return left, right
 
 
 def _shortcut(x: View, y: View, scope: Scope) -> bool | None:
