@@ -15,6 +15,7 @@ LAYERS = [
     ["_registry"],
     ["_views"],
     ["_scopes"],
+    ["_recipes"],
     ["_folds"],
     ["_walk"],
     ["_pairing"],

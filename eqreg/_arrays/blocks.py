@@ -133,6 +133,12 @@ class Source:
         """Give all values as one NumPy array, without loss. It may be the original's memory."""
         return self.part(0, ())
 
+    def box(self, slices: tuple[slice, ...] = ()) -> Array:
+        """Give the values within ascending slices of the leading axes, ready for arithmetic."""
+        if slices and self.comparator.sliceable and self.entries is None:
+            return computable(_plain(self.comparator.to_numpy(self.array[slices])))
+        return computable(self.to_numpy()[(*slices, ...)])
+
     def read_on_device(self, index: Index, backend: Backend) -> Array:
         """Return one span as a flat array where it lives."""
         return backend.widen(self.array[index] if index else self.array).reshape(-1)

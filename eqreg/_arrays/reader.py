@@ -80,6 +80,12 @@ class Reader:
         """Return the values as a NumPy array, without loss. The dtype may be wider."""
         raise NotImplementedError(f"{type(self).__name__} must define to_numpy")
 
+    def from_numpy(self, values: Array, dtype: str, /) -> Array:
+        """Make an array of the named dtype, which holds these values. By default it is NumPy's."""
+        import numpy as np
+
+        return values.astype(dtype if dtype in np.sctypeDict else values.dtype)
+
     def meta(self, array: Array, /) -> Mapping[str, object]:
         """Return what is compared before the values: by default shape, dtype and device."""
         if not (hasattr(array, "shape") and hasattr(array, "dtype")):

@@ -56,6 +56,9 @@ class NumericScalars(NumericArrays):
     def equal(self, a: Array, b: Array, options: Options, /) -> bool | None:
         return True if type(a) is type(b) and a.dtype.kind in "biufc" and a == b else None
 
+    def from_numpy(self, values: Array, dtype: str, /) -> Array:
+        return super().from_numpy(values, dtype)[()]
+
     def reads(self, registered: type, /) -> Collection[str]:
         return ()
 

@@ -18,6 +18,7 @@ from eqreg._model.path import Path
 from eqreg._model.settings import Settings, check_settings
 from eqreg._model.text import listing, preview
 from eqreg._pairing import TRANSFORMS
+from eqreg._recipes.hints import add_hints
 from eqreg._registry.registry import Registry, default_registry
 from eqreg._registry.rules import Rules
 from eqreg._report.diff import Diff
@@ -248,4 +249,5 @@ def compare(
     """Make the whole call that `diff` is."""
     with Call(keywords, observer, judge=judge, by_dtype=by_dtype) as call:
         findings = call.walk(a, b, call.root, limit)
-        return call.report(findings.differences, truncated=findings.truncated)
+        found = add_hints(findings.differences, (a, b), call.engine.rules, call.root, keywords)
+        return call.report(found, truncated=findings.truncated)

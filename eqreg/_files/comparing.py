@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import Reader, StrPath
+from eqreg._model.settings import anywhere
 from eqreg._report.diff import Diff
 from eqreg._report.stats import Stats
 from eqreg._scopes.scope import REARRANGING
@@ -57,7 +58,7 @@ def diff_files(
         ComparisonError: If eqreg cannot tell.
     """
     from eqreg._files.folders import find_subtree
-    from eqreg._files.pairs import Comparison, anywhere
+    from eqreg._files.pairs import Comparison
 
     check_limit(limit)
     with (

@@ -10,15 +10,16 @@ from functools import partial
 from typing import NamedTuple
 
 from eqreg._engine.call import Call
-from eqreg._files.conversions import add_hints, line_up, with_notes
 from eqreg._files.folders import Folder, Subtree, diff_bytes, paired_entries, same_bytes
 from eqreg._files.loading import SETTINGS_FORMATS, Documents, Reader, Source
+from eqreg._files.losses import line_up, with_notes
 from eqreg._files.trouble import UnreadableError, one_line
 from eqreg._model.difference import ABSENT, Difference
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._model.lazy import LazyDict
 from eqreg._model.path import Path
 from eqreg._model.text import plural, printable
+from eqreg._recipes.hints import add_hints
 from eqreg._scopes.lookup import parts_of
 from eqreg._scopes.scope import REARRANGING, UNPATTERNED, Scope
 from eqreg._views.view import View
@@ -39,13 +40,6 @@ class _Opened(NamedTuple):
 
 
 _SETTLED = _Opened(None, None, UNPATTERNED)
-
-
-def anywhere(options: Mapping[str, object], *names: str) -> bool:
-    """Tell whether one of these options is on, at the top level or in `at`."""
-    at = options.get("at")
-    places = [options, *(at.values() if isinstance(at, Mapping) else ())]
-    return any(place.get(name) for place in places for name in names)
 
 
 class FileObserver(Observer):
@@ -238,11 +232,10 @@ class Comparison(Transform):
         if last and findings.in_folder:
             self._call.suggest_keys_of(*last, findings)
         if found := findings.take():
-            # Once values are rearranged, a path no longer leads to what was compared.
-            if last and not anywhere(self._options, *REARRANGING):
+            if last:
                 name = found[0].path[:1] if findings.in_folder else ()
                 values = [{name[0]: each} if name else each for each in (last.a, last.b)]
-                found = add_hints(found, values, self._call.engine, last.scope)
+                found = add_hints(found, values, self._call.engine.rules, last.scope, self._options)
             self._by_file.append(found)
             if findings.truncated:  # A later file can have no more than its share.
                 findings.limit = max(1, self._limit // len(self._by_file))

@@ -210,3 +210,10 @@ OPTIONS = {
     "only": Option("compare only these paths", _check_some_patterns, None, Reach.CALL),
     "at": Option("set options for a subtree", _check_at, None, Reach.CALL),
 }
+
+
+def anywhere(options: Mapping[str, object], *names: str) -> bool:
+    """Tell whether one of these options is on, at the top level or in `at`."""
+    at = options.get("at")
+    places = [options, *(at.values() if isinstance(at, Mapping) else ())]
+    return any(place.get(name) for place in places for name in names)

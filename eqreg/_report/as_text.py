@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _MAX_TEXT = 160
 _WIDTH = 100
 _GUTTER = 4
 _NAMES_SHOWN = 5
+_CHANGES = ("transposed", "reshaped")
 
 
 class Line(NamedTuple):
@@ -47,12 +48,18 @@ def render_lines(
         return [Line(text="no differences")]
     places = [
         _Place(merged_steps([each.path for each in group]), group)
-        for group in gather(differences, lambda each: (each.kind, without_numbers(each.path)))
+        for group in gather(differences, _family)
     ]
     headline = f"{plural(len(differences), 'difference')} in {plural(len(places), 'place')}"
     if truncated:
         headline += " (stopped at the limit; more follow, and they may be worse)"
     return [Line(text=headline), Line(), *_fit(places, height - 2)]
+
+
+def _family(difference: Difference) -> Hashable:
+    """A place shows only its first member, so all its members must have earned the same hint."""
+    hint = ("transposed" in difference.details, *map(difference.details.get, _CHANGES))
+    return difference.kind, without_numbers(difference.path), tuple(map(bool, hint))
 
 
 def render_notes(

@@ -22,6 +22,9 @@ class Arrays(ArrayComparator):
         # An array keeps the host copy that it is asked for, so a temporary one is asked.
         return np.asarray(array if _is_on_host(array) else jnp.copy(array))
 
+    def from_numpy(self, values: NDArray[Any], dtype: str, /) -> jax.Array:
+        return jnp.array(values, dtype)
+
     def equal(self, a: jax.Array, b: jax.Array, options: Options, /) -> bool | None:
         _require_values(a)
         _require_values(b)

@@ -33,6 +33,9 @@ class Tensors(ArrayComparator):
     def to_numpy(self, array: torch.Tensor, /) -> NDArray[Any]:
         return as_numpy(array if array.is_cpu else _devices.to_host(array))
 
+    def from_numpy(self, values: NDArray[Any], dtype: str, /) -> torch.Tensor:
+        return torch.from_numpy(values.copy()).to(getattr(torch, dtype))
+
     def block_size(self, array: torch.Tensor, /) -> int:
         return _devices.BLOCK if self._is_on_gpu(array) else _HOST_BLOCK
 
