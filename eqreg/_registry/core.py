@@ -103,7 +103,10 @@ OFFICIAL_PLUGINS = {
         ],
         [".h5", ".hdf5"],
     ),
-    "jax": Provides([_is_typed_key, "jax.experimental.sparse.JAXSparse", "flax.nnx.Variable"]),
+    "jax": Provides(
+        [_is_typed_key, "jax.experimental.sparse.JAXSparse", "flax.nnx.Variable"],
+        ["/_checkpoint_metadata"],
+    ),
     "llm": Provides([], [".gguf"]),
     "ray": Provides(
         [

@@ -42,6 +42,19 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("eqreg_jax._settings.Setting", "eqreg_jax._settings:Settings")
 
 
+@eqreg.hookimpl
+def eqreg_loaders() -> dict[str, eqreg.Loader]:
+    """Name the reader of Orbax's folders: that of one tree, and that of a manager's step."""
+    loader = eqreg.Loader(
+        "eqreg_jax._orbax:load_orbax",
+        parts="eqreg_jax._orbax:list_storage",
+        stands_for="os.path:dirname",
+        self_contained=True,
+        lazy=True,
+    )
+    return dict.fromkeys(["/_METADATA", "/_CHECKPOINT_METADATA"], loader)
+
+
 def _is_typed_key(cls: type) -> bool:
     return cls.__name__ == "PRNGKeyArray" and cls.__module__.startswith("jax.")
 
