@@ -5,6 +5,7 @@ import os
 import pytest
 
 from docs.examples.local_ray import local_ray
+from eqreg import _native
 from eqreg._cli.main import main
 
 # Ray lowers its workers' priority, so they would starve while other tests keep the cores busy.
@@ -15,6 +16,13 @@ os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 def ray():
     with local_ray() as running:
         yield running
+
+
+@pytest.fixture(params=["native", "plain"] if _native.extension else ["plain"])
+def either_path(request, monkeypatch):
+    """Run a test with the C extension, if it is built, and without it."""
+    if request.param == "plain":
+        monkeypatch.setattr(_native, "extension", None)
 
 
 @pytest.fixture

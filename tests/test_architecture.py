@@ -8,7 +8,7 @@ import eqreg
 from tests.support import ROOT
 
 LAYERS = [
-    ["_model"],
+    ["_model", "_native"],
     ["_report"],
     ["_arrays"],
     ["_comparators"],

@@ -3,6 +3,8 @@ import pytest
 from tests.cases import CASES
 from tests.support import verdict
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_known_verdict(case):

@@ -9,6 +9,8 @@ from eqreg import Path
 from tests.strategies import object_array
 from tests.support import findings, verdict
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 Agent = enum.Enum("Agent", "SCOUT")
 
 

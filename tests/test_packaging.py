@@ -2,16 +2,19 @@
 
 import shutil
 import sys
+import sysconfig
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, run
+from tests.support import ROOT, python, run
 
 pytestmark = pytest.mark.packaging
 
 PLUGINS = ["gymnasium", "jax", "llm", "numpy", "ray", "science", "tables", "tensordict", "torch"]
 FOLDERS = [".", *(f"plugins/eqreg-{name}" for name in PLUGINS)]
+CAN_COMPILE = bool(shutil.which("cc")) and Path(sysconfig.get_path("include"), "Python.h").exists()
 
 
 def wheels(scratch):
@@ -56,5 +59,13 @@ def test_installs_and_works_outside_the_checkout(sources, tmp_path):
         *PLUGINS,
     ]
     assert "broken" not in listed
+    assert ("native" in listed) is CAN_COMPILE
     example = shutil.copy(ROOT / "docs/examples/nondeterministic_env.py", tmp_path)
     assert "diverge at step 24" in run(scripts / "python", example, cwd=tmp_path).stdout
+
+
+def test_installs_and_works_without_a_compiler(tmp_path):
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, ROOT]
+    run(*install, CC=tmp_path / "no-compiler")
+    assert "pure Python" in run(sys.executable, "-m", "eqreg", "plugins", cwd=tmp_path).stdout
+    assert python("import eqreg; print(eqreg.equal([[0.5]], [[0.5]]))", cwd=tmp_path) == "True"

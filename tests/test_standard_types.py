@@ -8,6 +8,8 @@ import eqreg
 from tests.specimens import DIFFERENT, SAME, Config, Plain
 from tests.support import findings, verdict
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @pytest.mark.parametrize(("a", "b", "options"), SAME.values(), ids=SAME)
 def test_same(a, b, options):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from eqreg import _native
 from eqreg._cli import diverge, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
 from eqreg._engine.call import DEFAULT_LIMIT, Call
@@ -236,7 +237,9 @@ def run_plugins(arguments: argparse.Namespace) -> int:
     """List what is installed."""
     from importlib.metadata import version
 
-    lines = [Line("core", f" {version('eqreg')}"), *_field("formats", CORE_FORMATS)]
+    path = "native (C extension)" if _native.extension else "pure Python (no C extension was built)"
+    lines = [Line("core", f" {version('eqreg')}"), *_field("path", [path])]
+    lines += _field("formats", CORE_FORMATS)
     for plugin in default_registry._plugins:
         lines.append(Line(printable(plugin.name), printable(f" {plugin.version}")))
         if plugin.working:

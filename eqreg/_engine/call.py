@@ -26,6 +26,7 @@ from eqreg._scopes.lookup import suggest_quoting
 from eqreg._scopes.matcher import Directive
 from eqreg._scopes.scope import COMPARATORS_SEE, UNPATTERNED, Notes, Scope, Scopes, plain_scope
 from eqreg._views.view import View
+from eqreg._walk.fast_paths import are_identical
 from eqreg._walk.findings import Findings
 from eqreg._walk.judges import BY_TOLERANCE, Judge
 from eqreg._walk.observers import Observer
@@ -62,6 +63,8 @@ class Engine:
 
     def are_equal(self, a: object, b: object) -> bool:
         """Give the verdict under the default options, which need no checks and no transforms."""
+        if are_identical(a, b, self.rules):
+            return True
         return not self.walk(Walk(self.rules, Findings(0)), a, b, UNPATTERNED).truncated
 
     def first_difference(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
 from eqreg._comparators import containers
+from eqreg._comparators.arrays import NumericScalars
 from eqreg._comparators.attributes import (
     Extras,
     State,
@@ -70,6 +71,8 @@ class Rules(dict[type, Rule]):
         scalar_types: Classes whose instances are surely equal when ``==`` says so.
         plain_containers: Classes whose instances are their items, and nothing else.
         reads_builtins_plainly: Nobody has registered a built-in scalar or container.
+        numpy_array: ``ndarray``, once it has been seen, if eqreg's own comparator reads it.
+        numpy_numbers: Likewise, the classes of NumPy's numbers.
     """
 
     __hash__ = object.__hash__  # type: ignore[assignment]
@@ -93,8 +96,10 @@ class Rules(dict[type, Rule]):
         )
         self.reads_builtins_plainly = all(
             isinstance(self[cls].comparator, (Builtin, containers.Items))
-            for cls in (*_SCALARS, *_CONTAINERS, bytearray, set, frozenset)
+            for cls in (*_SCALARS, *_CONTAINERS)
         )
+        self.numpy_array: type | None = None
+        self.numpy_numbers: tuple[type, ...] = ()
 
     def is_stale(self) -> bool:
         """Tell whether a dotted name may have gained or changed its meaning."""
@@ -147,7 +152,22 @@ class Rules(dict[type, Rule]):
             self.equal_by_type[cls] = rule.comparator.equal
             if isinstance(rule.comparator, ArrayComparator):
                 self.array_comparators[cls] = rule.comparator
+        if cls.__module__ == "numpy":
+            self._note_if_plain(cls, rule)
         return rule
+
+    def _note_if_plain(self, cls: type, rule: Rule) -> None:
+        """Let the native path read a class of NumPy 2, the only layout that it knows."""
+        numpy = sys.modules.get("numpy")
+        if not (numpy and numpy.__version__.startswith("2.")) or rule.extras:
+            return
+        if cls is numpy.ndarray and isinstance(owner := rule.family, Registration):
+            if owner.rank is Rank.CORE or (owner.rank is Rank.PLUGIN and owner.plugin == "numpy"):
+                self.numpy_array = cls
+        elif type(rule.comparator) is NumericScalars and cls not in self.numpy_numbers:
+            numbers = "?" + numpy.typecodes["AllInteger"] + numpy.typecodes["AllFloat"]
+            if any(cls is numpy.dtype(code).type for code in numbers):
+                self.numpy_numbers += (cls,)
 
     def _resolve(self, cls: type) -> Rule:
         # In reverse, so that of two registrations that tie the later one wins.

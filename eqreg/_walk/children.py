@@ -21,10 +21,10 @@ from eqreg._registry.rules import Rules
 from eqreg._report.wording import unlike_lengths, unlike_members, unlike_order
 from eqreg._scopes.scope import Adjusted, Alias, Scope
 from eqreg._views.view import View
-from eqreg._walk.fast_paths import MIN_BULK, unconfirmed
 from eqreg._walk.state import Level, Pairs, WalkState
 
 _INDICES = range(sys.maxsize)
+_MIN_WORDS = 32
 _DICTS = frozenset({dict, OrderedDict})
 _WITHOUT_NAN = Options(equal_nan=False)
 
@@ -66,14 +66,11 @@ def by_position(
     Only items `in_memory` are read ahead: another sequence may load each one on demand.
     """
     left, right = len(a), len(b)
-    if any(map(scope.child, range(min(left, right), max(left, right)))):
-        may_shift = in_memory and min(left, right) >= MIN_BULK and not scope.pending.naming_a_row
+    if left != right and any(map(scope.child, range(min(left, right), max(left, right)))):
+        may_shift = in_memory and min(left, right) >= _MIN_WORDS and not scope.pending.naming_a_row
         if may_shift and (ours := _words(a)) and (theirs := _words(b)):
             return _by_word(walk, a, b, ours, theirs)
         walk.findings.add(unlike_lengths, left, right)
-    is_long = left >= MIN_BULK and in_memory and scope.is_uniform
-    if is_long and scope.options.equal_nan and walk.rules.reads_builtins_plainly:
-        return unconfirmed(a, b)
     return zip(_INDICES, a, b)  # noqa: B905  (a keyword doubles the cost of zip)
 
 

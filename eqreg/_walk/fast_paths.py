@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Hashable, Iterable
-from itertools import chain, count, islice
-from typing import Any, NoReturn
+from collections.abc import Hashable
+from typing import Any
 
+from eqreg import _native
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
 from eqreg._walk.state import Pairs
 
-MIN_BULK = 32
-"""The length below which confirming a sequence in bulk costs more than it saves."""
-
-_FIRST_BATCH = 16
-_LARGEST_BATCH = 256
-_BYTES_PER_ITEM = 1 << 14  # With no memo, this is what bounds the cost of a shared subgraph.
-
 OpenPair = tuple[Hashable, object, object, bool]
 """A key, two values, and whether their comparator's `equal` has declined to judge them."""
 
 
-def next_open_pair(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
-    """Pass over the pairs that are equal as wholes. They cost a lookup, and build nothing."""
+def are_identical(a: object, b: object, rules: Rules) -> bool:
+    """Confirm two small nests before a walk is even set up, where NaN equals NaN."""
+    if not (_native.extension and rules.reads_builtins_plainly):
+        return False
+    return _native.extension.confirm(a, b, rules.numpy_array, rules.numpy_numbers)
+
+
+def _unconfirmed(pairs: Pairs, rules: Rules, doubts: list[object]) -> Pairs:
+    assert _native.extension
+    find = _native.extension.next_unconfirmed
+    while pair := find(pairs, doubts, rules.numpy_array, rules.numpy_numbers):
+        yield pair
+
+
+def next_open_pair(
+    pairs: Pairs, scope: Scope, rules: Rules, doubts: list[object]
+) -> OpenPair | None:
+    """Pass over the pairs that are equal as wholes. They cost a lookup, and build nothing.
+
+    In `doubts`, the native path keeps the containers that it need not try again.
+    """
     scalars, equal_by_type, options = rules.scalar_types, rules.equal_by_type, scope.options
+    if _native.extension and options.equal_nan and rules.reads_builtins_plainly:
+        pairs = _unconfirmed(pairs, rules, doubts)
     for key, a, b in pairs:
         cls = type(a)
         if cls is not type(b):
@@ -76,47 +89,3 @@ def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> 
 def _is_whole(comparator: ArrayComparator, array: object, scope: Scope) -> bool:
     """Tell whether an array is ragged, with rows that no pattern can tell apart."""
     return not scope.pending.may_end_at_a_row and comparator.is_ragged(array)
-
-
-def unconfirmed(a: Iterable[object], b: Iterable[object]) -> Pairs:
-    """Pair the items of two sequences, from the first batch that is not surely equal.
-
-    Built-in values that pickle to the same bytes have the same classes and contents, and pickling
-    runs in C.
-    """
-    left, right = iter(a), iter(b)
-    start, size = 0, _FIRST_BATCH
-    while True:
-        xs, ys = list(islice(left, size)), list(islice(right, size))
-        pickled = xs and _pickled(xs)
-        if not pickled or pickled != _pickled(ys):
-            return zip(count(start), chain(xs, left), chain(ys, right), strict=False)
-        start, size = start + size, min(2 * size, _LARGEST_BATCH)
-
-
-def _pickled(items: list[object]) -> list[bytes] | None:
-    sink = _Sink(len(items) * _BYTES_PER_ITEM)
-    pickler = _BuiltinsOnly(sink, protocol=5)
-    pickler.fast = True  # A memo would make the bytes depend on which objects are shared.
-    try:
-        pickler.dump(items)
-    except (pickle.PicklingError, ValueError, RecursionError):
-        return None
-    return sink.frames
-
-
-class _BuiltinsOnly(pickle.Pickler):
-    def reducer_override(self, value: object) -> NoReturn:
-        raise pickle.PicklingError  # Only exact built-in classes are written without asking.
-
-
-class _Sink:
-    def __init__(self, room: int) -> None:
-        self.frames: list[bytes] = []
-        self._room = room
-
-    def write(self, frame: bytes) -> None:
-        self._room -= len(frame)
-        if self._room < 0:
-            raise pickle.PicklingError
-        self.frames.append(frame)

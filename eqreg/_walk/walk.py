@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import is_
 from typing import Any
 
 from eqreg._model.errors import cause_of, located
@@ -11,20 +10,11 @@ from eqreg._scopes.scope import Alias, Scope
 from eqreg._views.view import MAX_DEPTH, too_deep
 from eqreg._walk.arrays import queue_if_on_device
 from eqreg._walk.children import by_key, by_position
-from eqreg._walk.fast_paths import MIN_BULK, next_open_pair, next_open_pair_under_patterns
+from eqreg._walk.fast_paths import next_open_pair, next_open_pair_under_patterns
 from eqreg._walk.findings import Enough, Findings
 from eqreg._walk.observers import Observer
 from eqreg._walk.state import Level, Pairs, WalkState
 from eqreg._walk.visit import visit
-
-_SHORT_INDICES = tuple(range(MIN_BULK))
-"""The keys of a sequence that is too short for `by_position` to confirm in bulk."""
-
-_UNREMEMBERED = 4
-"""Containers that skip the memo when only a verdict is wanted.
-
-Small nests then never pay for it, and meeting these few again changes no verdict.
-"""
 
 
 class Walk(WalkState):
@@ -60,7 +50,6 @@ class Walk(WalkState):
             self.queue.settle()
 
     def _descend(self, a: object, b: object, root: Scope) -> None:
-        self._unremembered = 0 if self.findings.limit else _UNREMEMBERED
         keys, rules = self.findings.keys, self.rules
         # A rule that goes by path may judge one pair differently at each place where it occurs.
         revisits = self.judge.overrules
@@ -70,12 +59,17 @@ class Walk(WalkState):
         if level and revisits:
             level = self._forgetful(level)
         above: list[Level | None] = [None]
+        doubts: list[object] = []
         while level:
             pairs, parent, rest = level
-            find = next_open_pair if parent.is_uniform else next_open_pair_under_patterns
             scope: Scope | None = parent
             try:
-                if not (found := find(pairs, parent, rules)):
+                found = (
+                    next_open_pair(pairs, parent, rules, doubts)
+                    if parent.is_uniform
+                    else next_open_pair_under_patterns(pairs, parent, rules)
+                )
+                if not found:
                     if rest:
                         level = rest
                     elif level := above.pop():
@@ -108,19 +102,11 @@ class Walk(WalkState):
         is_plain = cls is type(b) and cls in self.rules.plain_containers and a is not b
         if not (is_plain and scope.skims) or (scope.is_transformed and _may_change(a, b, scope)):
             return visit(self, a, b, scope, asked)
-        if self._unremembered:
-            self._unremembered -= 1
-        elif not self.remember(a, b, scope):
+        if not self.remember(a, b, scope):
             return None
-        # The commonest cases of `by_position` and `by_key`, without the call. Passing `strict`
-        # would double the cost of zip.
-        if cls is not dict:
-            if len(a) == len(b) < MIN_BULK:
-                return zip(_SHORT_INDICES, a, b), scope, None  # noqa: B905
-            return by_position(self, a, b, scope, True), scope, None
-        if len(a) == len(b) and scope.options.equal_nan and all(map(is_, a, b)):
-            return zip(a, a.values(), b.values()), scope, None  # noqa: B905
-        return by_key(self, a, b, scope, scope.options.check_key_order), scope, None
+        if cls is dict:
+            return by_key(self, a, b, scope, scope.options.check_key_order), scope, None
+        return by_position(self, a, b, scope, True), scope, None
 
 
 def _may_change(a: Any, b: Any, scope: Scope) -> bool:

@@ -45,6 +45,12 @@ def first_differs(array):
     return array
 
 
+def last_differs(scale):
+    a, b = twice(workloads.rollout, 1000)(scale)
+    b[-1][-1]["t"] += 1
+    return a, b
+
+
 def passes(check):
     def run(a, b):
         try:
@@ -109,19 +115,35 @@ PEERS = {
     "DeepDiff": lambda a, b: not DeepDiff(a, b),
     "coola": coola.equality.objects_are_equal,
     "compyre": passes(compyre.assert_equal),
-    "plain == on lists": lambda a, b: a.tolist() == b.tolist(),
 }
-GENERAL = tuple(PEERS)[:-1]
+GENERAL = tuple(PEERS)
 GYMNASIUM = "Gymnasium data_equivalence"
 exactly = partial(data_equivalence, exact=True)
 
 CONTESTS = [
-    Contest("observation", observations, eqreg.equal, {GYMNASIUM: (exactly, 3)}, GENERAL),
+    Contest("observation", observations, eqreg.equal, {GYMNASIUM: (exactly, 20)}, GENERAL),
     Contest(
-        "rollout", twice(workloads.rollout, 1000), eqreg.equal, {GYMNASIUM: (exactly, 2)}, GENERAL
+        "rollout", twice(workloads.rollout, 1000), eqreg.equal, {GYMNASIUM: (exactly, 30)}, GENERAL
     ),
     Contest(
-        "chats", twice(workloads.chats, 4096), eqreg.equal, {GYMNASIUM: (exactly, 4)}, tuple(PEERS)
+        "rollout, assert_close",
+        twice(workloads.rollout, 1000),
+        passes(eqreg.assert_close),
+        {GYMNASIUM: (exactly, 30)},
+    ),
+    Contest(
+        "rollout, last differs",
+        last_differs,
+        eqreg.equal,
+        {GYMNASIUM: (exactly, 30)},
+        verdict=False,
+    ),
+    Contest(
+        "chats",
+        twice(workloads.chats, 4096),
+        eqreg.equal,
+        {"plain == on lists": (lambda a, b: a.tolist() == b.tolist(), 0.7)},
+        GENERAL,
     ),
     Contest(
         "large_array",

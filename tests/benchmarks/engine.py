@@ -7,7 +7,7 @@ import torch
 
 import eqreg
 from tests.benchmarks import workloads
-from tests.benchmarks.contests import Contest, twice
+from tests.benchmarks.contests import GYMNASIUM, Contest, exactly, twice
 
 
 def same_fingerprint(a, b):
@@ -48,11 +48,9 @@ CONTESTS = [
         "rollout, ignore='**.x'",
         ROLLOUTS,
         partial(eqreg.equal, ignore="**.x"),
-        {"eqreg without it": (eqreg.equal, 1 / 1.6)},
+        {GYMNASIUM: (exactly, 1.5)},
     ),
-    Contest(
-        "rollout, fingerprint", ROLLOUTS, same_fingerprint, {"eqreg.equal": (eqreg.equal, 1 / 6)}
-    ),
+    Contest("rollout, fingerprint", ROLLOUTS, same_fingerprint, {GYMNASIUM: (exactly, 0.4)}),
     Contest(
         "a list of NaNs",
         nans,
