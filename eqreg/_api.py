@@ -17,6 +17,7 @@ from eqreg._registry.registry import Registry
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._scopes.scope import UNPATTERNED
 from eqreg._views.view import View, resolve
+from eqreg._walk.findings import Findings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -36,7 +37,7 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     with Call(options) as call:
         if call.walk(a, b, call.root, 0).truncated:
             return False
-        call.check_selection()
+        call.check_pass()
     return True
 
 
@@ -55,6 +56,45 @@ def diff(
     """
     check_limit(limit)
     return compare(a, b, options, limit)
+
+
+class Comparison:
+    """Compares many pairs under the same options, as the steps of one run.
+
+    A single pair may leave nothing to compare. Only at the end of a ``with`` block in which none
+    differed is it a `ComparisonError` if all of them did.
+
+    >>> with Comparison(ignore="time") as comparison:
+    ...     [comparison.equal(step, dict(step)) for step in ({"time": 0}, {"loss": 0.5})]
+    [True, True]
+    """
+
+    def __init__(self, **options: Unpack[OptionKeywords]) -> None:
+        self._call, self._has_differed = Call(options), False
+
+    def __enter__(self) -> Comparison:
+        return self
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        with self._call as call:
+            if not (raised or self._has_differed):
+                call.check_pass()
+
+    def equal(self, a: object, b: object, /) -> bool:
+        """Do what `equal` does for one pair."""
+        return not self._walk(a, b, 0).truncated
+
+    def diff(self, a: object, b: object, /, *, limit: int = DEFAULT_LIMIT) -> Diff:
+        """Do what `diff` does for one pair."""
+        check_limit(limit)
+        findings = self._walk(a, b, limit)
+        return self._call.partial_report(findings.differences, truncated=findings.truncated)
+
+    def _walk(self, a: object, b: object, limit: int) -> Findings:
+        with self._call.scratch():
+            findings = self._call.walk(a, b, self._call.root, limit)
+        self._has_differed |= bool(findings.truncated or findings.differences)
+        return findings
 
 
 def check_options(**options: Unpack[OptionKeywords]) -> None:
@@ -101,8 +141,11 @@ def union(
     # Each side keeps its own key objects, so that 1 against True is a conflict.
     theirs = {twins[key]: right.pop(key) for key in shared}
     ours = {key: left[key] for key in shared}
-    if conflicts := compare(ours, theirs, options):
-        raise MismatchError(conflicts, "cannot merge, since shared keys differ")
+    with Call(options) as call:  # That no key is shared, or every one is ignored, is no fault.
+        found = call.walk(ours, theirs, call.root, DEFAULT_LIMIT)
+        if conflicts := call.partial_report(found.differences, truncated=found.truncated):
+            raise MismatchError(conflicts, "cannot merge, since shared keys differ")
+        call.check_selection()
     return left | right
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from eqreg._engine.call import Call, compare
+from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
 from eqreg._engine.keywords import OptionKeywords, Patterns
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
 from eqreg._model.text import preview
 from eqreg._report.diff import Diff, MismatchError
 from eqreg._report.stats import Stats
+from eqreg._walk.findings import Findings
 from eqreg._walk.judges import Baseline, NoWorse
 from eqreg._walk.observers import Measurer
 
@@ -85,9 +87,10 @@ def assert_changed(
     __tracebackhide__ = True
     if options.get("only") is not None:
         raise TypeError("assert_changed looks everywhere, so it takes no only; use ignore")
-    patterns = _listed(changed)
+    if not (patterns := _listed(changed)):
+        raise ValueError("changed needs at least one pattern; for no change, use assert_equal")
     ignored = [*_listed(options.get("ignore", ())), *patterns]
-    elsewhere = compare(before, after, {**options, "ignore": ignored})
+    elsewhere = _changes(before, after, {**options, "ignore": ignored}, DEFAULT_LIMIT)
     unchanged = [
         Difference(
             kind="unchanged",
@@ -95,21 +98,25 @@ def assert_changed(
             details={"pattern": str(pattern)},
         )
         for pattern in patterns
-        if not _differs_under(pattern, before, after, options)
+        if not _changes(before, after, {**options, "only": [pattern]}, 1)
     ]
     if unchanged or elsewhere:
         found = Diff([*unchanged, *elsewhere], truncated=elsewhere.truncated)
         raise MismatchError(found, _headed(msg, "not the changes that were expected"))
 
 
-def _differs_under(
-    pattern: str | Path, before: object, after: object, options: OptionKeywords
-) -> bool:
-    with Call({**options, "only": [pattern]}) as call:
-        if call.walk(before, after, call.root, 0).truncated:
-            return True
-        call.check_selection("changed")
-    return False
+class _Changes(Findings):
+    """Passes over the objects that go by identity, of which every copy is another."""
+
+    counts_identity = False
+
+
+def _changes(before: object, after: object, options: Mapping[str, object], limit: int) -> Diff:
+    with Call(options) as call:
+        found = call.run(before, after, call.root, _Changes(limit))
+        if not found.differences:
+            call.check_selection("changed")
+        return call.partial_report(found.differences, truncated=found.truncated)
 
 
 def _listed(patterns: Patterns) -> list[str | Path]:

@@ -1,6 +1,7 @@
 """Every public name of the package."""
 
 from eqreg._api import (
+    Comparison,
     assert_close,
     assert_equal,
     check_options,
@@ -40,6 +41,7 @@ __all__ = [
     "ArrayComparator",
     "Backend",
     "Comparator",
+    "Comparison",
     "ComparisonError",
     "Diff",
     "Difference",

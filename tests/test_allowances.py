@@ -193,3 +193,39 @@ def test_no_worse_holds_each_aligned_record_to_its_own_baseline():
     eqreg.assert_no_worse(records(q=0.01, p=1), records(p=1, q=0.01), **given)
     with pytest.raises(eqreg.MismatchError):
         eqreg.assert_no_worse(records(q=1, p=0.01), records(p=1, q=0.01), **given)
+
+
+@pytest.mark.parametrize(
+    ("fill", "dtype"), [(-1e9, "f4"), (np.finfo("f4").min, "f4"), (np.finfo("f2").min, "f2")]
+)
+def test_a_shared_fill_does_not_drown_a_norm(fill, dtype):
+    a, b = np.ones(100, dtype), -np.ones(100, dtype)
+    a[0] = b[0] = fill
+    assert not eqreg.equal(a, b, rel_l2=1e-2)
+    b[1:] = 1.001
+    assert eqreg.equal(a, b, rel_l2=1e-2)
+    b[0] = fill / 2
+    assert not eqreg.equal(a, b, rel_l2=1e-2)
+
+
+@pytest.mark.parametrize("fill", [np.nan, -np.inf, -1e9])
+def test_what_both_sides_fill_counts_in_no_share(fill):
+    a, b = np.full((2, 100), fill)
+    a[:4], b[:4] = [1, 2, 3, 4], [1, 2, 3, 5]
+    assert not eqreg.equal(a, b, max_mismatch=0.1)
+    assert eqreg.equal(a, b, max_mismatch=0.25)
+
+
+@pytest.mark.parametrize("options", [{}, {"check_types": False}])
+def test_rel_l2_reaches_a_lone_float(options):
+    other = np.float64 if options else float
+    assert eqreg.equal(1.0, other(1.005), rel_l2=0.01, **options)
+    assert not eqreg.equal(1.0, other(1.02), rel_l2=0.01, **options)
+    assert not eqreg.equal(1000, 1001, rel_l2=0.01, **options)
+
+
+def test_no_worse_allows_half_a_step_at_the_top_of_a_binade_too():
+    reference = np.full(4, 2 - 1.95 * 2.0**-10)
+    right = reference.astype("f2")
+    wrong = np.nextafter(right, np.float16(3))
+    assert fails(eqreg.assert_no_worse, wrong, right, reference=reference)

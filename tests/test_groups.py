@@ -90,13 +90,6 @@ def test_a_missing_key_is_not_the_first_to_be_cut():
     assert any(line.startswith("lost 1 difference: only") for line in lines(a | {"lost": 0}, b))
 
 
-def test_a_pattern_that_needs_quotes_gets_them_suggested():
-    a, b = ({"blocks.0.bias": value} for value in (0, 1))
-    assert lines(a, b, ignore=["blocks.*.bias", "typo"])[-1] == (
-        "patterns that matched nothing: blocks.*.bias (did you mean ['blocks.*.bias']?), typo"
-    )
-
-
 def test_what_was_skipped_shows_even_without_differences():
     found = eqreg.Diff(skipped=["optimizer.pt", "a\nb"])
     assert not found

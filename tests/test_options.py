@@ -35,7 +35,7 @@ Agent = enum.Enum("Agent", "SCOUT")
         ],
         ({"at": {"a": 1}}, TypeError, "maps patterns"),
         ({"at": {"a": {"ignore": "b"}}}, TypeError, "unknown option"),
-        ({"at": {"a": {"where": np.ones(2)}}}, TypeError, "boolean"),
+        ({"at": {"a": {"where": np.ones(2, complex)}}}, TypeError, "boolean"),
     ],
 )
 def test_senseless_options_raise_before_any_shortcut(options, error, words):
@@ -59,7 +59,24 @@ def nest(path, leaf):
     ("pattern", "path", "matches"),
     [
         ("obs.image", ("obs", "image", 3), True),
-        ("obs.image", ("obs.image",), False),
+        ("obs.image", ("obs.image",), True),
+        ("**.bias", ("fc.bias",), True),
+        ("**.bias", ("model", "blocks.0.fc.bias"), True),
+        ("**.bias", ("fc.bias.scale",), False),
+        ("**.fc.*", ("blocks.0.fc.bias",), True),
+        ("lm_head.*", ("lm_head.weight",), True),
+        ("lm_head.*", ("lm_head.0.weight",), False),
+        ("lm_head.**", ("lm_head.0.weight",), True),
+        ("*.bias", ("a.b.bias",), False),
+        ("loss", ("loss.kl",), False),
+        ("loss.kl", ("loss.kl.mean",), False),
+        ("kl.mean", ("loss.kl.mean",), False),
+        ("a.b.c", ("a.b", "c"), True),
+        ("a.b.c", ("a", "b.c"), True),
+        ("blocks[0].w*", ("blocks.0.weight",), True),
+        ("blocks[0].w*", ("blocks.1.weight",), False),
+        ("a['b']", ("a.b",), False),
+        (Path(("a", "b")), ("a.b",), False),
         ("obs.image", ("obs", "images"), False),
         ("steps[*].info", ("steps", 4, "info"), True),
         ("steps.*.info", ("steps", 4, "info"), True),
@@ -80,7 +97,8 @@ def nest(path, leaf):
     ],
 )
 def test_patterns(pattern, path, matches):
-    assert verdict(nest(path, 1), nest(path, 2), ignore=[pattern]) is matches
+    a, b = (nest(path, value) | {"other": 0} for value in (1, 2))
+    assert verdict(a, b, ignore=[pattern]) is matches
 
 
 def test_ignore_covers_what_one_side_lacks():
@@ -97,7 +115,7 @@ def test_precedence():
     assert findings(a, b, at={"o.x": {"atol": 0}, "o": {"atol": 1}}) == [("o.x", "value")]
     assert findings(a, b, at={"o.x": {"atol": 0}, "o.*": {"atol": 1}}) == [("o.x", "value")]
     assert not verdict(a, b, at={"o": {"atol": 0}, "**": {"atol": 1}})
-    assert verdict(a, b, at={"o.x": {"atol": 0}}, ignore="o")
+    assert verdict(a | {"n": 0}, b | {"n": 0}, at={"o.x": {"atol": 0}}, ignore="o")
     assert verdict(a, b, at={"o": {"atol": 1}, "o.x": {"equal_nan": False}})
 
 

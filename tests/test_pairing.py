@@ -58,23 +58,6 @@ def test_ignore_beats_only_and_a_difference_beats_a_typo():
     assert eqreg.diff(a, b, only=["m", "typo"]).unmatched == ("typo",)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "quoted"),
-    [
-        ("model.blocks.0.bias", "model['blocks.0.bias']"),
-        ("model.blocks.*.bias", "model['blocks.*.bias']"),
-        ("**.bias", "**['*.bias']"),
-    ],
-)
-def test_a_pattern_that_took_dots_for_steps_gets_its_quoted_form(pattern, quoted):
-    a, b = ({"model": {"blocks.0.bias": x}} for x in (1, 2))
-    assert quoted in str(eqreg.diff(a, b, ignore=pattern))
-    assert verdict(a, b, ignore=quoted)
-    with pytest.raises(ComparisonError) as caught:
-        eqreg.equal(a, b, only=pattern)
-    assert quoted in str(caught.value)
-
-
 def test_rename_works_at_any_depth_on_both_sides_before_patterns():
     a, b = [({"module.h.0": 1, 3: Plain(gamma=1)},)], [({"layers.0": 2, 3: Plain(weight=1)},)]
     rename = {r"^module\.": "", r"^h\.(\d+)": r"layers.\1", "gamma": "weight"}
@@ -171,7 +154,7 @@ def test_where_by_path_or_as_integers():
 
 @pytest.mark.parametrize(
     ("where", "words"),
-    [("batch.typo", "'uid', 'mask'"), ("batch.logp", "boolean"), ("batch.uid", "0 and 1")],
+    [("batch.typo", "'uid', 'mask'"), ("batch.logp", "0 and 1"), ("batch.uid", "0 and 1")],
 )
 def test_a_path_that_is_no_mask(where, words):
     with pytest.raises(ComparisonError, match=words):
@@ -224,7 +207,6 @@ def test_what_cannot_be_paired(value, options, words):
         ([1], [1.0], {}, False),
         ([1, 2], (2.0, 1.0), {"check_types": False}, True),
         ([[1, 2]], [[2, 1]], {}, False),
-        ({"x": [1, 2]}, {"x": [2, 1]}, {}, False),
         ([nan], [nan], {"equal_nan": False}, False),
         ([len, abs], [abs, len], {}, True),
         ([1.0, 2.0], [1.0, 0.0], {"atol": 1}, True),  # Taking out the twins first would fail.

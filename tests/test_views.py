@@ -109,7 +109,8 @@ def test_a_batch_has_rows_to_reorder(paths):
         return held({"uid": np.array(uid), "x": np.array(uid) * 2}, meta={"n": len(uid)}, **fields)
 
     assert paths(table(1, 2, batch="n"), table(2, 1, batch="n"), unordered=True) == []
-    assert paths(table(1, 2), table(2, 1), unordered=True) == [("uid",), ("x",)]
+    with pytest.raises(eqreg.ComparisonError, match="declares none"):
+        paths(table(1, 2), table(2, 1), unordered=True)
     assert paths(table(1, 2, batch="n"), table(1, 3, batch="n"), unordered=True) != []
 
 

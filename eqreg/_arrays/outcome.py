@@ -155,7 +155,8 @@ def outcome_of_numbers(
             excess = max(Fraction(0), abs(x - y) - Fraction(tolerance.rtol) * max(abs(x), abs(y)))
             near = _float(excess)
             tally.atol_needed = near if near >= excess else math.nextafter(near, math.inf)
-    return Outcome(tally, (), dtypes, tolerance, {}, lambda _: ())
+    allowances = allowances_for(dtypes, replace(options, max_mismatch=None))
+    return Outcome(tally, (), dtypes, tolerance, allowances, lambda _: ())
 
 
 def _cosine(tally: Tally) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqreg._arrays.blocks import Mask, Shape, Source, spans
+from eqreg._arrays.blocks import Mask, Shape, Source, Unfilled, spans
 from eqreg._arrays.outcome import Outcome, allowances_for, passes
 from eqreg._arrays.reader import BLOCK, Backend, Reader, Scan, shared_backend
 from eqreg._arrays.reference import reference_scan
@@ -96,13 +96,33 @@ class ArrayPair:
         locate = locate or measure or bool(self.allowances)
         return Scan(self.a, self.b, self.tolerance, self.options.where, locate, measure, grid)
 
-    def tally(self, scan: Scan) -> Tally:
-        """Make a scan now, by the backend if it will."""
-        return (self.backend and self.backend.scan([scan])[0]) or self.tally_in_blocks(scan)
+    def tally(self, scan: Scan, *, is_row: bool = False) -> Tally:
+        """Make a scan now. That of a row is added to others, so it counts even if it passes."""
+        return self.without_fills(scan, self._whole_tally(scan), is_row=is_row)
+
+    def without_fills(self, scan: Scan, tally: Tally, *, is_row: bool = False) -> Tally:
+        """Scan again if NaNs or fills that both sides share have gone into an allowance."""
+        if not (self.allowances and self.tolerance.spacing and (tally.mismatches or is_row)):
+            return tally
+        if all(source.entries is not None for source in self.sources):
+            return tally
+        measured = replace(scan, measure=True)
+        sums = tally if scan.measure else self._whole_tally(measured)
+        is_finite = sums.finite + sums.nonfinite == sums.count
+        if is_finite and not Unfilled.may_be_needed(sums.square_a, self.dtypes[0]):
+            return tally
+        mask = Unfilled(*self.sources, self.mask, equal_nan=self.tolerance.equal_nan)
+        return self._by_reference(measured, mask, None)
 
     def tally_in_blocks(self, scan: Scan) -> Tally:
         """Make a scan by the reference."""
-        tally = reference_scan(scan, *self.sources, self.mask, self.backend)
+        return self._by_reference(scan, self.mask, self.backend)
+
+    def _whole_tally(self, scan: Scan) -> Tally:
+        return (self.backend and self.backend.scan([scan])[0]) or self.tally_in_blocks(scan)
+
+    def _by_reference(self, scan: Scan, mask: Mask | None, backend: Backend | None) -> Tally:
+        tally = reference_scan(scan, *self.sources, mask, backend)
         if scan.measure or self.allowances:
             missing = self._count_missing()
             tally.count -= missing

@@ -133,6 +133,12 @@ class Tolerance(NamedTuple):
             return True
         return bool(self.ulps) and self.steps(a, b) <= self.ulps
 
+    def matches_alone(self, a: Scalar, b: Scalar, rel_l2: float | None) -> bool:
+        """Judge two numbers outside any array. The norm of a lone float is its size."""
+        if self.matches(a, b):
+            return True
+        return bool(rel_l2 and self.spacing and Tolerance(rel_l2, 0, self.equal_nan).matches(a, b))
+
     def steps(self, a: Scalar, b: Scalar) -> Fraction:
         """Count the steps of the coarser dtype between two finite floats.
 

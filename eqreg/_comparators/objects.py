@@ -121,6 +121,13 @@ class Namespaces(Comparator):
         return Node(instance_state(value), attrs=True)
 
 
+class WeakReferences(Comparator):
+    """Weak references, by their targets. A dead one is None."""
+
+    def unpack(self, value: Callable[[], object], options: Options, /) -> object:
+        return value()
+
+
 def unpack_random(rng: random.Random) -> Node:
     """Give a generator's state as metadata, which no tolerance loosens."""
     return Node((), meta={"state": rng.getstate()})

@@ -58,10 +58,10 @@ class Numbers(Builtin):
 
     def equal(self, a: Scalar, b: Scalar, options: Options, /) -> bool:
         tolerance = self._tolerance(a, b, options)
-        if tolerance.exact and type(a) is type(b):
+        if tolerance.exact and not options.rel_l2 and type(a) is type(b):
             left = self.canonical(a)
             return left == self.canonical(b) and (options.equal_nan or b"nan" not in left)
-        return tolerance.matches(a, b)
+        return tolerance.matches_alone(a, b, options.rel_l2)
 
     def explain(self, a: Scalar, b: Scalar, options: Options, /) -> Difference:
         return explain_numbers(a, b, self._tolerance(a, b, options))

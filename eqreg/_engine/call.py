@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from types import NoneType
 
@@ -12,7 +13,6 @@ from eqreg._model import context
 from eqreg._model.comparator import Comparator
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError, located
-from eqreg._model.lazy import LazyList
 from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.path import Path
 from eqreg._model.settings import Settings, check_settings
@@ -22,10 +22,18 @@ from eqreg._recipes.hints import add_hints
 from eqreg._registry.registry import Registry, default_registry
 from eqreg._registry.rules import Rules
 from eqreg._report.diff import Diff
-from eqreg._scopes.lookup import suggest_quoting
 from eqreg._scopes.matcher import Directive
-from eqreg._scopes.scope import COMPARATORS_SEE, UNPATTERNED, Notes, Scope, Scopes, plain_scope
+from eqreg._scopes.scope import (
+    COMPARATORS_SEE,
+    UNPATTERNED,
+    Notes,
+    Scope,
+    Scopes,
+    is_tolerant,
+    plain_scope,
+)
 from eqreg._views.view import View
+from eqreg._walk.evidence import Evidence
 from eqreg._walk.fast_paths import are_identical
 from eqreg._walk.findings import Findings
 from eqreg._walk.judges import BY_TOLERANCE, Judge
@@ -55,9 +63,13 @@ class Engine:
 
     def fold(self, fold: Fold[Result], value: object, scope: Scope) -> Result:
         """Run a fold over one value."""
+        return self.within(fold.run, value, scope)
+
+    def within(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """Call a function that reads values, with this as their comparators' context."""
         token = context.RUNNING.set(self)
         try:
-            return fold.run(value, scope)
+            return function(*arguments)
         finally:
             context.RUNNING.reset(token)
 
@@ -65,7 +77,14 @@ class Engine:
         """Give the verdict under the default options, which need no checks and no transforms."""
         if are_identical(a, b, self.rules):
             return True
-        return not self.walk(Walk(self.rules, Findings(0)), a, b, UNPATTERNED).truncated
+        walk = Walk(self.rules, Findings(0))
+        if self.walk(walk, a, b, UNPATTERNED).truncated:
+            return False
+        if walk.met_vacancy:
+            evidence = Evidence(self.rules, needs_value=True, needs_number=False)
+            evidence.look(a, b, UNPATTERNED)
+            evidence.check()
+        return True
 
     def first_difference(
         self, a: object, b: object, options: Options = DEFAULTS, /
@@ -115,10 +134,15 @@ class Call:
         self._observer, self._judge = observer, judge
         self._is_observed = bool(judge.overrules or (observer and observer.hears_leaves))
         self._scopes: Scopes | None = None
-        self._suggestions: dict[str, str] = {}
+        self._top_level: Settings = {}
+        self._evidence = Evidence(self.engine.rules, needs_value=False, needs_number=False)
         self._skipped: tuple[str, ...] = ()
         self.root: Scope | None = self._root(keywords, by_dtype)
         """The scope of the whole value, or None if all of it is ignored."""
+        if not self.root:
+            self._evidence.note_all_ignored()
+        elif (self.root.is_tolerant or judge.overrules) and "equal_nan" not in keywords:
+            self._evidence.needs_number = True
 
     def __enter__(self) -> Call:
         return self
@@ -131,6 +155,10 @@ class Call:
         if self._scopes:
             self._scopes.close()
 
+    def scratch(self) -> AbstractContextManager[None]:
+        """Let go afterwards of what one of many walks has made for its own masks and rows."""
+        return self._scopes.leaving_no_values() if self._scopes else nullcontext()
+
     def walk(self, a: object, b: object, scope: Scope | None, limit: int) -> Findings:
         """Compare two values. A limit of zero wants a verdict."""
         return self.run(a, b, scope, Findings(limit))
@@ -140,25 +168,19 @@ class Call:
     ) -> Findings:
         """Compare two values into these findings, with transforms that act before the options'."""
         walk = Walk(self.engine.rules, findings)
-        walk.observer, walk.transforms = self._observer, first
+        walk.observer, walk.transforms, walk.evidence = self._observer, first, self._evidence
         if self._scopes:
             self._scopes.forget_masks()
             walk.transforms, walk.judge = (*first, *TRANSFORMS), self._judge
             findings.is_exhaustive = self._is_observed
         if scope:
             self.engine.walk(walk, a, b, scope)
-            self.suggest_keys_of(a, b, scope, findings)
             self._skipped += findings.skipped
+            if walk.met_vacancy:
+                self._evidence.note_vacancy()
+            if not (self._evidence.is_enough or findings.truncated or findings.differences):
+                self.engine.within(self._evidence.look, a, b, scope)
         return findings
-
-    def suggest_keys_of(self, a: object, b: object, scope: Scope, findings: Findings) -> None:
-        """Look in two values that were walked for the keys that patterns were meant to match."""
-        if self._scopes and not findings.truncated:
-            # Only a report or an error shows the hints, so an equal pair is spared the search.
-            matcher = self._scopes.matcher
-            unmatched = matcher.unmatched() if findings.differences else matcher.unselected()
-            values = [each for each in (a, b) if not isinstance(each, LazyList)]  # Slow to index.
-            self._suggestions |= suggest_quoting(unmatched, values, self.engine.rules, scope)
 
     def fingerprint(self, value: object) -> str:
         """Hash one value."""
@@ -181,29 +203,30 @@ class Call:
     def report(
         self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
     ) -> Diff:
-        """Make the result of the walks so far.
-
-        Raises:
-            ComparisonError: If nothing differs, and a pattern of `only` reached nothing.
-        """
+        """Make the result of a whole call, and raise if that would be an empty pass."""
         if not (differences or truncated):
-            self.check_selection()
+            self.check_pass()
+        return self.partial_report(differences, truncated=truncated, skipped=skipped)
+
+    def partial_report(
+        self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
+    ) -> Diff:
+        """Make the result of some of the walks, which need not have compared anything."""
         unmatched = self._scopes.matcher.unmatched() if self._scopes and not truncated else ()
-        skipped = dict.fromkeys([*skipped, *self._skipped])
-        found = Diff(differences, truncated=truncated, unmatched=unmatched, skipped=skipped)
-        if hints := {text: hint for text, hint in self._suggestions.items() if text in unmatched}:
-            found._suggestions = hints
-        return found
+        skipped, self._skipped = dict.fromkeys([*skipped, *self._skipped]), ()
+        return Diff(differences, truncated=truncated, unmatched=unmatched, skipped=skipped)
+
+    def check_pass(self) -> None:
+        """Raise unless the walks so far could have found what they were meant to."""
+        self.check_selection()
+        self._evidence.check()
+        if self._scopes and (idle := self._scopes.matcher.idle_tightenings(self._top_level)):
+            raise _idle("at", idle, "so its stricter options have judged nothing")
 
     def check_selection(self, option: str = "only") -> None:
         """Raise if a pattern of `only` has reached nothing, so that a typo cannot pass."""
         if self._scopes and (idle := self._scopes.matcher.unselected()):
-            hint = self._suggestions.get(idle[0])
-            remedy = f"Did you mean {hint}?" if hint else "Check it against a path in a report"
-            raise ComparisonError(
-                f"{option}={listing(map(preview, idle[:3]), len(idle))} reaches nothing that is "
-                f"compared, so no difference could be found there. {remedy}"
-            )
+            raise _idle(option, idle, "so no difference could be found there")
 
     def _root(self, keywords: Mapping[str, object], by_dtype: bool) -> Scope | None:
         given = {name: value for name, value in keywords.items() if name != "registry"}
@@ -213,8 +236,20 @@ class Call:
         settings = check_settings(given)
         directives = _take_directives(settings)
         self._scopes = Scopes(directives, settings.get("where"))
+        self._top_level = ({"rtol": None, "atol": None} if by_dtype else {}) | settings
+        self._evidence.needs_value = any(each.changes is None for each in directives)
+        has_tolerance = any(is_tolerant(each.changes or {}) for each in directives)
+        self._evidence.needs_number = has_tolerance and "equal_nan" not in settings
         is_selected = not any(each.selects for each in directives)
         return self._scopes.root(settings, Notes(by_dtype, self._is_observed, is_selected))
+
+
+def _idle(option: str, patterns: Sequence[str], consequence: str) -> ComparisonError:
+    shown = listing(map(preview, patterns[:3]), len(patterns))
+    return ComparisonError(
+        f"{option}={shown} reaches nothing that is compared, {consequence}. "
+        "Check it against a path in a report"
+    )
 
 
 @lru_cache(maxsize=64, typed=True)

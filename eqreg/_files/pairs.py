@@ -229,8 +229,6 @@ class Comparison(Transform):
     def _close_file(self) -> None:
         """Explain the differences of the last pair of files, and let go of their values."""
         findings, last = self.findings, self._last
-        if last and findings.in_folder:
-            self._call.suggest_keys_of(*last, findings)
         if found := findings.take():
             if last:
                 name = found[0].path[:1] if findings.in_folder else ()

@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from eqreg._model.difference import ABSENT, Difference, unequal
+from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
 
 Keyed = Mapping[Any, object]
@@ -41,8 +42,10 @@ class Node:
         shared: All rows hold one value. Against another such node, it is compared just once.
         meets_arrays: The value is an array in all but form, as are rows that could not be
             stacked, so it meets an array of any class.
+        is_vacant: It has a form and no data, as a meta tensor has, so a pass cannot rest on it.
         batch: The children are columns, and this key of `meta` holds their number of rows, or a
             shape that begins with it.
+        unbatched: The keys of the children that are no columns, whatever their length.
         defaults: For each child that is left out while it has its usual value, a function that
             makes that value. It is called if only the other side has the key.
         body: The key of the child that the others only annotate. While there are no others, that
@@ -64,7 +67,9 @@ class Node:
     rows: bool = False
     shared: bool = False
     meets_arrays: bool = False
+    is_vacant: bool = False
     batch: str | None = None
+    unbatched: Collection[Hashable] = ()
     defaults: Mapping[Any, Callable[[], object]] | None = None
     body: str | None = None
     wraps: Hashable = ABSENT
@@ -162,7 +167,13 @@ class _Converter(Comparator):
         self._convert, self._reads = convert, reads
 
     def unpack(self, value: object, options: Options, /) -> object:
-        return self._convert(value)
+        simpler = self._convert(value)
+        if simpler is None and value is not None:
+            raise ComparisonError(
+                "the function of compare_as gave None, under which all values would be equal. "
+                "Have it return their parts, or () if they have none"
+            )
+        return simpler
 
     def reads(self, registered: type, /) -> Collection[str] | None:
         return self._reads

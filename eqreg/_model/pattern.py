@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,19 +20,31 @@ _SLICE = re.compile(r"-?\d*:[-\d:]*")
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One step of a pattern. Call it to ask whether it matches a key."""
+    """One step of a pattern. Call it to ask whether it matches a key.
+
+    Attributes:
+        name: The one string that it matches, if that is all.
+        index: The one integer that it matches, if that is all.
+        matches_part: Tests a part of a dotted key. A step that is quoted takes only whole keys.
+        part: The one such part that it matches, if that is all.
+    """
 
     matches: Callable[[object], bool]
     name: str | None = None
-    """The one string that it matches, if that is all."""
-    is_index: bool = False
-    """It matches one integer."""
+    index: int | None = None
+    matches_part: Callable[[str], bool] | None = None
+    part: str | None = None
+
+    @property
+    def is_index(self) -> bool:
+        """Whether it matches one integer."""
+        return self.index is not None
 
     def __call__(self, key: object) -> bool:
         return self.matches(key)
 
 
-any_key = Step(lambda key: True)
+any_key = Step(lambda key: True, matches_part=lambda part: True)
 """The step ``*``."""
 
 any_depth = Step(lambda key: True)
@@ -45,6 +57,13 @@ class Pattern(NamedTuple):
     text: str
     steps: tuple[Step, ...]
     precision: int
+    is_open: bool = False
+    """It ends in ``**``, which also takes the rest of a dotted key."""
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it names one place, with no wildcard."""
+        return self.precision == 2 * len(self.steps)
 
 
 def parse_pattern(source: object) -> Pattern:
@@ -66,9 +85,11 @@ def _parse_text(text: str) -> Pattern:
             "Patterns look like obs.image, steps[*].info or model['encoder.*.bias']"
         ) from None
     # A match covers its subtree already; matching again at each level would beat deeper patterns.
+    is_open = False
     while parsed and parsed[-1][0] is any_depth:
-        parsed.pop()
-    return Pattern(text, tuple(step for step, _ in parsed), sum(rank for _, rank in parsed))
+        is_open = bool(parsed.pop())
+    steps = tuple(step for step, _ in parsed)
+    return Pattern(text, steps, sum(rank for _, rank in parsed), is_open)
 
 
 def _split(text: str) -> list[tuple[Step, int]]:
@@ -102,7 +123,8 @@ def _closing_bracket(text: str, start: int) -> int:
 def _bare(name: str) -> tuple[Step, int]:
     if name in ("*", "**"):
         return (any_key if name == "*" else any_depth), 0
-    return _glob(name.split("*"))
+    step, rank = _glob(name.split("*"))
+    return replace(step, matches_part=step.matches, part=step.name), rank
 
 
 def _bracketed(source: str) -> tuple[Step, int]:
@@ -117,8 +139,11 @@ def _bracketed(source: str) -> tuple[Step, int]:
         spellings = {source, repr(ast.literal_eval(source))}
     except (ValueError, TypeError, SyntaxError):
         spellings = {source}  # A key with no literal, such as an enum member, goes by its repr.
-    is_index = any(each.removeprefix("-").isdecimal() for each in spellings)
-    return Step(lambda key: safe_repr(key) in spellings, is_index=is_index), 2
+    step = Step(lambda key: safe_repr(key) in spellings)
+    if digits := next((each for each in spellings if each.removeprefix("-").isdecimal()), None):
+        part = str(int(digits))
+        step = replace(step, index=int(part), matches_part=part.__eq__, part=part)
+    return step, 2
 
 
 def _glob(parts: list[str]) -> tuple[Step, int]:
@@ -145,4 +170,4 @@ def _exact(wanted: object) -> Step:
     def matches(key: object) -> bool:
         return key is wanted or (type(key) is type(wanted) and bool(key == wanted))
 
-    return Step(matches, wanted if type(wanted) is str else None, type(wanted) is int)
+    return Step(matches, *(wanted if type(wanted) is cls else None for cls in (str, int)))  # type: ignore[arg-type]

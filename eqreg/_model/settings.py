@@ -9,12 +9,16 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
 from eqreg._model.pattern import Pattern, parse_pattern
 from eqreg._model.text import preview
 
 Settings = dict[str, Any]
 """Checked values by the name of their option."""
+
+_BY_DTYPE = {"rtol": 1.3e-6, "atol": 1e-5}
+"""What a tolerance of None stands for where no dtype is known: that of float32."""
 
 
 class Reach(enum.Enum):
@@ -57,6 +61,23 @@ def check_settings(given: Mapping[str, object], *, top_level: bool = True) -> Se
     if settings.get("align_by") and settings.get("unordered"):
         raise ValueError("align_by and unordered both pair the items of one place; give one")
     return settings
+
+
+def is_stricter(changes: Settings, around: Settings) -> bool:
+    """Tell whether some of these changes would reject what the settings around them pass."""
+
+    def slack(name: str, value: Any) -> float:
+        if name in _BY_DTYPE and value is None:
+            return _BY_DTYPE[name]
+        if name.startswith("check_"):
+            return not value
+        return value is not None if name == "where" else value or 0
+
+    return any(
+        slack(name, value) < slack(name, around.get(name, getattr(DEFAULTS, name)))
+        for name, value in changes.items()
+        if hasattr(DEFAULTS, name)
+    )
 
 
 def _check_switch(name: str, value: object) -> bool:
@@ -133,7 +154,7 @@ def check_mask(name: str, mask: Any) -> object:
     dtype = str(getattr(mask, "dtype", ""))
     if mask is None or dtype.endswith("bool"):
         return mask
-    if not re.search(r"int\d+$", dtype):
+    if not re.search(r"(int|float)\d+$", dtype):
         raise TypeError(
             f"where takes a boolean array, one of 0 and 1, or the path of one, not {preview(mask)}"
         )
@@ -143,7 +164,7 @@ def check_mask(name: str, mask: Any) -> object:
         mask = np.asarray(mask)
     flags = mask != 0
     if ((mask != 1) & flags).sum():
-        raise ValueError("where holds integers other than 0 and 1; if you mean mask != 0, say so")
+        raise ValueError("where holds numbers other than 0 and 1; if you mean mask != 0, say so")
     return flags
 
 

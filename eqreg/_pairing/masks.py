@@ -35,6 +35,9 @@ class Masks(Transform):
                 found[where, origin] = _look_up(walk, where, _holder(where, origin), scope)
             masked = scope.but(where=found[where, origin])
         mask = masked.options.where
+        is_whole = isinstance(where, Pattern) or scope.scopes.was_given(where)
+        if walk.evidence and is_whole and scope.is_selected:
+            walk.evidence.note_mask(where, mask)
         if scope.is_selected and scope.array_shape is None and x.inner(mask).reader:
             scope.array_shape = tuple(mask.shape)  # Identical arrays that it fits need no scan.
         return x, y, masked
@@ -100,7 +103,7 @@ def _checked(value: object, rules: Rules) -> object:
         raise TypeError("it has nulls or labels")
     if view.reader and not (view.value is value and hasattr(value, "__array__")):
         value = view.reader.to_numpy(view.subject)  # It may have no operators, as a table's column.
-    elif view.is_ragged and not hasattr(value, "__array__"):
+    elif view.is_ragged and view.rule.is_stored:
         reader = view.comparator
         if packed := reader.packed(view.subject):  # type: ignore[attr-defined]
             check_mask("where", reader.to_numpy(packed[0]))  # type: ignore[attr-defined]

@@ -30,6 +30,10 @@ MAX_COMPARISONS = 250_000
 """For `unordered`, where fingerprints cannot pair the items."""
 
 
+class _NoRowsError(ComparisonError):
+    """The option cannot act on a value. A pattern with a wildcard passes over such a place."""
+
+
 class _Rows(NamedTuple):
     """One side's rows."""
 
@@ -58,7 +62,14 @@ class Reorder(Transform):
         scope = scope.but(align_by=None, unordered=False)
         if any(side is None or side is ABSENT for side in (a, b)):
             return a, b, scope
-        alignment = _align(walk, a, b, patterns, scope)
+        try:
+            alignment = _align(walk, a, b, patterns, scope)
+        except _NoRowsError:
+            if not scope.notes.is_guessed:
+                raise
+            return a, b, scope
+        if alignment and alignment.is_batch:
+            alignment = replace(alignment, keys=patterns)
         return a, b, noting_origin(walk, a, b, scope, alignment) if alignment else scope
 
 
@@ -76,8 +87,13 @@ def _align(
         left, right = (_by_key(side, patterns, scope) for side in sides)
     elif all(row_count(side) is not None for side in sides):
         left, right = (_by_content(side, scope) for side in sides)
+    elif any(row_count(x) is not None or (x.node and x.node.kind is Kind.SET) for x in sides):
+        return None  # The walk reports unlike values, and a set has no order anyway.
     else:
-        return None  # The keys of a mapping and the members of a set have no order anyway.
+        raise _NoRowsError(
+            f"unordered pairs rows or items, and this {x.class_name} declares none. For a dict "
+            "of columns, use align_by or make it a table. For a part, name that in at"
+        )
     above = scope.notes.rows
     if above and above.counts == (left.length, right.length):
         raise ComparisonError("these rows are paired already, by the align_by or unordered above")
@@ -117,11 +133,9 @@ def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
                 axes += column.axes
         except LookupError as error:
             owner = "every record" if records else f"this {whole.class_name}"
-            raise ComparisonError(
-                f"align_by needs {pattern.text} in {owner}, and {error}"
-            ) from None
+            raise _NoRowsError(f"align_by needs {pattern.text} in {owner}, and {error}") from None
         if cells is None:
-            raise ComparisonError(f"align_by needs a column, but {pattern.text} has no rows")
+            raise _NoRowsError(f"align_by needs a column, but {pattern.text} has no rows")
         columns.append(cells)
     if len(set(map(len, columns))) > 1:
         raise ComparisonError("the columns of align_by have different numbers of rows")

@@ -1,8 +1,9 @@
 """Puts the rows of two sides in the order in which they were paired.
 
-A value is a *column* of a batch if its first axis has as many rows as the batch, on both sides.
-Each column is gathered, by its comparator's `take` or item by item, or else it is refused.
-Any other value is compared as it stands.
+A *column* has as many rows as the batch on both sides, and lies beside the key or in a container
+that declares its rows. Each is gathered, by its comparator's `take` or item by item, or else it
+is refused. A value of another length is compared as it stands. One that has only its length to
+show is refused where the two readings disagree.
 """
 
 from __future__ import annotations
@@ -13,9 +14,13 @@ from dataclasses import dataclass, replace
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Comparator, Kind, Node
 from eqreg._model.errors import ComparisonError
+from eqreg._model.pattern import Pattern, Step
 from eqreg._scopes.scope import Adjusted, Scope
 from eqreg._views.view import View
 from eqreg._walk.state import Transform, WalkState
+
+_FEW_ROWS = 8
+"""A list of settings, such as a shape, is seldom longer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class Alignment:
         is_batch: The rows run through arrays, and are not just the items of one sequence.
         axis: The name of the rows' axis, if the key's library names its axes.
         needs_axis: Only an array with that axis is a column, as among an array's annotations.
+        keys: The paths of the key columns, until a container has declared its rows.
         is_trial: It is one guess among many, so masks that differ just mean a wrong guess.
         is_applied: The rows have been gathered, so only their numbers are left to restore.
     """
@@ -39,6 +45,7 @@ class Alignment:
     is_batch: bool = True
     axis: Hashable | None = None
     needs_axis: bool = False
+    keys: Sequence[Pattern] = ()
     is_trial: bool = False
     is_applied: bool = False
 
@@ -90,6 +97,11 @@ class Gather(Transform):
         if not (rows.is_applied or _may_have_rows(x, rows)):
             return x, y, plain
         is_column = rows.fits(x, y) and not _holds_columns(x, y, rows)
+        if is_column and rows.keys:
+            if not (_is_keyed(x) or _is_beside_a_key(walk, scope, rows)):
+                _refuse_a_guess(walk, x, y, scope, rows)
+            rows = replace(rows, keys=())
+            scope = scope.noting(rows=rows)
         if is_column and not rows.is_applied and (gathered := rows.gather(x, y)):
             refuse_row_numbers(scope)
             count = len(rows.left)
@@ -100,6 +112,9 @@ class Gather(Transform):
                 raise _ungatherable(x)
             x.numbers = y.numbers = rows.left
             return x, y, plain
+        if x.node and y.node and (unbatched := {*x.node.unbatched, *y.node.unbatched}):
+            batched = scope
+            scope = Adjusted(scope, lambda key: (plain if key in unbatched else batched).child(key))
         if rows.is_applied or not (x.node and y.node):
             return x, y, scope
         _refuse_columns_in_meta(x, y, rows)
@@ -124,6 +139,35 @@ def refuse_row_numbers(scope: Scope) -> None:
         raise ComparisonError(
             f"the pattern {text} names a row by its number, which under align_by or unordered "
             "is another on each side. Use [*]"
+        )
+
+
+def _is_beside_a_key(walk: WalkState, scope: Scope, rows: Alignment) -> bool:
+    """Tell whether the current place is a child of a container on the way to a key."""
+    origin: Origin = scope.notes.origin
+    while not origin.alignment and origin.outer:
+        origin = origin.outer
+    parent = walk.findings.keys[len(origin.keys) : -1]
+    return any(
+        len(parent) < len(key.steps) and all(map(Step.__call__, key.steps, parent))
+        for key in rows.keys
+    )
+
+
+def _refuse_a_guess(walk: WalkState, x: View, y: View, scope: Scope, rows: Alignment) -> None:
+    """Raise if the verdict depends on whether a value is a column, which only its length says."""
+    if rows.counts[0] != rows.counts[1] or x.axes:
+        return
+    a, b = x.layers()[0].value, y.layers()[0].value
+    as_it_is = walk.matches(a, b, scope.noting(rows=None))
+    # No setting follows a long shuffle by chance, and few have several axes.
+    if not as_it_is and (rows.counts[0] > _FEW_ROWS or len(getattr(a, "shape", ())) > 1):
+        return
+    if as_it_is != walk.matches(a, b, scope.noting(rows=replace(rows, keys=()))):
+        reading = "as it stands" if as_it_is else "once aligned"
+        raise ComparisonError(
+            f"this is equal only {reading}, and only its length says that it is a column. "
+            "If it is one, put it beside the key with convert. If not, ignore it here"
         )
 
 

@@ -167,7 +167,7 @@ CORE_REGISTRATIONS = (
     *_each(compare_as(functions.unpack_function), types.FunctionType),
     *_each(objects.Identity(functions.unpack_builtin), types.BuiltinFunctionType),
     *_each(objects.Identity(functions.by_name), type),
-    *_each(compare_as(weakref.ref.__call__), weakref.ref),
+    *_each(objects.WeakReferences(), weakref.ref),
     *_each(compare_as(objects.unpack_exception), BaseException),
     *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),
     *_each(_ARRAYS, has_array_namespace),

@@ -62,17 +62,10 @@ def _family(difference: Difference) -> Hashable:
     return difference.kind, without_numbers(difference.path), tuple(map(bool, hint))
 
 
-def render_notes(
-    unmatched: Sequence[str], suggestions: Mapping[str, str], skipped: Sequence[str]
-) -> list[Line]:
+def render_notes(unmatched: Sequence[str], skipped: Sequence[str]) -> list[Line]:
     """Name the patterns that matched nothing, and what was left out of the comparison."""
-    patterns = [
-        shorten(pattern)
-        + (f" (did you mean {shorten(suggestions[pattern])}?)" if pattern in suggestions else "")
-        for pattern in unmatched
-    ]
     return [
-        *_named("patterns that matched nothing", patterns, height=1),
+        *_named("patterns that matched nothing", list(map(shorten, unmatched)), height=1),
         *_named("not compared", [shorten(name) for name in skipped], height=3),
     ]
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
 from typing import overload
 
 from eqreg._model.difference import Difference, as_data
@@ -24,10 +23,7 @@ class Diff(Sequence[Difference]):
 
     __eqreg_name__ = "eqreg.Diff"
 
-    # A diff that release 0.1.0 pickled has neither of these.
-    skipped: tuple[str, ...] = ()
-    _suggestions: Mapping[str, str] = MappingProxyType({})
-    """For a pattern that matched nothing, the quoted form that would have matched."""
+    skipped: tuple[str, ...] = ()  # A diff that release 0.1.0 pickled has none of its own.
 
     def __init__(
         self,
@@ -82,7 +78,7 @@ class Diff(Sequence[Difference]):
         return render_lines(self, self.truncated, SCREEN - len(notes)) + notes
 
     def _notes(self) -> list[Line]:
-        return render_notes(self.unmatched if self else (), self._suggestions, self.skipped)
+        return render_notes(self.unmatched if self else (), self.skipped)
 
 
 class MismatchError(AssertionError):

@@ -50,6 +50,9 @@ class Stats(Sequence[Row]):
     def __len__(self) -> int:
         return len(self._rows)
 
+    def __bool__(self) -> bool:
+        return bool(self._rows or self.diff)
+
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, Stats) else NotImplemented
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import lru_cache, partial
+from itertools import islice
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -17,7 +18,8 @@ from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.pattern import Pattern
 from eqreg._model.settings import OPTIONS, Reach, Settings
 from eqreg._model.text import class_name, preview
-from eqreg._scopes.matcher import Directive, PatternMatcher, Pending, Progress
+from eqreg._scopes.dotted import Progress
+from eqreg._scopes.matcher import Directive, PatternMatcher, Pending
 
 COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
 REARRANGING = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
@@ -35,17 +37,20 @@ class Alias(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """What is known of a place beside its options. The places below inherit all but `stated`.
+    """What is known of a place beside its options. All but `stated` and `is_guessed` are inherited.
 
     Attributes:
         by_dtype: Tolerances that are not stated are picked by dtype, as in `assert_close`.
         is_observed: An observer or a judge must hear of every leaf.
         is_selected: False on the way to what `only` selects, where nothing counts as different.
         is_exact: It lies in a part that no tolerance reaches, and `at` has given it none.
+        was_tolerant: A tolerance holds around that part.
         is_secret: It lies in a field whose text must not be shown or stored.
         keeps_booleans: Though classes are not checked, a boolean meets no number.
         is_sealed: The values must be opened by a transform that the call was given.
         stated: The tolerances that a pattern of `at` gives at this very place.
+        is_guessed: A pattern with a wildcard asks to rearrange it, which it may not allow.
+        has_wildcards: The right side may hold objects that match by their own ``==``.
         rows: How the rows of the columns here and below are still to be paired.
         origin: The nearest place above whose values were converted or aligned.
     """
@@ -54,10 +59,13 @@ class Notes(NamedTuple):
     is_observed: bool = False
     is_selected: bool = True
     is_exact: bool = False
+    was_tolerant: bool = False
     is_secret: bool = False
     keeps_booleans: bool = False
     is_sealed: bool = False
     stated: frozenset[str] = frozenset()
+    is_guessed: bool = False
+    has_wildcards: bool = False
     rows: Any = None
     origin: Any = None
 
@@ -68,6 +76,7 @@ class Scope:
     Attributes:
         settings: The options as they were given, also those that comparators do not see.
         options: What comparators see.
+        is_tolerant: Two floats may match that are not the same.
         is_rearranged: An option holds that acts on this place alone.
         is_transformed: Values may have to be transformed before they are compared here.
         is_uniform: The same options hold all the way down, so a verdict on a whole will do.
@@ -93,7 +102,9 @@ class Scope:
             self.array_shape = None  # Each array must be refused.
         self.is_rearranged = any(map(settings.get, REARRANGING))
         is_reshaped = self.is_rearranged or notes.rows or notes.is_sealed
-        self.is_transformed = bool(is_reshaped or is_masked or self.renames) or not self.is_selected
+        is_changed = is_reshaped or is_masked or self.renames or notes.has_wildcards
+        self.is_transformed = bool(is_changed) or not self.is_selected
+        self.is_tolerant = is_tolerant({name: getattr(self.options, name) for name in _EXACT})
         self.skims = not (is_reshaped or notes.is_observed)
         self.is_uniform = not (self.is_transformed or notes.is_observed or pending)
         self.is_steady = self.is_uniform and not notes.stated
@@ -107,11 +118,11 @@ class Scope:
         elif type(key) is int:
             key = key if self._names_rows else 0
         elif type(key) is not str:
-            return self._after(self.pending.advance(*(key if type(key) is Alias else [key])))
+            return self._after(self._advance(*(key if type(key) is Alias else [key])))
         try:
             return self._by_key[key]
         except KeyError:
-            scope = self._after(self.pending.advance(key))
+            scope = self._after(self._advance(key))
         if len(self._by_key) < _MAX_KEYS_REMEMBERED:
             self._by_key[key] = scope
         return scope
@@ -145,7 +156,9 @@ class Scope:
         """Return the scope of the same place with no tolerance, but for what `at` gives it here."""
         stated = self.notes.stated
         settings = self.settings | {name: x for name, x in _EXACT.items() if name not in stated}
-        return self.scopes.shared(settings, self.notes._replace(is_exact=not stated), self.pending)
+        was_tolerant = self.is_tolerant or self.notes.was_tolerant
+        notes = self.notes._replace(is_exact=not stated, was_tolerant=was_tolerant)
+        return self.scopes.shared(settings, notes, self.pending)
 
     def renamed(self, key: Hashable) -> Hashable:
         """Apply each rule of `rename` to the result of the one before."""
@@ -193,6 +206,9 @@ class Scope:
         """Drop the links to other scopes, which may lead back to this one."""
         self._by_key.clear()
         self._by_progress.clear()
+
+    def _advance(self, *keys: object) -> tuple[Progress, ...]:
+        return self.pending.advance(*keys, splits=not self.notes.is_sealed)  # Not names of files.
 
     def _after(self, advanced: tuple[Progress, ...]) -> Scope | None:
         if advanced not in self._by_progress:
@@ -244,16 +260,18 @@ class Scopes:
         """Give the scope of the whole value, or None if all of it is ignored."""
         return self.enter(self.matcher.start, settings, notes)
 
-    def enter(self, progress: Iterable[Progress], settings: Settings, notes: Notes) -> Scope | None:
+    def enter(self, progress: Sequence[Progress], settings: Settings, notes: Notes) -> Scope | None:
         """Apply the patterns that end at a place. Give None if it is skipped."""
-        pending, changes, selects = self.matcher.arrive(progress)
+        pending, changes, selects, named = self.matcher.arrive(progress)
         if changes is None or not (selects or notes.is_selected or pending.may_select):
+            self.matcher.pass_over(progress)
             return None
         stated = frozenset(changes.keys() & _EXACT.keys())
         notes = notes._replace(
             is_selected=selects or notes.is_selected,
             is_exact=notes.is_exact and not stated,
             stated=stated,
+            is_guessed=bool(changes.keys() & REARRANGING - named),
         )
         return self.shared(settings | changes, notes, pending)
 
@@ -277,6 +295,18 @@ class Scopes:
         finally:
             self._drop(*sizes)
 
+    @contextmanager
+    def leaving_no_values(self) -> Iterator[None]:
+        """Drop afterwards the new scopes that hold a part of the values: a mask or an origin."""
+        size = len(self._made)
+        try:
+            yield
+        finally:
+            for state, scope in list(islice(reversed(self._made.items()), len(self._made) - size)):
+                where = scope.options.where
+                if scope.notes.origin or not (where is None or self.was_given(where)):
+                    self._made.pop(state).forget_children()
+
     def _drop(self, scopes_kept: int, masks_kept: int) -> None:
         while len(self._made) > scopes_kept:
             self._made.popitem()[1].forget_children()
@@ -290,6 +320,11 @@ def plain_scope(options: Options = DEFAULTS) -> Scope:
     scopes = Scopes()
     settings = {name: getattr(options, name) for name in COMPARATORS_SEE}
     return scopes.shared(settings, Notes(), scopes.matcher.nothing_pending)
+
+
+def is_tolerant(settings: Settings) -> bool:
+    """Tell whether these settings have a tolerance or an allowance."""
+    return any(settings.get(name, usual) not in (0, usual) for name, usual in _EXACT.items())
 
 
 def _options_from(settings: Settings, by_dtype: bool) -> Options:

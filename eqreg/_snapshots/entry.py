@@ -7,7 +7,7 @@ from typing import TypedDict
 SUFFIX = ".eqreg"
 FORMAT = "eqreg snapshot"
 VERSION = 2
-NODE_FLAGS = ("attrs", "ordered", "rows", "shared", "meets_arrays")
+NODE_FLAGS = ("attrs", "ordered", "rows", "shared", "meets_arrays", "is_vacant")
 """The fields of a `Node` that are written as flags."""
 
 
@@ -52,6 +52,7 @@ class Entry(TypedDict, total=False):
     wraps: Value
     exact: list[Value]
     repeated: list[Value]
+    unbatched: list[Value]
     defaults: Pairs
     missing: Value
     column: list[str]

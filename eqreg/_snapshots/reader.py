@@ -119,6 +119,7 @@ class _Table:
             meta=self._mapping(entry["meta"]) if "meta" in entry else None,
             exact=list(map(self.value, entry.get("exact", ()))),
             repeated=list(map(self.value, entry.get("repeated", ()))),
+            unbatched=list(map(self.value, entry.get("unbatched", ()))),
             batch=entry.get("batch"),
             defaults=None if defaults is None else {k: Constant(x) for k, x in defaults.items()},
             body=entry.get("body"),

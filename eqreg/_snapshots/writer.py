@@ -146,6 +146,8 @@ class _Writer(Fold[Value]):
             entry["exact"] = yield from self._members(exact)
         if repeated := [key for key in node.repeated if scope.child(key)]:
             entry["repeated"] = yield from self._members(repeated)
+        if unbatched := [key for key in node.unbatched if scope.child(key)]:
+            entry["unbatched"] = yield from self._members(unbatched)
         if node.defaults:
             entry["defaults"] = yield from self._pairs(node.unstated(), scope)
         if node.wraps is not ABSENT and scope.child(node.wraps):

@@ -35,7 +35,7 @@ class _Hearing:
     """The judge and the observer of the arrays at one place."""
 
     def __init__(self, walk: WalkState, scope: Scope) -> None:
-        self.walk = walk
+        self.walk, self.scope = walk, scope
         self.judge: Judge = BY_TOLERANCE if scope.notes.is_exact else walk.judge
         observer = walk.observer
         self.observer: Observer | None = observer if observer and observer.hears_leaves else None
@@ -140,7 +140,7 @@ def _conclude(
     slot: int,
     tally: Tally | None,
 ) -> None:
-    tally = tally or pair.tally_in_blocks(scan)
+    tally = pair.without_fills(scan, tally or pair.tally_in_blocks(scan))
     if not (tally.mismatches or hearing.is_measured):
         return
     objection = hearing.conclude(slot, pair.outcome(tally).renumbered(numbers), pair)
@@ -149,7 +149,10 @@ def _conclude(
         explains = getattr(type(reader), "explain", None) not in (None, ArrayComparator.explain)
         if isinstance(reader, ArrayComparator) and explains and not hearing.judge.overrules:
             objection = partial(reader.explain, pair.a, pair.b, pair.options)
-        hearing.walk.findings.add(objection, is_measured=hearing.is_measured)
+        findings = hearing.walk.findings
+        outer, findings.scope = findings.scope, hearing.scope  # The walk may have gone on.
+        findings.add(objection, is_measured=hearing.is_measured)
+        findings.scope = outer
 
 
 def judge_ragged(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None:
@@ -218,7 +221,7 @@ def _judge_rows(
         if pair.misfit:
             failures.add(key, pair.explain, (False, 0))
             continue
-        outcome = pair.outcome(pair.tally(hearing.scan(pair)))
+        outcome = pair.outcome(pair.tally(hearing.scan(pair), is_row=True))
         if not (outcome.passed or hearing.is_of_the_whole(outcome)):
             failures.add(key, outcome.describe, outcome.severity())
         if needs_total:

@@ -27,6 +27,8 @@ class Findings:
     _long_keys = 0
     skipped: tuple[str, ...] = ()
     """The first few paths at which a snapshot has no record, so that they were not compared."""
+    counts_identity = True
+    """Two objects whose content is out of reach differ, unless they are one."""
     is_exhaustive = False
     """The walk goes on when the report is full, since an observer must hear of everything."""
     scope: Scope | None = None
@@ -111,7 +113,8 @@ class Findings:
             difference = describe(*arguments)
         finally:
             SIGHT.reset(token)
-        path = Path((*self.keys, *difference.path))
-        return Difference(
-            path, str(difference.kind), str(difference.message), as_data(difference.details)
-        )
+        path, message = Path((*self.keys, *difference.path)), str(difference.message)
+        details, notes = as_data(difference.details), self.scope and self.scope.notes
+        if notes and notes.is_exact and notes.was_tolerant and {"gap", "largest"} & {*details}:
+            message += "\nno tolerance reaches a setting or a label, unless at= names it"
+        return Difference(path, str(difference.kind), message, details)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
@@ -20,7 +19,8 @@ Objection = Callable[[], Difference]
 
 _MEASURES = ("max_abs", "rel_l2")
 _NO_ERRORS = dict.fromkeys(_MEASURES, 0.0)
-_ROUNDED_TWICE = 1 + 2.0**-12  # Libraries round a double to 16 bits by way of 32.
+_FINER = 12
+"""The bits by which a step is divided, so that half of one can be counted."""
 
 
 class Judge:
@@ -63,14 +63,16 @@ class NoWorse(Judge):
     def prepare(self, pair: ArrayPair) -> None:
         """Widen the tolerance to half a step of the actual dtype, which is what rounding costs."""
         theirs, ours = map(spacing_of, pair.dtypes)
-        if ours and theirs and ours != theirs:
-            half_step = math.ldexp(_ROUNDED_TWICE, -ours.mantissa_bits - 1)
-            rtol, atol = pair.tolerance.rtol, pair.tolerance.atol
-            pair.tolerance = pair.tolerance._replace(
-                rtol=max(rtol, half_step), atol=max(atol, math.ldexp(half_step, ours.min_exponent))
-            )
+        if ours and theirs and ours.mantissa_bits < theirs.mantissa_bits:
+            # Half a step and a little more, since libraries round to 16 bits by way of 32.
+            fine = ours._replace(mantissa_bits=ours.mantissa_bits + _FINER)
+            ulps = max(pair.tolerance.ulps << _FINER, (1 << _FINER - 1) + 1)
+            # No half step is less than this share of its value. It adds to `atol`, as ulps do not.
+            rtol = max(pair.tolerance.rtol, 2.0 ** -(ours.mantissa_bits + 2))
+            pair.tolerance = pair.tolerance._replace(rtol=rtol, spacing=fine, ulps=ulps)
 
     def objection(self, keys: Sequence[Hashable], outcome: Outcome) -> Objection | None:
+        outcome = outcome._replace(tolerance=outcome.tolerance._replace(ulps=0))  # Not the user's.
         if outcome.passed or outcome.tally.nonfinite or not all(map(holds_numbers, outcome.dtypes)):
             return super().objection(keys, outcome)
         ours, theirs = _errors(outcome), self._baseline.get(Path(keys), _NO_ERRORS)

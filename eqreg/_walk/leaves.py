@@ -39,7 +39,7 @@ def judge_leaves(walk: WalkState, x: View, y: View, scope: Scope, verdict: bool 
     if verdict is None:
         verdict = checked_verdict(comparator, comparator.equal(a, b, options))
     if verdict is None and isinstance(comparator, Identity):
-        verdict = a is b
+        verdict = a is b or not walk.findings.counts_identity
     if verdict is None:
         raise ComparisonError(
             f"the comparator of {x.class_name} neither judges nor unpacks it. "
@@ -64,7 +64,7 @@ class _TwoDtypes(Comparator):
         self._dtypes = left, right
 
     def equal(self, a: Scalar, b: Scalar, options: Options, /) -> bool:
-        return Tolerance.between(*self._dtypes, options).matches(a, b)
+        return Tolerance.between(*self._dtypes, options).matches_alone(a, b, options.rel_l2)
 
     def explain(self, a: Scalar, b: Scalar, options: Options, /) -> Difference:
         return explain_numbers(a, b, Tolerance.between(*self._dtypes, options))

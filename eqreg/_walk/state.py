@@ -9,6 +9,7 @@ from eqreg._arrays.queue import Queue
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View
+from eqreg._walk.evidence import Evidence
 from eqreg._walk.findings import Findings
 from eqreg._walk.judges import BY_TOLERANCE, Judge
 from eqreg._walk.observers import Observer
@@ -45,6 +46,8 @@ class WalkState:
 
     Attributes:
         roots: The two whole values.
+        evidence: Hears of what may make a pass an empty one, unless the walk is a trial.
+        met_vacancy: The walk has met a node without data.
         queue: The scans that wait for a device, once there are any.
     """
 
@@ -52,6 +55,8 @@ class WalkState:
     transforms: Sequence[Transform] = ()
     judge: Judge = BY_TOLERANCE
     observer: Observer | None = None
+    evidence: Evidence | None = None
+    met_vacancy = False
     queue: Queue | None = None
     roots: tuple[object, object]
 

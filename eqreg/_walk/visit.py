@@ -35,8 +35,12 @@ def visit(walk: WalkState, a: object, b: object, scope: Scope, asked: bool = Fal
         return None
     given, walk.findings.scope = (a, b, scope), scope
     # 2. Transforms may put other values in their place.
-    for transform in walk.transforms if scope.is_transformed else ():
-        a, b, scope = transform.values(walk, a, b, scope)
+    if scope.is_transformed:
+        is_closed = scope.notes.is_sealed or scope.settings.get("convert")
+        for transform in walk.transforms:
+            a, b, scope = transform.values(walk, a, b, scope)
+        if is_closed and walk.evidence:
+            walk.evidence.look(a, b, scope)
     # 3. A value that one side lacks is a difference.
     if a is ABSENT or b is ABSENT:
         walk.findings.add(one_sided, a, b)
@@ -131,6 +135,7 @@ def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None
     if ours.kind is not theirs.kind:
         walk.findings.add(unlike_classes, x, y)
         return None
+    walk.met_vacancy |= ours.is_vacant
     # 15. The children are paired. Ragged rows are judged together, and a shared value once.
     if ours.rows and theirs.rows:
         if x.is_ragged and y.is_ragged:

@@ -23,7 +23,8 @@ def check_lookback(first: Any, second: Any, options: Mapping[str, Any]) -> None:
             a, b = as_numpy(earlier[-back]), as_numpy(lookback[-back])
             if name == "infos":  # As at the seam, a key that one chunk lacks contradicts nothing.
                 a, b = ({key: info[key] for key in a if key in b} for info in (a, b))
-            if found := eqreg.diff(a, b, **(options if name == "observations" else by_value)):
+            comparison = eqreg.Comparison(**(options if name == "observations" else by_value))
+            if found := comparison.diff(a, b):
                 raise eqreg.MismatchError(
                     found,
                     f"the second chunk's lookback contradicts the first chunk's {name} "

@@ -32,7 +32,8 @@ def diff_refs(
     if not (isinstance(a, ray.ObjectRef) and isinstance(b, ray.ObjectRef)):
         raise TypeError("diff_refs takes two ObjectRefs; for values at hand, use eqreg.diff")
     options["registry"] = options.get("registry") or eqreg.default_registry
-    eqreg.diff(None, None, limit=limit, **options)  # A mistake in the options is a local error.
+    eqreg.check_options(**options)  # A mistake in the options is a local error.
+    eqreg.diff(None, None, limit=limit)
     # Asking for a CPU could wait for ever on a cluster whose actors hold them all.
     task = ray.remote(num_cpus=0)(_compare).remote(a, b, {"limit": limit, **options})
     try:

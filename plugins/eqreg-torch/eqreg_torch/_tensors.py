@@ -106,7 +106,7 @@ class Tensors(ArrayComparator):
         if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
             return self._unpack_wrapper(tensor)
         if tensor.is_meta:
-            return Node({"is_meta": True}, meta=self.meta(tensor), attrs=True)
+            return Node({"is_meta": True}, meta=self.meta(tensor), attrs=True, is_vacant=True)
         if tensor.is_mkldnn:
             return tensor.to_dense()
         check_stored(tensor)

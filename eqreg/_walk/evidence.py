@@ -1,0 +1,207 @@
+"""A pass must have compared something. This looks for that something, and stops at the first.
+
+The walk confirms most values in bulk, without a word of what they held. So the search is made
+apart from it, and only where the options or the values leave room for an empty pass.
+"""
+
+from __future__ import annotations
+
+import cmath
+import enum
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Any
+
+from eqreg._arrays.tolerance import spacing_of
+from eqreg._model.comparator import Kind
+from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array
+from eqreg._model.pattern import Pattern
+from eqreg._registry.rules import Rules
+from eqreg._scopes.scope import UNPATTERNED, Scope
+from eqreg._views.view import View, resolve
+
+if TYPE_CHECKING:
+    from eqreg._arrays.blocks import Source
+
+_FIRST_VALUES = 16
+
+
+class _Mark(enum.Enum):
+    IGNORED = "the patterns leave nothing to compare"
+    VACANT = "there are no values to compare, as on the meta device"
+    EMPTY = "a container that is really empty, which counts as compared"
+
+
+_Part = tuple[Any, Scope]
+"""A value or a `_Mark`, and its scope."""
+
+
+class Evidence:
+    """What the walks of one call or run have compared.
+
+    Attributes:
+        needs_value: Patterns or missing data may have left nothing, and nothing was found yet.
+        needs_number: A tolerance holds, and no float other than NaN was found yet.
+    """
+
+    def __init__(self, rules: Rules, *, needs_value: bool, needs_number: bool) -> None:
+        self._rules, self.needs_value, self.needs_number = rules, needs_value, needs_number
+        self._gap: _Mark | None = None
+        self._has_value = self._has_nan = False
+        self._masks: dict[Hashable, bool] = {}
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether there is nothing left to look for."""
+        return not (self.needs_value or self.needs_number)
+
+    def note_vacancy(self) -> None:
+        """Hear that a walk has met a value without data."""
+        self.needs_value = not self._has_value
+
+    def note_all_ignored(self) -> None:
+        """Hear that a pattern has skipped two whole values."""
+        self._gap = self._gap or _Mark.IGNORED
+
+    def note_mask(self, given: object, mask: object) -> None:
+        """Hear that a mask covers an array. It was `given` as itself, or by its path."""
+        name = given.text if isinstance(given, Pattern) else id(given)
+        if not self._masks.get(name):
+            for leaf, _ in self._leaves(mask, UNPATTERNED):
+                source = leaf.array if isinstance(leaf, View) else None
+                if source and 0 in source.shape:
+                    continue
+                self._masks[name] = not source or any(block.any() for block in _blocks(source))
+                if self._masks[name]:
+                    return
+
+    def look(self, a: object, b: object, scope: Scope) -> None:
+        """Search two values that are compared, as far as anything is still needed."""
+        if self.is_enough:
+            return
+        try:
+            # One side may be empty just because it lacks what is ignored on the other.
+            if self._search(a, scope) and self.needs_value and self._search(b, scope):
+                self.needs_value, self._has_value = False, True
+        except Exception:  # The walk says what cannot be read.
+            self.needs_value = self.needs_number = False
+
+    def check(self) -> None:
+        """Raise if the comparisons so far, in which nothing differed, show nothing."""
+        if self.needs_value and self._gap:
+            raise ComparisonError(f"{self._gap.value}, so no difference could have been found")
+        for name in filterfalse(self._masks.get, self._masks):
+            mask = f"the mask {name}" if isinstance(name, str) else "the where mask"
+            raise ComparisonError(f"{mask} is false everywhere, so it hides all that it covers")
+        if self.needs_number and self._has_nan:
+            raise ComparisonError(
+                "every float is NaN on both sides, so the tolerance has judged nothing. "
+                "If that is expected, state equal_nan=True"
+            )
+
+    def _search(self, value: object, scope: Scope) -> bool:
+        """Take note of what is compared of a value. Tell whether an empty container is."""
+        has_empty = False
+        for leaf, own in self._leaves(value, scope):
+            if leaf is _Mark.EMPTY:
+                has_empty = True
+            elif isinstance(leaf, _Mark):
+                self._gap = self._gap or leaf
+            else:
+                self.needs_value, self._has_value = False, True
+                if self.needs_number:
+                    self._note_floats(leaf, own)
+                if not self.needs_number:
+                    break
+        return has_empty
+
+    def _note_floats(self, leaf: object, scope: Scope) -> None:
+        number = leaf.subject if isinstance(leaf, View) else leaf
+        source = leaf.array if isinstance(leaf, View) else None
+        if source and spacing_of(source.dtype):
+            flags = (block == block for block in _blocks(source, scope))  # noqa: PLR0124
+            verdicts: Iterator[bool] = (each.any() for each in flags if each.size)
+        elif isinstance(number, (float, complex)):
+            verdicts = iter([not cmath.isnan(number)])
+        else:
+            return
+        for is_number in verdicts:
+            if is_number:
+                self.needs_number = False
+                return
+            self._has_nan |= scope.is_tolerant and "equal_nan" not in scope.settings
+
+    def _leaves(self, value: object, scope: Scope) -> Iterator[_Part]:
+        """Give each compared scalar, the view of each other leaf, and the marks between them."""
+        rules, stack = self._rules, [iter([(value, scope)])]
+        seen: dict[tuple[int, int], _Part] = {}
+        while stack:
+            for part in stack[-1]:
+                value, scope = part
+                if type(value) is _Mark:
+                    yield part
+                elif scope.settings.get("convert"):
+                    continue  # The walk shows what it is converted to.
+                elif type(value) in rules.scalar_types:
+                    if scope.is_selected:
+                        yield part
+                elif seen.setdefault((id(value), id(scope)), part) is part:
+                    if type(value) in rules.plain_containers and value and scope.is_steady:
+                        stack.append(self._items(value, scope))
+                        break
+                    view = resolve(value, rules, scope.options)
+                    if view.node:
+                        stack.append(_parts(view, scope))
+                        break
+                    del seen[id(value), id(scope)]  # It may be a large array that was just loaded.
+                    if scope.is_selected:
+                        yield view, scope
+            else:
+                stack.pop()
+
+    def _items(self, container: Any, scope: Scope) -> Iterator[_Part]:
+        """Give the items of a plain container. Once there is a value, only floats are of use."""
+        items = container.values() if type(container) is dict else container
+        others = self._rules.scalar_types - {float}
+        if not (self._has_value and others.issuperset(map(type, items))):
+            for item in items:
+                if not (self._has_value and type(item) in others):
+                    yield item, scope
+
+
+def _parts(view: View, scope: Scope) -> Iterator[_Part]:
+    node, parts = view.node, scope.rekeyed(view.parts)
+    assert node is not None
+    if node.is_vacant:
+        yield _Mark.VACANT, scope
+        return
+    if scope.is_selected and (node.kind is Kind.SET or not len(node.children)):
+        yield _Mark.EMPTY, scope
+    if node.kind is Kind.SEQUENCE:  # A lazy list is slow to index.
+        for index, item in enumerate(node.children):
+            inner = scope.child(index)
+            yield (item, inner) if inner else (_Mark.IGNORED, scope)
+        parts = scope.rekeyed(view.all_attributes())
+    for key in parts:
+        if not (inner := scope.child(key)):
+            yield _Mark.IGNORED, scope
+        elif not inner.notes.is_sealed:  # The walk shows what a transform opens.
+            yield parts[key], inner
+
+
+def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
+    """Give the values that the scope's mask keeps: a few at first, and then all of them."""
+    from eqreg._arrays.blocks import Mask, spans
+
+    where, mask = scope.settings.get("where"), None
+    where = scope.scopes.masks.get((where, None)) if isinstance(where, Pattern) else where
+    if where is not None:
+        with suppress(ComparisonError):  # Only the walk knows how to split a ragged one.
+            mask = Mask(scope.but(where=where).options, source.shape)
+    first = next(spans(source.shape, _FIRST_VALUES), None)
+    for each in ([first] if first else (), spans(source.shape, source.block_size)):
+        for span in each:
+            block = source.read(*span)
+            yield block[mask.part(*span).reshape(-1)] if mask else block
