@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -15,6 +15,9 @@ from eqreg_torch._word_sums import Piece, Sums, sum_in_blocks
 
 BLOCK = 1 << 20
 """Values in a block on a GPU: enough to hide a launch, and its temporaries still stay small."""
+
+_WORTH_A_KERNEL = 1 << 20  # In values. Compiling takes seconds, and torch reads these in one block.
+_LEAST_VALUES = 1 << 11  # What a tensor counts for, since torch waits for each one.
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,29 @@ class Kernels(Device):
     """Reads plain tensors with one launch for many of them."""
 
     def scan(self, scans: Sequence[Scan], /) -> list[Tally | None]:
-        tallies = by_kernels("scans:scan_all", scans) or [None] * len(scans)
+        # A verdict needs a far lighter kernel, whose form does not depend on a tensor's shape.
+        tallies = _scan_all([replace(scan, locate=scan.measure) for scan in scans])
+        failed = [
+            number
+            for number, (scan, tally) in enumerate(zip(scans, tallies, strict=True))
+            if tally and tally.mismatches and scan.locate and not scan.measure
+        ]
+        for number, tally in zip(failed, _scan_all([scans[n] for n in failed]), strict=True):
+            tallies[number] = tally
         return [tally or _if_identical(scan) for scan, tally in zip(scans, tallies, strict=True)]
 
     def sums(self, tensors: Mapping[str, torch.Tensor], /) -> dict[str, Sums]:
         pieces = list(map(Piece.whole, tensors.values()))
         return dict(zip(tensors, sum_pieces(pieces), strict=True))
+
+
+def _is_worth_a_kernel(tensors: Iterable[torch.Tensor]) -> bool:
+    return sum(max(each.numel(), _LEAST_VALUES) for each in tensors) >= _WORTH_A_KERNEL
+
+
+def _scan_all(scans: Sequence[Scan]) -> list[Tally | None]:
+    is_large = _is_worth_a_kernel(scan.a for scan in scans)
+    return (by_kernels("scans:scan_all", scans) if is_large else None) or [None] * len(scans)
 
 
 def _if_identical(scan: Scan) -> Tally | None:
@@ -48,7 +68,8 @@ def _if_identical(scan: Scan) -> Tally | None:
 
 def sum_pieces(pieces: Sequence[Piece]) -> list[Sums]:
     """Give the sums of pieces that live on a GPU."""
-    found = by_kernels("sums:sum_all", pieces) or [None] * len(pieces)
+    is_large = _is_worth_a_kernel(piece.values for piece in pieces)
+    found = (by_kernels("sums:sum_all", pieces) if is_large else None) or [None] * len(pieces)
     rest = iter(sum_by_torch([each for each, sums in zip(pieces, found, strict=True) if not sums]))
     return [sums or next(rest) for sums in found]
 

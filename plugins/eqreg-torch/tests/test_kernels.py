@@ -70,7 +70,8 @@ def quicker_interpreter(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_earlier_failure(monkeypatch):
+def kernels_for_any_size(monkeypatch):
+    monkeypatch.setattr(_devices, "_WORTH_A_KERNEL", 1)
     monkeypatch.setattr(failure, "_failures", [])
 
 
@@ -295,6 +296,26 @@ class TestKernels:
         assert events.count("launch") <= 2
         assert events.count("collect") == events.count("numpy") == 1
 
+    def test_only_the_pairs_that_fail_are_located(self, monkeypatch, left_undone):
+        a = [noise(shape) for shape in [(16, 3, 7, 7), (16, 4, 1, 1), (5, 16), (16,)]]
+        b = [each * 1.000001 for each in a]
+        forms, form_of = [], scans.form_of
+        monkeypatch.setattr(scans, "form_of", lambda job: forms.append(form_of(job)) or forms[-1])
+        eqreg.assert_close(a, b, registry=KERNELS)
+        assert [(form.rank, form.aligned, form.locate) for form in {*forms}] == [(1, True, False)]
+        b[2][4, 9] += 1
+        assert eqreg.diff(a, b, rtol=1e-5, registry=KERNELS) == eqreg.diff(a, b, rtol=1e-5)
+        assert [form.rank for form in forms if form.locate] == [2]
+        assert not left_undone
+
+    @pytest.mark.parametrize("where", [None, np.array([True, False, True])])
+    def test_a_pair_that_passes_is_counted(self, where):
+        a = noise((3, 48))
+        scan = eqreg.Scan(a, a.clone(), scans.Rule(0, 0, True, 0, None), where, locate=True)
+        assert _devices.Kernels(a.device).scan([scan]) == [
+            eqreg.Tally(144 if where is None else 96)
+        ]
+
     def test_scratch_memory_is_bounded(self, monkeypatch):
         monkeypatch.setattr(scans, "_MAX_ROUND_BYTES", 1000)
         a = [noise((4, 16), seed=seed) for seed in range(5)]
@@ -321,6 +342,34 @@ class TestKernels:
             ]
         assert verdicts == [False, True]
         assert len([each for each in caught if "eqreg" in str(each.message)]) == 1
+
+    @pytest.mark.parametrize("shape", [(48,), (2, 48)])
+    @pytest.mark.parametrize(
+        "call", [eqreg.equal, eqreg.stats, lambda a, b, **rest: eqreg.checksums(a, **rest)]
+    )
+    def test_the_self_check_finds_a_loop_that_ends_early(self, call, shape, monkeypatch):
+        def one_tile_each(tiles, *, serial):
+            programs, firsts = values.share_out(tiles, serial=serial)
+            programs[:, 2] = programs[:, 1] + 1
+            return programs, firsts
+
+        monkeypatch.setattr(launch, "_trusted", set())
+        for module in (scans, sums):
+            monkeypatch.setattr(module, "share_out", one_tile_each)
+        with pytest.warns(RuntimeWarning, match="wrong answer in its self-check"):
+            call(noise(shape), noise(shape), registry=KERNELS)
+
+    def test_a_check_that_fails_during_graph_capture_is_made_again(self, monkeypatch, left_undone):
+        def capturing(outputs):
+            raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+
+        monkeypatch.setattr(launch, "_trusted", set())
+        with monkeypatch.context() as patch:
+            patch.setattr(scans, "collect", capturing)
+            with pytest.raises(eqreg.ComparisonError, match="capturing"):
+                eqreg.equal(noise((9,)), noise((9,)), registry=KERNELS)
+        assert eqreg.equal(noise((9,)), noise((9,)), registry=KERNELS)
+        assert not left_undone
 
     @pytest.mark.parametrize("dtype", values.TYPES, ids=str)
     def test_checksums_are_those_of_the_host(self, dtype):

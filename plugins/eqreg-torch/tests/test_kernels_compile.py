@@ -1,5 +1,6 @@
 """The kernels compile for an H100, which needs no GPU, and to the instructions they rely on."""
 
+import importlib.util
 import re
 
 import pytest
@@ -10,7 +11,7 @@ triton = pytest.importorskip("triton")
 from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402
 
-from eqreg_torch._gpu import scan_kernel, scans, sum_kernel, sums  # noqa: E402
+from eqreg_torch._gpu import record, rule, scan_kernel, scans, sum_kernel, sums  # noqa: E402
 from eqreg_torch._gpu.jobs import Form  # noqa: E402
 from eqreg_torch._gpu.launch import OPTIONS  # noqa: E402
 
@@ -55,3 +56,23 @@ def test_the_scan(form):
 @pytest.mark.parametrize("form", SUMS.values(), ids=SUMS)
 def test_the_sums(form):
     assert_compiles(sum_kernel.add_words, sums.constants(form), form.dtype, wide=form.aligned)
+
+
+def cache_key():
+    """Read the kernel's file anew, as the next process would."""
+    module = importlib.util.module_from_spec(scan_kernel.__spec__)
+    scan_kernel.__spec__.loader.exec_module(module)
+    return module.scan.cache_key
+
+
+def test_the_key_of_the_disk_cache_covers_the_layout():
+    fields = [name for name, x in vars(record).items() if isinstance(x, triton.language.constexpr)]
+    header = ["HEADER", "LEFT_CODES", "RIGHT_CODES"]
+    keys = [cache_key(), cache_key()]
+    for module, names in ((record, fields), (rule, header)):
+        for name in names:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(module, name, triton.language.constexpr(9999))
+                keys.append(cache_key())
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 1 + len(fields) + len(header)

@@ -1,6 +1,8 @@
 import copy
 import pickle
+import sys
 from math import nan
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from torch.masked import masked_tensor
 from torch.nested import nested_tensor, nested_tensor_from_jagged
 
 import eqreg
-from eqreg_torch import _word_sums, chunk_nested, concat_nested
+from eqreg_torch import _devices, _word_sums, chunk_nested, concat_nested
 from eqreg_torch._devices import Device
 from eqreg_torch._gpu import failure
 from eqreg_torch._identical import identical
@@ -225,8 +227,7 @@ class AsIfOnGpu(Tensors):
     ("whole", "gap"), [(2**53 + 1, 1), (-(2**60) - 3, -3), (2**63 - 1, -1), (2**64 - 5, -5)]
 )
 @pytest.mark.parametrize("comparator", [Tensors(), AsIfOnGpu()], ids=["host", "device"])
-def test_the_gap_between_a_huge_integer_and_a_float(whole, gap, comparator, monkeypatch):
-    monkeypatch.setattr(failure, "_failures", ["there is no GPU"])
+def test_the_gap_between_a_huge_integer_and_a_float(whole, gap, comparator):
     registry = eqreg.Registry()
     registry.register(torch.Tensor, comparator)
     a = torch.tensor([whole], dtype=torch.int64 if whole < 2**63 else torch.uint64)
@@ -236,23 +237,47 @@ def test_the_gap_between_a_huge_integer_and_a_float(whole, gap, comparator, monk
         assert (row.max_abs, row.bias) == (abs(gap), bias)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint64, torch.complex64], ids=str)
-def test_without_triton_torch_does_the_job_with_one_warning(dtype, monkeypatch):
-    def missing(name):
-        raise ModuleNotFoundError("triton")
-
+@pytest.fixture
+def loaded_kernels(monkeypatch):
+    """Note each use of the kernels, and have Triton looked for anew."""
+    used = []
     monkeypatch.setattr(failure, "_failures", [])
-    monkeypatch.setattr(failure, "resolve_name", missing)
-    monkeypatch.setattr(_word_sums, "_BLOCK_LINES", 8)
-    failure._load.cache_clear()
+    monkeypatch.setattr(failure, "_has_triton", failure._has_triton.__wrapped__)
+    monkeypatch.setattr(failure, "_load", lambda name: lambda work: used.append(name))
+    return used
+
+
+def as_if_on_gpu():
     registry = eqreg.Registry()
     registry.register(torch.Tensor, AsIfOnGpu())
+    return registry
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint64, torch.complex64], ids=str)
+@pytest.mark.parametrize(("version", "switch"), [(None, ""), ("3.3.1", "0"), ("3.10.0", "1")])
+def test_without_kernels_torch_does_the_job_quietly(
+    dtype, version, switch, loaded_kernels, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "triton", version and SimpleNamespace(__version__=version))
+    monkeypatch.setenv("EQREG_DISABLE_KERNELS", switch)
+    monkeypatch.setattr(_devices, "_WORTH_A_KERNEL", 1)
+    monkeypatch.setattr(_word_sums, "_BLOCK_LINES", 8)
     a = (torch.arange(6000) % 99).reshape(3, 2, 1000).to(dtype)
     left, right = [a, a[:, 0], a.mT], [a.clone(), a[:, 1], a.mT.contiguous()]
-    with pytest.warns(RuntimeWarning, match="Triton") as caught:  # noqa: PT031
-        assert eqreg.diff(left, right, registry=registry) == eqreg.diff(left, right)
-        assert eqreg.checksums(left, registry=registry) == eqreg.checksums(left)
-    assert len(caught) == 1
+    assert eqreg.diff(left, right, registry=as_if_on_gpu()) == eqreg.diff(left, right)
+    assert eqreg.checksums(left, registry=as_if_on_gpu()) == eqreg.checksums(left)
+    assert loaded_kernels == []
+
+
+@pytest.mark.parametrize(("count", "size", "uses"), [(45, 99, 0), (1, 1 << 20, 3), (600, 1, 3)])
+def test_tiny_inputs_compile_nothing(count, size, uses, loaded_kernels, monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", SimpleNamespace(__version__="3.10.0+git1a2b"))
+    a, b = ([torch.full((size,), value) for _ in range(count)] for value in (1.0, 1.000001))
+    eqreg.assert_close(a, b, registry=as_if_on_gpu())
+    assert eqreg.stats(a, b, registry=as_if_on_gpu()).diff
+    assert eqreg.checksums(a, registry=as_if_on_gpu()) == eqreg.checksums(a)
+    assert len(loaded_kernels) == uses
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint16", "uint32", "int64", "float16", "complex64"])

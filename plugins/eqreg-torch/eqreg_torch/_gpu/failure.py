@@ -1,12 +1,18 @@
-"""Decides, once for the process, whether the kernels are used."""
+"""Decides whether the kernels are used. Once one has failed, none is used again."""
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
+
+from torch.torch_version import TorchVersion
+
+_OLDEST_TRITON = (3, 4)  # Earlier ones compile none of the kernels.
 
 _failures: list[str] = []
 
@@ -16,15 +22,17 @@ class KernelError(Exception):
 
 
 def by_kernels(launcher: str, work: object) -> Any:
-    """Call the function that `launcher` names, or give None if the kernels have ever failed."""
-    if _failures:
+    """Call the function that `launcher` names, or give None if the kernels are not to be used."""
+    is_disabled = os.environ.get("EQREG_DISABLE_KERNELS", "") not in ("", "0")
+    if _failures or is_disabled or not _has_triton():
         return None
     try:
         return _load(launcher)(work)
     except KernelError as error:
         _failures.append(str(error))
     warnings.warn(
-        f"eqreg reads GPU tensors with slower torch operations, since {_failures[0]}",
+        f"eqreg reads GPU tensors with slower torch operations, since {_failures[0]}. "
+        "Set EQREG_DISABLE_KERNELS=1 to use those from the start",
         RuntimeWarning,
         stacklevel=2,
     )
@@ -32,9 +40,17 @@ def by_kernels(launcher: str, work: object) -> Any:
 
 
 @cache
+def _has_triton() -> bool:
+    try:
+        return bool(TorchVersion(import_module("triton").__version__) >= _OLDEST_TRITON)
+    except Exception:  # A broken install may raise anything, and is as good as none.
+        return False
+
+
+@cache
 def _load(launcher: str) -> Callable[[object], object]:
     try:
         function: Callable[[object], object] = resolve_name(f"{__package__}.{launcher}")
-    except Exception as error:  # Triton is missing, or is a release that cannot read the kernels.
-        raise KernelError(f"Triton cannot be loaded ({type(error).__name__}: {error})") from error
+    except Exception as error:
+        raise KernelError(f"a kernel cannot load ({type(error).__name__}: {error})") from error
     return function

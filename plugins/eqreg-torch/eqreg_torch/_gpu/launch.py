@@ -56,10 +56,17 @@ def verify(
         raise KernelError(f"TRITON_INTERPRET does not suit tensors on {device}")
     try:
         right = is_right(form, device)
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:
+        if _is_temporary(error):
+            raise
         raise KernelError(f"a kernel raised {type(error).__name__}: {error}") from error
     if not right:
         raise KernelError("a kernel gave a wrong answer in its self-check")
     _trusted.add((form, device))
+
+
+def _is_temporary(error: Exception) -> bool:
+    """Tell whether memory ran out or a graph is being captured, which says nothing of a kernel."""
+    # A capture on another stream or thread also fails the check, and only the message shows that.
+    is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    return isinstance(error, torch.OutOfMemoryError) or is_capturing or "captur" in str(error)

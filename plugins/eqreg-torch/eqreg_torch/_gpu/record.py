@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,19 @@ _Cell = tuple[int, Any, Any]
 
 
 def record_width(axes: int, *, locate: bool) -> int:
-    """Count the fields of a record. One for a verdict ends after `UNSURE`."""
-    return int(BOX.value + 2 * axes if locate else UNSURE.value + 1)
+    """Count the fields of a record. One for a verdict ends after `COUNT`."""
+    return int(BOX.value + 2 * axes if locate else COUNT.value + 1)
 
 
-def verdicts(records: _Records, starts: NDArray[Any]) -> list[Tally | None]:
-    """Give the verdict of each job, whose records begin at `starts`. None where it is unsure."""
+def verdicts(scans: Iterable[Scan], records: _Records, starts: NDArray[Any]) -> list[Tally | None]:
+    """Give the verdict of each job, whose records begin at `starts`. None where it is unsure.
+
+    One that passes has its whole tally. The kernel counts the values only under a mask.
+    """
+    totals = np.add.reduceat(records, starts).tolist()
     return [
-        None if unsure else Tally(mismatches=mismatches)
-        for mismatches, unsure in np.add.reduceat(records, starts).tolist()
+        None if unsure else Tally(scan.a.numel() if scan.where is None else count, mismatches)
+        for scan, (mismatches, unsure, count) in zip(scans, totals, strict=True)
     ]
 
 

@@ -12,8 +12,32 @@ from __future__ import annotations
 import triton
 import triton.language as tl
 
-from eqreg_torch._gpu import record as fields
 from eqreg_torch._gpu import rule
+
+# Constants are imported by name, since the key of Triton's disk cache misses a module's attributes.
+from eqreg_torch._gpu.record import (
+    ATOL_NEEDED,
+    BOX,
+    COUNT,
+    FINITE,
+    FIRST,
+    FIRST_INFINITE,
+    FIRST_NONFINITE,
+    LARGEST,
+    MAX_ULPS,
+    MISMATCHES,
+    NONFINITE,
+    PEAK,
+    PRODUCT,
+    SQUARE_A,
+    SQUARE_B,
+    SQUARE_GAP,
+    SUM_ABS,
+    SUM_GAP,
+    ULPS_NEEDED,
+    UNSURE,
+)
+from eqreg_torch._gpu.rule import HEADER, LEFT_CODES, RIGHT_CODES
 from eqreg_torch._gpu.values import CODED, assignment, decode, load_count, load_stored
 
 # A job starts with the addresses of both sides and the mask. From AXES on, it has the length and
@@ -44,7 +68,7 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
     RECORD: tl.constexpr,  # The width of a record.
 ) -> None:
     """Compare this program's tiles. The arguments in capitals are the same for all jobs."""
-    job, tile, stop = assignment(table, rule.HEADER)
+    job, tile, stop = assignment(table, HEADER)
     record = output + tl.program_id(0) * RECORD
     rows, columns = tl.load(job + ROWS), load_count(job + AXES, ALIGNED)
     tiles_across = tl.cdiv(columns, BREADTH)
@@ -67,8 +91,8 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
                 )
             else:
                 kept &= _load(job, MASK, row, column, kept, KEEP, RANK, False) != 0
-        a = decode(stored_a, table + rule.LEFT_CODES, A)
-        b = decode(stored_b, table + rule.RIGHT_CODES, B)
+        a = decode(stored_a, table + LEFT_CODES, A)
+        b = decode(stored_b, table + RIGHT_CODES, B)
         x, y = a.to(WORK), b.to(WORK)
 
         # The values that need a closer look. Most tiles of tensors that match have none.
@@ -84,9 +108,9 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
             forgiven = finite & rule.within_ulps(steps, table)
             suspect &= ~forgiven
             if GRID:
-                _raise_to(record + fields.MAX_ULPS, tl.max(steps))
+                _raise_to(record + MAX_ULPS, tl.max(steps))
         if tl.int64 == A or tl.int64 == B or (MEASURE and tl.float64 == WORK):
-            _add(record + fields.UNSURE, _count(kept & _beyond_reach(a, b, p, q, MEASURE)))
+            _add(record + UNSURE, _count(kept & _beyond_reach(a, b, p, q, MEASURE)))
 
         gap = tl.abs(p - q)
         if MEASURE:
@@ -94,20 +118,20 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
             peak_gap, peak = _widest(peak_gap, peak, gap, finite, top, left, columns)
         if GRID:
             needed = tl.max(tl.where(forgiven, 0, rule.atol_needed(p, q, table)))
-            _raise_to(record + fields.ATOL_NEEDED, tl.where(needed > 0, needed, 0))
+            _raise_to(record + ATOL_NEEDED, tl.where(needed > 0, needed, 0))
             _draw(job, output, tl.where(suspect & ~finite, _INFINITY, gap), top, left)
-        if LOCATE:
-            _add(record + fields.COUNT, _count(kept))
+        if LOCATE or KEEP is not None:
+            _add(record + COUNT, _count(kept))
 
         tile += 1
         if tl.max(suspect.to(tl.int32)) > 0:
             inside, outside = rule.decide(p, q, table)
             bad = suspect & (outside | ~finite)
             mismatches = _count(bad)
-            _add(record + fields.MISMATCHES, mismatches)
-            _add(record + fields.UNSURE, _count(suspect & finite & ~(inside | outside)))
+            _add(record + MISMATCHES, mismatches)
+            _add(record + UNSURE, _count(suspect & finite & ~(inside | outside)))
             if LOCATE:
-                _add(record + fields.NONFINITE, _count(bad & ~finite))
+                _add(record + NONFINITE, _count(bad & ~finite))
                 _enclose(job, record, output, bad, row, column, RANK)
                 first = tl.minimum(first, _first(bad, top, left, columns))
                 lone = _first(bad & ~finite, top, left, columns)
@@ -115,7 +139,7 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
                 infinite = _first(bad & ~finite & (x == x) & (y == y), top, left, columns)
                 first_infinite = tl.minimum(first_infinite, infinite)
                 if ULPS:
-                    _raise_to(record + fields.ULPS_NEEDED, tl.max(tl.where(bad, steps, 0)))
+                    _raise_to(record + ULPS_NEEDED, tl.max(tl.where(bad, steps, 0)))
                 largest_gap, largest = _widest(
                     largest_gap, largest, gap, bad & finite, top, left, columns
                 )
@@ -123,11 +147,11 @@ def scan(  # noqa: C901  (most branches are settled when it is compiled)
                 tile = tl.where(mismatches > 0, stop, tile)
 
     if LOCATE:
-        _note(record + fields.FIRST, first, job, table, A, B, RANK)
-        _note(record + fields.FIRST_NONFINITE, first_nonfinite, job, table, A, B, RANK)
-        _note(record + fields.FIRST_INFINITE, first_infinite, job, table, A, B, RANK)
-        _note(record + fields.LARGEST, largest, job, table, A, B, RANK)
-        _note(record + fields.PEAK, peak, job, table, A, B, RANK)
+        _note(record + FIRST, first, job, table, A, B, RANK)
+        _note(record + FIRST_NONFINITE, first_nonfinite, job, table, A, B, RANK)
+        _note(record + FIRST_INFINITE, first_infinite, job, table, A, B, RANK)
+        _note(record + LARGEST, largest, job, table, A, B, RANK)
+        _note(record + PEAK, peak, job, table, A, B, RANK)
 
 
 @triton.jit
@@ -181,14 +205,14 @@ def _beyond_reach(
 
 @triton.jit
 def _measure(record: tl.tensor, p: tl.tensor, q: tl.tensor, finite: tl.tensor) -> None:
-    _add(record + fields.FINITE, _count(finite))
+    _add(record + FINITE, _count(finite))
     sums, gap = record.to(tl.pointer_type(tl.float64)), p - q
-    _add(sums + fields.SUM_GAP, tl.sum(gap))
-    _add(sums + fields.SUM_ABS, tl.sum(tl.abs(gap)))
-    _add(sums + fields.SQUARE_GAP, tl.sum(gap * gap))
-    _add(sums + fields.SQUARE_A, tl.sum(p * p))
-    _add(sums + fields.SQUARE_B, tl.sum(q * q))
-    _add(sums + fields.PRODUCT, tl.sum(p * q))
+    _add(sums + SUM_GAP, tl.sum(gap))
+    _add(sums + SUM_ABS, tl.sum(tl.abs(gap)))
+    _add(sums + SQUARE_GAP, tl.sum(gap * gap))
+    _add(sums + SQUARE_A, tl.sum(p * p))
+    _add(sums + SQUARE_B, tl.sum(q * q))
+    _add(sums + PRODUCT, tl.sum(p * q))
 
 
 @triton.jit
@@ -209,8 +233,8 @@ def _enclose(
         if axis > 0:
             index, row = _split(job, row, axis, RANK)
         length = tl.load(job + AXES + 4 * axis)
-        _raise_to(record + fields.BOX + 2 * axis, tl.max(tl.where(flags, index + 1, 0)))
-        _raise_to(record + fields.BOX + 2 * axis + 1, tl.max(tl.where(flags, length - index, 0)))
+        _raise_to(record + BOX + 2 * axis, tl.max(tl.where(flags, index + 1, 0)))
+        _raise_to(record + BOX + 2 * axis + 1, tl.max(tl.where(flags, length - index, 0)))
     if RANK > 1:
         marks = (output + tl.load(job + MARKS)).to(tl.pointer_type(tl.uint8))
         tl.store(marks + index, 1, mask=flags)
@@ -291,9 +315,9 @@ def _note(
     if position < _NOWHERE:
         columns = tl.load(job + AXES)
         row, column, found = position // columns, position % columns, position < _NOWHERE
-        a = decode(_load(job, LEFT, row, column, found, A, RANK, False), table + rule.LEFT_CODES, A)
+        a = decode(_load(job, LEFT, row, column, found, A, RANK, False), table + LEFT_CODES, A)
         b = _load(job, RIGHT, row, column, found, B, RANK, False)
-        b = decode(b, table + rule.RIGHT_CODES, B)
+        b = decode(b, table + RIGHT_CODES, B)
         tl.store(cell, position + 1)
         tl.store(cell + 1, a.to(tl.float64).to(tl.int64, bitcast=True))
         tl.store(cell + 2, b.to(tl.float64).to(tl.int64, bitcast=True))

@@ -24,6 +24,7 @@ from eqreg_torch._gpu.values import TYPES, share_out, work_table
 
 _MAX_ROUND_BYTES = 16 << 20  # Of maps, marks and copied masks. Past it, there is another wait.
 _NO_GRID = (0, 0, 0)
+_SAMPLE_RULE: Any = Rule(0.25, 0, True, 0, (7, -126))  # The core does not export its own class.
 
 _Groups = dict[tuple[Form, Rule, torch.device], dict[int, Job]]
 """The jobs of each launch, by the number of their scan."""
@@ -64,14 +65,16 @@ def _rounds(scans: Sequence[Scan]) -> Iterator[_Groups]:
 class _Launch:
     """A kernel under way. Its output holds all records, and then each job's marks and peaks."""
 
-    def __init__(self, form: Form, rule: Rule, device: torch.device, jobs: list[Job]) -> None:
+    def __init__(
+        self, form: Form, rule: Rule, device: torch.device, jobs: list[Job], *, serial: bool = False
+    ) -> None:
         self._jobs, self._form = jobs, form
         self._width = record_width(form.rank, locate=form.locate)
         rows = np.array(list(map(_describe, jobs)), np.int64)
         lengths = rows[:, scan_kernel.AXES.value :: 4]
         heights = rows[:, scan_kernel.ROWS.value] = lengths[:, 1:].prod(1)
         tiles = -(-heights // form.height) * -(-lengths[:, 0] // form.breadth)
-        programs, self._starts = share_out(tiles)
+        programs, self._starts = share_out(tiles, serial=serial)
 
         extras = rows[:, scan_kernel.MARKS.value : scan_kernel.PEAKS.value + 1]
         self._edges = np.cumsum(np.append(len(programs) * self._width, extras))
@@ -83,10 +86,11 @@ class _Launch:
     def tallies(self, output: NDArray[np.int64]) -> list[Tally | None]:
         """Read the output, once it is on the host."""
         records = output[: self._edges[0]].reshape(-1, self._width)
+        scans = (job.scan for job in self._jobs)
         if not self._form.locate:
-            return verdicts(records, self._starts)
+            return verdicts(scans, records, self._starts)
         _, *extras = np.split(output, self._edges[:-1])
-        scans, own = (job.scan for job in self._jobs), np.split(records, self._starts[1:])
+        own = np.split(records, self._starts[1:])
         return list(map(tally_of, scans, own, extras[::2], extras[1::2]))
 
 
@@ -121,38 +125,49 @@ def constants(form: Form) -> dict[str, object]:
 
 
 def _is_right(form: Form, device: torch.device) -> bool:
-    """Try one form on pairs that differ in at most their first and their last value."""
-    shape = (2,) * (form.rank - 1) + (48,)
-    size = math.prod(shape)
-
-    def sample(dtype: torch.dtype, first: float, last: float) -> torch.Tensor:
-        values = torch.tensor([first, *[1] * (size - 2), last], dtype=torch.float64, device="cpu")
-        return values.to(dtype).reshape(shape).to(device)
-
-    cases = [(1.0, 1.0), (1.0, 0.0)]
+    """Try one form on a pair that is the same, and on pairs that differ in one value."""
+    small = (2,) * (form.rank - 1) + (16,)
+    # One program goes through all of these tiles, both across and down.
+    large = (*small[:-2], form.height + 1, 2 * form.breadth) if small[1:] else (3 * form.breadth,)
+    cases = [(large, 1, 1.0, 1.0), (large, 1, 1.0, 0.0), (large, math.prod(large) - 1, 1.0, 0.0)]
     if form.right.is_floating_point:
-        cases.append((1.0, math.nan))
+        cases.append((small, 1, 1.0, math.nan))
     if form.left == form.right and form.left in (torch.float32, torch.bfloat16):
-        cases.append((0.0, 2.0**-130))  # A GPU can be made to flush this to zero.
+        cases.append((small, 1, 0.0, 2.0**-130))  # A GPU can be made to flush this to zero.
 
-    mask = None
-    if form.keep and form.keep_rows:
-        mask = torch.ones(shape[:-1], dtype=form.keep, device=device)
-    elif form.keep:
-        mask = sample(form.keep, 0, 1)
-    hidden = bool(form.keep and not form.keep_rows)
-    rule: Any = Rule(0.25, 0, True, 0, (7, -126))  # The core does not export its own class.
-    jobs = []
-    for ours, theirs in cases:
-        a, b = sample(form.left, 1, ours), sample(form.right, 1 - hidden, theirs)
-        grid = (size, 1, size) if form.grid else None
-        jobs.append(located_job(Scan(a, b, rule, mask, form.locate, form.measure, grid), mask))
-
-    started = _Launch(form, rule, device, jobs)
+    jobs = [_sample(form, device, *case) for case in cases]
+    started = _Launch(form, _SAMPLE_RULE, device, jobs, serial=True)
     same, *others = started.tallies(*collect([started.output]))
-    if same is None or same.mismatches or (form.measure and same.product != size - hidden):
+    count = math.prod(large) - bool(form.keep and not form.keep_rows)
+    if same is None or same.mismatches or same.count != count:
         return False
-    return all(
-        tally and tally.mismatches == 1 and (tally.first or (size - 1,))[0] == size - 1
-        for tally in others
+    return (same.product == count or not form.measure) and all(
+        tally and tally.mismatches == 1 and (tally.first or (position,))[0] == position
+        for tally, (_, position, _, _) in zip(others, cases[1:], strict=True)
     )
+
+
+def _sample(
+    form: Form,
+    device: torch.device,
+    shape: tuple[int, ...],
+    position: int,
+    ours: float,
+    theirs: float,
+) -> Job:
+    """Make a job of ones, but for one position. A mask hides another difference, at the start."""
+    size = math.prod(shape)
+    a, b, keep = torch.ones(3, size, dtype=torch.float64, device="cpu")
+    a[position], b[position] = ours, theirs
+    if form.keep and not form.keep_rows:
+        b[0] = keep[0] = 0
+
+    def placed(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return values.to(dtype, copy=True).reshape(shape).to(device)
+
+    mask = placed(keep, form.keep) if form.keep else None
+    if mask is not None and form.keep_rows:
+        mask = mask[..., 0]
+    pair = placed(a, form.left), placed(b, form.right)
+    grid = (size, 1, size) if form.grid else None
+    return located_job(Scan(*pair, _SAMPLE_RULE, mask, form.locate, form.measure, grid), mask)

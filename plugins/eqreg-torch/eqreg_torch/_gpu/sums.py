@@ -71,7 +71,9 @@ def _is_aligned(job: _Job) -> bool:
     return stride == 1 and not math.gcd(*counts) % ALIGNMENT
 
 
-def _launch(form: Form, device: torch.device, jobs: list[_Job]) -> torch.Tensor:
+def _launch(
+    form: Form, device: torch.device, jobs: list[_Job], *, serial: bool = False
+) -> torch.Tensor:
     rows = np.array(
         [
             (job.address, job.start, number, 0, 0, *chain(*job.axes))
@@ -84,7 +86,7 @@ def _launch(form: Form, device: torch.device, jobs: list[_Job]) -> torch.Tensor:
     per_run = -(-lengths[:, 0] // (LINE // words_per_value(form.dtype))) + 1
     rows[:, sum_kernel.LINES_PER_RUN.value] = per_run
     lines = rows[:, sum_kernel.LINES.value] = per_run * lengths[:, 1:].prod(1)
-    programs, _ = share_out(-(-lines // sum_kernel.HEIGHT.value))
+    programs, _ = share_out(-(-lines // sum_kernel.HEIGHT.value), serial=serial)
     table = work_table(codes(form.dtype), programs, rows)
     return launch(
         sum_kernel.add_words, len(programs), table, 2 * len(jobs), device, constants(form)
@@ -92,12 +94,14 @@ def _launch(form: Form, device: torch.device, jobs: list[_Job]) -> torch.Tensor:
 
 
 def _is_right(form: Form, device: torch.device) -> bool:
-    """Hold one form to the sums that torch gives on the host, for bytes of every kind."""
-    shape = (2,) * (form.rank - 1) + (304,)
+    """Hold one form to the sums that torch gives on the host, for several tiles of any bytes."""
+    tile = sum_kernel.HEIGHT.value * LINE // words_per_value(form.dtype)
+    shape = (2,) * (form.rank - 1) + (2 * tile + 48 if form.rank == 1 else tile + 48,)
     raw = torch.arange(math.prod(shape) * form.dtype.itemsize, device="cpu") ** 2 // 7
     values = raw.to(torch.uint8).view(form.dtype).reshape(shape)
-    piece = Piece(values, 3 << 40 | 48, row_major_steps((*shape[:-1], 1008)))
+    piece = Piece(values, 3 << 40 | 48, row_major_steps((*shape[:-1], shape[-1] + 704)))
     there = values.to(device)
     axes: list[Axis] = [*zip(shape, there.stride(), piece.steps, strict=True)]
-    [found] = collect([_launch(form, device, [_Job(there.data_ptr(), piece.start, axes[::-1])])])
+    job = _Job(there.data_ptr(), piece.start, axes[::-1])
+    [found] = collect([_launch(form, device, [job], serial=True)])
     return bool(found.tolist() == sum_in_blocks(piece).tolist())

@@ -44,13 +44,17 @@ def codes(dtype: torch.dtype) -> NDArray[np.int64]:
     return every_byte.view(dtype).float().double().numpy().view(np.int64)
 
 
-def share_out(tiles: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def share_out(
+    tiles: NDArray[np.int64], *, serial: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Give each program a run of one job's tiles, given how many tiles each job has.
+
+    If `serial`, one program has all of a job, so that a small self-check runs a kernel's loop.
 
     Returns:
         A row of job, first tile and stop for each program, and the first program of each job.
     """
-    span = -(-int(tiles.sum()) // _PROGRAMS)
+    span = -(-int(tiles.sum()) // (1 if serial else _PROGRAMS))
     counts = -(-tiles // span)
     jobs, firsts = np.repeat(np.arange(len(tiles)), counts), counts.cumsum() - counts
     starts = (np.arange(len(jobs)) - firsts[jobs]) * span
