@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import eqreg
-from tests.release import series, specimens
+from tests.release import series, specimens, unrecorded
 from tests.support import ROOT, verdict
 
 STORED = ROOT / "tests/release"
@@ -42,6 +42,21 @@ def test_a_snapshot_and_its_digests(specimen, tmp_path):
     for value in () if specimen == "builtins/own mapping" else (live, stored):
         assert eqreg.fingerprint(value, ignore=ignore) == DIGESTS[specimen]["fingerprint"]
         assert eqreg.checksums(value, ignore=ignore) == DIGESTS[specimen]["checksums"]
+
+
+@pytest.mark.parametrize("make", unrecorded.LIBRARIES)
+def test_what_version_1_did_not_record_is_named_as_skipped(make, tmp_path):
+    pytest.importorskip(unrecorded.LIBRARIES[make])
+    (live, path), (near_miss, _) = make(1), make(2)
+    with zipfile.ZipFile(STORED / "unrecorded.zip") as archive:
+        stored = eqreg.load(archive.extract(f"{make.__name__}.eqreg", tmp_path))
+
+    assert verdict(stored, live)
+    assert verdict(stored, live, check_private=True)
+    assert not verdict(stored, near_miss)
+    assert eqreg.diff(stored, live).skipped == eqreg.diff(live, stored).skipped == (path,)
+    assert eqreg.diff(stored, live, ignore=path).skipped == ()
+    assert eqreg.fingerprint(stored) == eqreg.fingerprint(live, ignore=path)
 
 
 @pytest.mark.parametrize("library", specimens.BY_LIBRARY)

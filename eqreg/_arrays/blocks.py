@@ -85,7 +85,8 @@ class Source:
         """The array in a form that takes basic indexing, if it is dense."""
         if self.comparator.sliceable or self.entries is not None:
             return self.array
-        return _plain(self.comparator.to_numpy(self.array))
+        pieces = self.comparator.sharded(self.array)
+        return _plain(self.comparator.to_numpy(self.array)) if pieces is None else pieces
 
     @property
     def in_memory(self) -> bool:
@@ -116,9 +117,9 @@ class Source:
         """Return one span as a NumPy array of the span's shape."""
         if self.entries is not None:
             return _scatter(start, span_shape(self.shape, index), *self.entries)
-        part = self.indexable[index] if index else self.indexable
         if not self.comparator.sliceable:
-            return part
+            return self.indexable if self.in_memory and not index else self.indexable[index]
+        part = self.array[index] if index else self.array
         return _plain(self.comparator.to_numpy(part)).reshape(span_shape(self.shape, index))
 
     def read(self, start: int, index: Index) -> Array:

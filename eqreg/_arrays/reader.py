@@ -100,6 +100,13 @@ class Reader:
         """Say how many values of a sliceable array to read at once."""
         return BLOCK
 
+    def sharded(self, array: Array, /) -> Array | None:
+        """For an array held in pieces, give what joins any block of it without reading the rest.
+
+        That has a shape and a dtype, and gives a NumPy array for any basic index, even ``()``.
+        """
+        return None
+
     def sparse_entries(self, array: Array, /) -> tuple[Array, Array] | None:
         """For sparse storage, return ascending row-major positions and the value at each."""
         return None

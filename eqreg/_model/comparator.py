@@ -35,6 +35,7 @@ class Node:
         attrs: The keys are attribute names, so their order is never data.
         ordered: The order of the keys is data under any options.
         exact: The keys of the children that no tolerance reaches, unless `at` names them.
+        labels: No tolerance reaches any child, unless `at` names this node. Categories are such.
         repeated: The keys of children that are only second names for others. If both sides say
             so, they are not compared again.
         lazy: Each child is read when it is asked for, so nothing of it should be kept.
@@ -51,7 +52,7 @@ class Node:
         body: The key of the child that the others only annotate. While there are no others, that
             child stands in for the value.
         wraps: The key of the child that the value is to one of another class, under
-            ``check_types=False``.
+            ``check_types=False``. It may be among the `defaults`.
         decoded: For codes, such as a quantized tensor's, a function that makes the array which
             they stand for. Under ``check_dtype=False``, that is compared with any other dtype.
     """
@@ -62,6 +63,7 @@ class Node:
     attrs: bool = False
     ordered: bool = False
     exact: Collection[Hashable] = ()
+    labels: bool = False
     repeated: Collection[Hashable] = ()
     lazy: bool = False
     rows: bool = False
@@ -98,6 +100,11 @@ class Node:
         """Make the value of each key of `defaults` that is left out. The others get None."""
         defaults = (self.defaults or {}).items()
         return {key: None if key in self.children else make() for key, make in defaults}
+
+    def wrapped(self) -> object:
+        """Give the child that `wraps` names."""
+        make = (self.defaults or {}).get(self.wraps)
+        return make() if make and self.wraps not in self.children else self.children[self.wraps]
 
     @property
     def may_load(self) -> bool:
@@ -138,6 +145,13 @@ class Comparator:
         """
         return None
 
+    def attributes(self, value: Any, /) -> Mapping[str, object]:
+        """Give what a value carries beside what it unpacks to, such as a scale hung on an array.
+
+        Each has a path of its own, and `equal` must not confirm two values that have any.
+        """
+        return {}
+
     def take(self, value: Any, rows: Any, /) -> object:
         """Return the value with the rows that an int64 array lists, or None if that cannot be done.
 
@@ -157,7 +171,8 @@ class Comparator:
     def family(self, subclass: type, /) -> object:
         """Say which unlisted subclasses meet: those with equal families. By default, none do.
 
-        Override it where a library generates a new class for each instance.
+        Override it where a library generates a new class for each instance. Give another class,
+        such as ``dict``, to have the subclass meet that one.
         """
         return subclass
 

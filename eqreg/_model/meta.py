@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from eqreg._model.text import preview, shorten
 _SWITCHED = {"dtype": "check_dtype", "device": "check_device", "layout": "check_types"}
 _KINDS = frozenset({"shape", "key_order", "type", *_SWITCHED})
 _UNSET = "unset"
+_TIMES = re.compile(r"\b(?:(time32\[|time64\[|Time\b(?!'))|duration\[|Duration\(|timedelta64)")
+"""Finds in the name of a dtype each time of day, as its group, and each duration."""
 
 
 def checked_meta(meta: object, options: Options) -> dict[Any, Any]:
@@ -38,6 +41,10 @@ def meta_difference(a: object, b: object, options: Options, *, alike: bool) -> D
     Values that are not `alike`, such as a TensorDict and a dict, meet on shared entries.
     """
     left, right = checked_meta(a, options), checked_meta(b, options)
+    if not options.check_dtype and isinstance(a, Mapping) and isinstance(b, Mapping):
+        ours, theirs = str(a.get("dtype")), str(b.get("dtype"))
+        if ours != theirs and _confuses_times(ours, theirs):
+            return _finding("dtype", ours, theirs)
     for name in left | right:
         if name not in left or name not in right:
             if alike:
@@ -47,6 +54,12 @@ def meta_difference(a: object, b: object, options: Options, *, alike: bool) -> D
             if inner:
                 return _finding(name, left[name], right[name], inner)
     return None
+
+
+def _confuses_times(a: str, b: str) -> bool:
+    """Tell a time of day from a duration. NumPy has one dtype for both, so values cannot tell."""
+    ours, theirs = ({*map(bool, _TIMES.findall(name))} for name in (a, b))
+    return len(ours) == len(theirs) == 1 and ours != theirs
 
 
 def _plainly_same(name: object, a: Any, b: Any) -> bool:

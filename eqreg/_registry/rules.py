@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from types import NoneType
 from typing import NamedTuple
 
@@ -142,13 +143,17 @@ class Rules(dict[type, Rule]):
             self.equal_by_type, self.array_comparators = {}, {}
         self._watch(cls)
         rule = self._resolve(cls)
+        if isinstance(rule.family, type) and rule.family is not cls:
+            rule = rule._replace(family=self[rule.family].family)
+        is_read_whole = not rule.extras
         rule = rule._replace(
+            extras=_with_declared(rule.extras, rule.comparator),
             is_iterable=issubclass(cls, Iterable) or isinstance(rule.comparator, ArrayComparator),
             is_shaped=hasattr(cls, "shape") and hasattr(cls, "dtype"),
             hidden=hidden_fields(cls),
         )
         rule = self.setdefault(cls, rule)
-        if not rule.extras and has_own_equal(rule.comparator):
+        if is_read_whole and has_own_equal(rule.comparator):
             self.equal_by_type[cls] = rule.comparator.equal
             if isinstance(rule.comparator, ArrayComparator):
                 self.array_comparators[cls] = rule.comparator
@@ -227,6 +232,15 @@ def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
 
     known = {*declared, *cached_properties(base)}
     return Extras(known, lambda value, name, item: name in skipped, state=state)
+
+
+def _with_declared(extras: Extras | None, comparator: Comparator) -> Extras | None:
+    """Count what `Comparator.attributes` gives, beside what a subclass adds."""
+    if type(comparator).attributes is Comparator.attributes:
+        return extras
+    if extras is None:
+        return Extras(state=lambda value: dict(comparator.attributes(value)))
+    return replace(extras, state=lambda x: {**extras.state(x), **comparator.attributes(x)})
 
 
 def _alone(

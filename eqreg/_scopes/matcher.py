@@ -86,6 +86,11 @@ class Pending:
         return None
 
     @cached_property
+    def may_enter_a_row(self) -> bool:
+        """Whether the next step of a pattern is a wildcard for one key."""
+        return any(rest[0] is any_key for _, rest in self.remaining())
+
+    @cached_property
     def may_end_at_a_row(self) -> bool:
         """Whether a pattern could match an item of a sequence."""
         last_steps = (rest[0] for _, rest in self.remaining() if len(rest) == 1)

@@ -7,7 +7,7 @@ from typing import TypedDict
 SUFFIX = ".eqreg"
 FORMAT = "eqreg snapshot"
 VERSION = 2
-NODE_FLAGS = ("attrs", "ordered", "rows", "shared", "meets_arrays", "is_vacant")
+NODE_FLAGS = ("attrs", "ordered", "rows", "shared", "meets_arrays", "is_vacant", "labels")
 """The fields of a `Node` that are written as flags."""
 
 

@@ -168,7 +168,7 @@ def _revived_array(values: Values, contents: Contents) -> object | None:
 def _revived_container(entry: Entry, node: Node, contents: Contents) -> object | None:
     """Give a container as the standard class that it was, if that can hold all of it."""
     others = (contents.attributes or {}) | contents.private
-    if others.keys() - {"maxlen", "default_factory"}:
+    if node.exact or others.keys() - {"maxlen", "default_factory"}:
         return None
     settings = {
         **cast("Keyed", node.meta or {}),

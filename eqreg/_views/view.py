@@ -331,10 +331,27 @@ def completed(x: View, y: View) -> tuple[View, View]:
         return x, y
     if not (ours.kind is theirs.kind is Kind.KEYED and x.rule.meets(y.rule)):
         return x, y
-    return _completed(x, ours, theirs), _completed(y, theirs, ours)
+    return (
+        _completed(x, ours, theirs, unrecorded(y, x)),
+        _completed(y, theirs, ours, unrecorded(x, y)),
+    )
 
 
-def _completed(view: View, node: Node, other: Node) -> View:
+def unrecorded(stored: View, live: View) -> list[Hashable]:
+    """Name the children of an object that a snapshot of version 1 could not have recorded.
+
+    They are among its `Node.defaults`, such as a module's ties. Version 1 stored no defaults, but
+    for a table or an array it left out only what was usual, so nothing is unknown there.
+    """
+    old, new = stored.node, live.node
+    if not (stored.rule.is_stored and old and new and new.defaults and old.defaults is None):
+        return []
+    if not (isinstance(old.meta, Mapping) and "type" in old.meta and stored.rule.meets(live.rule)):
+        return []
+    return [key for key in new.defaults if key in new.children and key not in old.children]
+
+
+def _completed(view: View, node: Node, other: Node, unknown: Sequence[Hashable]) -> View:
     own, defaults = node.children, node.defaults or {}
     optional = defaults if other.defaults is None else other.defaults
     lacking = {
@@ -342,10 +359,10 @@ def _completed(view: View, node: Node, other: Node) -> View:
         for key, make in defaults.items()
         if key in optional and key in other.children and key not in own
     }
-    twice = {*node.repeated} & {*other.repeated}
-    if not (lacking or twice):
+    dropped = {*node.repeated} & {*other.repeated} | {*unknown}
+    if not (lacking or dropped):
         return view
-    readers = {key: partial(own.__getitem__, key) for key in own if key not in twice} | lacking
+    readers = {key: partial(own.__getitem__, key) for key in own if key not in dropped} | lacking
     if isinstance(own, dict):
         return view.with_node(children={key: read() for key, read in readers.items()})
     return view.with_node(children=LazyDict(readers))

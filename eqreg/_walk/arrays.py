@@ -103,6 +103,8 @@ def queue_if_on_device(walk: WalkState, a: object, b: object, scope: Scope) -> b
     reader = walk.rules.array_comparators.get(type(a))
     if scope.is_transformed or not (reader and (backend := shared_backend(reader, a, b))):
         return False
+    if reader.attributes(a) or reader.attributes(b):
+        return False
     _scan(_Hearing(walk, scope), pair_class()(reader, a, reader, b, scope.options, backend=backend))
     return True
 

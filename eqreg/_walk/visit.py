@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from eqreg._model.options import Options
 from eqreg._report.wording import one_sided, unlike_by_own_eq
 from eqreg._scopes.scope import Scope, plain_scope
 from eqreg._views.stored import is_unsaved
-from eqreg._views.view import View, completed
+from eqreg._views.view import View, completed, unrecorded
 from eqreg._walk.arrays import judge_arrays, judge_ragged
 from eqreg._walk.children import pair_children
 from eqreg._walk.leaves import judge_leaves, unlike_classes
@@ -84,6 +84,8 @@ def _compare(walk: WalkState, x: View, y: View, scope: Scope, asked: bool) -> Le
     if x.rule.consults_eq and scope.is_selected and _sees_more(x, y, (ours, theirs)):
         walk.findings.add(unlike_by_own_eq, x.value, y.value)
     # 10. A child that one side leaves out as usual is compared if the other side has it.
+    if x.rule.is_stored is not y.rule.is_stored:
+        _skip(walk, [*unrecorded(x, y), *unrecorded(y, x)], scope)
     x, y = completed(x, y)
     if scope.has_patterns and (scope.pending.naming_a_row or not scope.is_selected):
         x, y = x.by_cell(), y.by_cell()  # A pattern reaches the cells of labels and of nulls.
@@ -136,12 +138,17 @@ def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None
         walk.findings.add(unlike_classes, x, y)
         return None
     walk.met_vacancy |= ours.is_vacant
+    if ours.labels or theirs.labels:
+        scope = scope.exact()
     # 15. The children are paired. Ragged rows are judged together, and a shared value once.
     if ours.rows and theirs.rows:
         if x.is_ragged and y.is_ragged:
             return judge_ragged(walk, x, y, scope)
         if _share_a_value(ours, theirs, scope):
-            return visit(walk, ours.children[0], theirs.children[0], scope)
+            if not scope.pending.may_enter_a_row:
+                return visit(walk, ours.children[0], theirs.children[0], scope)
+            # A wildcard stands for the row, as in a stack, and not for a part of the value.
+            return iter([(0, ours.children[0], theirs.children[0])]), scope, None
         if _have_unlike_dtypes(ours, theirs):
             scope = scope.but(check_types=False)  # The class of a cell is its column's dtype.
     return pair_children(walk, left, right, scope)
@@ -171,6 +178,13 @@ def _attributes(walk: WalkState, x: View, y: View, scope: Scope) -> tuple[State,
     ours, theirs = x.attributes, y.attributes
     if ours is theirs and (ours is None or ours is NO_ATTRIBUTES):
         return {}, {}
+    lacking = x if ours is None else y if theirs is None else None
+    if lacking and lacking.rule.is_stored and x.rule.meets(y.rule):
+        # The snapshot is from before this class had its attributes read.
+        _skip(walk, (ours or theirs or NO_ATTRIBUTES).counted, scope)
+        return {}, {}
+    if (scope.notes.rows or scope.is_rearranged) and x.is_column and y.is_column:
+        return {}, {}  # Such as the frequency of an index, which describes the order of the rows.
     if (ours is None or theirs is None) and scope.is_selected and not scope.options.check_private:
         return {}, {}  # Under check_types=False, a subclass of list meets a list as a list.
     ours, theirs = ours or NO_ATTRIBUTES, theirs or NO_ATTRIBUTES
@@ -181,6 +195,11 @@ def _attributes(walk: WalkState, x: View, y: View, scope: Scope) -> tuple[State,
             walk.findings.skip(name)
             del left[name], right[name]
     return left, right
+
+
+def _skip(walk: WalkState, keys: Iterable[Hashable], scope: Scope) -> None:
+    for key in filter(scope.child, keys):
+        walk.findings.skip(key)
 
 
 def _shortcut(x: View, y: View, scope: Scope) -> bool | None:
@@ -204,8 +223,8 @@ def _stand_ins(x: View, y: View, scope: Scope) -> tuple[View, View] | None:
     """Give the view of each value's stand-in, or its own if it has none; None if neither has."""
     a, b, ours, theirs = x.stand_in, y.stand_in, x.node, y.node
     if not ((scope.options.check_types and scope.is_selected) or x.rule.meets(y.rule)):
-        a = a if ours is None or ours.wraps is ABSENT else ours.children[ours.wraps]
-        b = b if theirs is None or theirs.wraps is ABSENT else theirs.children[theirs.wraps]
+        a = a if ours is None or ours.wraps is ABSENT else ours.wrapped()
+        b = b if theirs is None or theirs.wraps is ABSENT else theirs.wrapped()
     if not scope.options.check_dtype and _dtype_of(ours) != _dtype_of(theirs):
         a = ours.decoded() if ours and ours.decoded else a
         b = theirs.decoded() if theirs and theirs.decoded else b

@@ -98,7 +98,10 @@ class _Rows(Sequence[object]):
 
 
 class Annotated(Comparator):
-    """A value with notes beside its content, such as attributes. Empty ones take no place."""
+    """A value with notes beside its content, such as attributes. Empty ones take no place.
+
+    Those named ``coords`` say where the values were measured, so no tolerance reaches them.
+    """
 
     def content(self, value: Any, /) -> object:
         """Give an array, or a `Node` of named members."""
@@ -112,14 +115,16 @@ class Annotated(Comparator):
         content, notes = self.content(value), self.notes(value, options)
         if not isinstance(content, Node):
             parts = {"values": content} | {name: each for name, each in notes.items() if each}
-            return Node(parts, attrs=True, defaults=dict.fromkeys(notes, dict), body="values")
+            usual, exact = dict.fromkeys(notes, dict), parts.keys() & {"coords"}
+            return Node(parts, attrs=True, exact=exact, defaults=usual, body="values")
         members = content.children
         if not isinstance(members, Mapping):  # It is all metadata.
             members = {}
         named = {_unused(name, members): each for name, each in notes.items()}
         if used := {name: each for name, each in named.items() if each}:
             content = replace(content, children=_Chained(members, used))
-        return replace(content, defaults=dict.fromkeys(named, dict))
+        exact = used.keys() & {_unused("coords", members)}
+        return replace(content, exact=exact, defaults=dict.fromkeys(named, dict))
 
 
 def attributes(attrs: Mapping[Any, object]) -> dict[Any, object]:

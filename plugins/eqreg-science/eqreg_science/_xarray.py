@@ -70,7 +70,7 @@ class Coordinates(Comparator):
     covers_subclasses = True
 
     def unpack(self, coordinates: Any, options: Options, /) -> Node:
-        return Node(dict(coordinates.variables))
+        return Node(dict(coordinates.variables), exact=list(coordinates))
 
 
 def _values(variable: Any, meta: Mapping[str, object]) -> object:

@@ -55,7 +55,7 @@ def test_paths_name_variables_coordinates_and_attributes():
         ("depth.attrs.limits", "value"),
         ("coords.x", "value"),
     ]
-    assert verdict(a, b, atol=1, ignore="**.attrs")
+    assert verdict(a, b, atol=1, ignore="**.attrs", at={"coords": {"atol": 1}})
     assert findings(a, a.assign_attrs(history="today")) == [("attrs.history", "missing")]
 
 
@@ -101,3 +101,11 @@ def test_align_by_goes_by_the_dimension_of_its_key(tmp_path, height, dtype, save
     for turned in (grid.transpose(), grid.v.T):
         with pytest.raises(eqreg.ComparisonError, match="'x' is a later one"):
             eqreg.equal(kept(turned), turned.assign_coords(x=xs[::-1]), align_by="coords.x")
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: x.to_dataset(name="v")])
+def test_only_at_lets_a_tolerance_reach_coordinates(form):
+    a, b = (form(xr.DataArray([x], {"lr": [x]})) for x in (1e-4, 1e-5))
+    assert findings(a, b, atol=1e-3) == [("coords.lr", "value")]
+    assert not verdict(a.coords, b.coords, atol=1e-3)
+    assert verdict(a, b, atol=1e-3, at={"coords.lr": {"atol": 1e-3}})

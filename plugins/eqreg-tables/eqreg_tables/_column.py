@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Rows = NDArray[np.int64]
 
+_CATEGORICAL = ("category[", "ordered category[", "dictionary<", "pyarrow.dictionary<")
 _BLOCK_ROWS = 1 << 14
 _BLOCK_BYTES = 1 << 21
 
@@ -34,12 +35,14 @@ class Column(ABC):
             The name of a number ends in NumPy's, which picks the default tolerance.
         meta: What else is compared before the values, such as the name of a series.
         exact: The values are labels, which no tolerance may loosen.
+        freq: The frequency of an index of times.
     """
 
     data: Any
     dtype: str
     meta: Mapping[str, object] = field(default_factory=dict)
     exact: bool = False
+    freq: str | None = None
 
     @property
     @abstractmethod
@@ -50,6 +53,11 @@ class Column(ABC):
     @abstractmethod
     def is_aware(self) -> bool:
         """Whether the values are times with a zone, which `to_numpy` gives in UTC."""
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether the values are drawn from a list of categories, and so are no measurements."""
+        return self.dtype.startswith(_CATEGORICAL)
 
     @property
     def is_list(self) -> bool:

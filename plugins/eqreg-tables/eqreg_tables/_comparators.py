@@ -39,16 +39,19 @@ class Columns(ArrayComparator):
             return None
         # An allowance is a share of a whole array, and means nothing for a block of it.
         strict = replace(options, max_mismatch=None, rel_l2=None)
-        if a.exact or options.rel_l2 is not None:
+        if a.exact or a.is_categorical or b.is_categorical or options.rel_l2 is not None:
             strict = replace(strict, rtol=0, atol=0, ulps=None)
         rows = min(a.block_rows, b.block_rows)
         pairs = zip(a.blocks(rows), b.blocks(rows), strict=True)
         return all(self._surely_equal(x, y, strict) for x, y in pairs) or None
 
     def unpack(self, column: Column, options: Options, /) -> object:
-        return (
-            column if _is_array(column) else Node(Cells(column), meta=self.meta(column), rows=True)
-        )
+        if _is_array(column):
+            return column
+        return Node(Cells(column), meta=self.meta(column), rows=True, labels=column.is_categorical)
+
+    def attributes(self, column: Column, /) -> Mapping[str, object]:
+        return present(freq=column.freq)
 
     def column(self, column: Column | NDArray[Any], /) -> list[str] | None:
         if not isinstance(column, Column):
@@ -138,3 +141,12 @@ def _numbered(name: Hashable, taken: Container[Hashable]) -> str:
 def present(**entries: object) -> dict[str, object]:
     """Drop the empty entries, so that a table which has no use for them is no different."""
     return {name: entry for name, entry in entries.items() if entry}
+
+
+def hung_on(value: object) -> dict[str, object]:
+    """Give the public attributes that were set on a table, without the accessors that it caches."""
+    return {
+        name: item
+        for name, item in vars(value).items()
+        if not (name.startswith("_") or hasattr(type(value), name))
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from datasets import Features
@@ -9,7 +10,7 @@ from datasets import Features
 from eqreg import Comparator, Node, Options
 from eqreg_tables._arrow import gather, type_name
 from eqreg_tables._arrow_tables import meanings, named_columns
-from eqreg_tables._comparators import present, table_node
+from eqreg_tables._comparators import hung_on, present, table_node
 
 
 class Datasets(Comparator):
@@ -18,6 +19,9 @@ class Datasets(Comparator):
     def reads(self, cls: type, /) -> tuple[str, ...]:
         formats = ("_format_type", "_format_kwargs", "_format_columns", "_output_all_columns")
         return ("_data", "_indices", "_indexes", "_info", "_split", "_fingerprint", *formats)
+
+    def attributes(self, dataset: Any, /) -> Mapping[str, object]:
+        return hung_on(dataset)
 
     def unpack(self, dataset: Any, options: Options, /) -> Node:
         table = dataset.data.table

@@ -32,7 +32,18 @@ def pandas_column(array: Any) -> Column:
 
 def index_column(index: Any) -> Column:
     """Wrap the labels of an index, with its names."""
-    return replace(_values(index), exact=True).with_meta(names=list(index.names))
+    column = replace(_values(index), exact=True, freq=frequency(index))
+    return column.with_meta(names=list(index.names))
+
+
+def frequency(index: Any) -> str | None:
+    """Spell out the step of an index of times. That of periods is in their dtype."""
+    step = index.freq if isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) else None
+    if step is None:
+        return None
+    # The name of a step leaves out a business calendar.
+    calendar = (getattr(step, name, None) for name in ("weekmask", "holidays", "start", "end"))
+    return " ".join(map(str, [step.freqstr, *filter(None, calendar)]))
 
 
 def _dtype_name(array: Any) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import pandas as pd
 
 from eqreg import Comparator, Node, Options
 from eqreg_tables._column import Column
-from eqreg_tables._comparators import present, table_node
-from eqreg_tables._pandas import index_column, pandas_column
+from eqreg_tables._comparators import hung_on, present, table_node
+from eqreg_tables._pandas import frequency, index_column, pandas_column
 
 
 class Arrays(Comparator):
@@ -29,6 +30,9 @@ class Indexes(Arrays):
     def unpack(self, index: Any, options: Options, /) -> Column:
         return index_column(index)
 
+    def attributes(self, index: Any, /) -> Mapping[str, object]:
+        return hung_on(index)
+
 
 class _Labelled(Comparator):
     """What frames and series share: an index, which counts unless it just numbers the rows."""
@@ -36,6 +40,10 @@ class _Labelled(Comparator):
     def reads(self, cls: type, /) -> tuple[str, ...]:
         caches = ("_item_cache", "_cacher", "_is_copy", "_cache")
         return ("_mgr", "_attrs", "_flags", "_name", *caches, *pd.Series._accessors)
+
+    def attributes(self, value: Any, /) -> Mapping[str, object]:
+        columns = value.columns if isinstance(value, pd.DataFrame) else None
+        return hung_on(value) | present(**{"columns.freq": frequency(columns)})
 
 
 class Frames(_Labelled):
@@ -70,10 +78,13 @@ class Series(_Labelled):
 
 
 class Missing(Comparator):
-    """``pd.NA``, which is a null and so matches itself under any options."""
+    """``pd.NA``, which is a null and so matches itself under any options.
+
+    Where classes are not checked, it also meets the None that stands for the null of a column.
+    """
 
     def unpack(self, value: Any, options: Options, /) -> Node:
-        return Node((), meta={"missing": str(value)})
+        return Node((), meta={"missing": str(value)}, defaults={"null": NoneType}, wraps="null")
 
 
 def _has_labels(index: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from eqreg import Comparator, ComparisonError, Node, Options
 from eqreg_tables._column import Column, Lists, Rows
-from eqreg_tables._comparators import table_node
+from eqreg_tables._comparators import hung_on, table_node
 
 _NUMBERS = {
     "Boolean": "bool",
@@ -24,7 +25,12 @@ _NUMBERS = {
 }
 
 
-class Series(Comparator):
+class _Polars(Comparator):
+    def attributes(self, value: object, /) -> Mapping[str, object]:
+        return hung_on(value)
+
+
+class Series(_Polars):
     """A series is its name and its values."""
 
     def reads(self, cls: type, /) -> tuple[str, ...]:
@@ -34,7 +40,7 @@ class Series(Comparator):
         return _column(series).with_meta(name=series.name or None)
 
 
-class Frames(Comparator):
+class Frames(_Polars):
     """A frame is its columns."""
 
     def reads(self, cls: type, /) -> tuple[str, ...]:

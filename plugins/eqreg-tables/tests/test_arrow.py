@@ -297,3 +297,12 @@ def test_the_shape_of_a_tensor_counts_without_its_dtype():
 
     assert verdict(tensors(1, 2, 3), tensors(1, 2, 3, dtype="f4"), check_dtype=False)
     assert not verdict(tensors(1, 2, 3), tensors(1, 3, 2), check_dtype=False)
+
+
+def test_a_time_of_day_is_no_duration():
+    time, span = pa.time64("us"), pa.duration("us")
+    assert not verdict(pa.array([5], time), pa.array([5], span), check_dtype=False)
+    assert not verdict(
+        pa.array([[5]], pa.list_(time)), pa.array([[5]], pa.list_(span)), check_dtype=False
+    )
+    assert verdict(pa.array([5], time), pa.array([5000], pa.time64("ns")), check_dtype=False)

@@ -93,7 +93,6 @@ def test_names_dtypes_and_labels_are_data():
         (pd.Categorical(["a", None], ["a", "b"]), pd.Categorical(["a", None], ["b", "a"])),
         (pd.RangeIndex(1, 3), pd.Index([1, 2])),
         (pd.Series([5, 6]), pd.Series([5, 6], [0, 1])),
-        (pd.date_range("2020", periods=2), pd.date_range("2020", periods=2).take([0, 1, 0])[:2]),
         (
             pd.MultiIndex([["a", "b"], [7]], [[0, 1], [0, 0]]),
             pd.MultiIndex([["z", "b", "a"], [7]], [[2, 1], [0, 0]]),
@@ -271,3 +270,60 @@ def test_a_labelled_series_is_a_mask():
     a, b, c = ({"m": pd.Series([1, 0], [7, 8]), "x": np.array(x)} for x in ([1, 2], [1, 3], [0, 2]))
     assert verdict(a, b, at={"x": {"where": "m"}})
     assert not verdict(a, c, at={"x": {"where": "m"}})
+
+
+def test_the_frequency_of_an_index_is_data(tmp_path):
+    days = pd.date_range("2020-01-06", periods=3, freq="D")
+    dated, loose = (
+        pd.DataFrame({"k": [1, 2, 3]}, x) for x in (days, pd.DatetimeIndex(days.values))
+    )
+    assert findings(dated, loose) == findings(dated.k, loose.k) == [("index.freq", "extra")]
+    assert not verdict(dated.T, loose.T)
+    assert verdict(dated, loose, ignore="**.freq")
+    assert eqreg.fingerprint(dated) != eqreg.fingerprint(loose)
+    assert eqreg.fingerprint(dated, ignore="**.freq") == eqreg.fingerprint(loose)
+
+    eqreg.save(dated, tmp_path / "dated.eqreg")
+    for value in (dated, eqreg.load(tmp_path / "dated.eqreg")):
+        assert not verdict(value, loose)
+        assert verdict(value, dated.iloc[[2, 0, 1]], align_by="k")
+        assert verdict(value, dated.iloc[[2, 0, 1]], unordered=True)
+
+    a, b = (pd.bdate_range(days[0], periods=2, freq="C", holidays=[x]) for x in ("2021", "2022"))
+    assert findings(a, b) == [("freq", "value")]
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pd.Series, pd.Index])
+def test_public_attributes_hung_on_a_frame_are_data(make):
+    a, b = make(["x"]), make(["x"])
+    getattr(a, "plot", None), getattr(a, "str", None)
+    assert verdict(a, b)
+    a.unit, b.unit = "m", "s"
+    assert findings(a, b) == [("unit", "value")]
+
+
+def test_only_at_lets_a_tolerance_reach_categories_and_labels(tmp_path):
+    a, b = (
+        pd.DataFrame({"lr": pd.Categorical(rates), "loss": [1.0, 2 + rates[0]]}, index=rates)
+        for rates in ([1e-4, 1e-5], [1e-5, 1e-4])
+    )
+    eqreg.save(a, tmp_path / "a.eqreg")
+    for left in (a, eqreg.load(tmp_path / "a.eqreg")):
+        assert [path for path, _ in findings(left, b, atol=1e-3)] == ["lr[0]", "lr[1]", "index"]
+        assert verdict(left, b, atol=1e-3, at={"lr": {"atol": 1e-3}, "index": {"atol": 1e-3}})
+    assert not verdict(a.lr.array, b.lr.array, atol=1e-3)
+
+
+def test_a_null_meets_the_missing_value_among_objects():
+    nullable = pd.DataFrame({"n": pd.array([4, None], "Int32")})
+    loose = {"check_dtype": False, "check_types": False}
+    assert verdict(nullable, nullable.astype(object), **loose)
+    assert not verdict(nullable, pd.DataFrame({"n": [4, np.nan]}, dtype=object), **loose)
+    assert not verdict(pd.NA, None)
+
+
+def test_nan_against_a_null_is_reported_as_a_number():
+    frame = pd.DataFrame({"x": [1.0, np.nan]})
+    [found] = eqreg.diff(frame, frame.convert_dtypes(), check_dtype=False, check_types=False)
+    assert found.message.startswith("nan != None")
+    assert "ndarray" not in found.message

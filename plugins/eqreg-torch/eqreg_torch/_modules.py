@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import Any, ClassVar
 
 import torch
 from torch.nn.utils.prune import BasePruningMethod
@@ -12,8 +14,9 @@ from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils.hooks import RemovableHandle
 
 from eqreg import Comparator, Node, Options
-from eqreg_torch._settings import portable
-from eqreg_torch._state import stored_state
+from eqreg_torch._settings import Fact, node_of, portable
+from eqreg_torch._state import assigned_by, stored_state
+from eqreg_torch._structure import is_wrapper, structure
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _SAVING_HOOKS = (
@@ -34,27 +37,26 @@ _BOOKKEEPING = {
     "_flat_weights",  # An RNN's second list of its own parameters.
     "_flat_weight_refs",
 } - {"training"}
-_WRAPPERS = (
-    "torch.nn.parallel.distributed",
-    "torch.nn.parallel.data_parallel",
-    "torch.distributed.fsdp.fully_sharded_data_parallel",
-    "torch._dynamo.eval_frame",
-)
+_LIBRARY_HOOKS = ("torch.distributed.", "transformers.utils.output_capturing")
+"""The modules whose hooks only shard a model, or listen to it."""
 
 
 class Modules(Comparator):
     """A module is its class, settings, hooks, parameters, buffers and submodules."""
 
     covers_subclasses = True
+    caches: ClassVar[tuple[str, ...]] = ()
+    """The attributes that merely running the module leaves behind."""
 
     def family(self, subclass: type, /) -> object:
         generated = subclass.__module__ == "torch.nn.utils.parametrize"
         return (subclass.__name__, subclass.__bases__) if generated else subclass
 
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
-        state = stored_state(module)
-        if _is_wrapper(module):
+        state, facts = stored_state(module), structure(module)
+        if is_wrapper(module):
             children = _wrapper_settings(state, options)
+            facts |= _hung_on_wrapper(module, state, options)
         else:
             children = _settings(module, state, options)
         children |= _hooks(state, options)
@@ -62,17 +64,33 @@ class Modules(Comparator):
             children |= state[kind].items()
         if options.check_private:
             children |= _switches(state)
-            if isinstance(module, torch.nn.ModuleDict):  # A loop over it follows this order.
-                children["_key_order"] = list(state["_modules"])
-        meta: dict[str, object] = {"type": type(module).__qualname__}
+        for name in self.caches:
+            children.pop(name, None)
+        node = node_of(module, children, facts)
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
-            meta["key_order"] = [] if names == list(map(str, range(len(names)))) else names
+            is_numbered = names == list(map(str, range(len(names))))
+            node.meta = {
+                "type": type(module).__qualname__,
+                "key_order": [] if is_numbered else names,
+            }
         # A wrapper to which nothing was added meets the bare module.
-        parts = [name for name in children if name != "training"]
-        if _is_wrapper(module) and len(parts) == 1:
-            return Node(children, meta=meta, attrs=True, wraps=parts[0])
-        return Node(children, meta=meta, attrs=True)
+        parts = [name for name in node.children if name != "training"]
+        if is_wrapper(module) and len(parts) == 1:
+            node.wraps = parts[0]
+        return node
+
+
+class PretrainedModels(Modules):
+    """A model of transformers is a module that keeps what its last generation compiled and used."""
+
+    caches = (
+        "_cache",
+        "_compiled_call",
+        "_last_compile_config",
+        "_output_capturing_hooks_installed",
+        "_previous_max_cache_length",
+    )
 
 
 class Generators(Comparator):
@@ -82,8 +100,23 @@ class Generators(Comparator):
         return Node((), meta={"device": rng.device, "state": rng.get_state()})
 
 
-def _is_wrapper(module: torch.nn.Module) -> bool:
-    return type(module).__module__ in _WRAPPERS
+def _hung_on_wrapper(wrapper: object, state: dict[str, Any], options: Options) -> dict[str, Fact]:
+    cls: type = type(wrapper)
+    return {
+        name: Fact(portable(value, options), is_usual=False)
+        for name, value in state.items()
+        if not name.startswith("_") and name not in _own_names(cls) and _is_setting(name, value)
+    }
+
+
+@cache
+def _own_names(wrapper: type) -> set[str]:
+    """Name the attributes that torch itself sets, which are others in each of its releases."""
+    owners: list[object] = [*wrapper.__mro__]
+    if "fsdp" in wrapper.__module__:  # Its constructor leaves the work to these functions.
+        owners.append(sys.modules["torch.distributed.fsdp._init_utils"])
+    functions = (each for owner in owners for each in vars(owner).values())
+    return {"get_compiler_config", *(name for each in functions for name in assigned_by(each))}
 
 
 def _wrapper_settings(state: dict[str, Any], options: Options) -> dict[str, object]:
@@ -146,7 +179,7 @@ def _is_whole(module: Any) -> bool:
 def _hooks(state: dict[str, Any], options: Options) -> dict[str, object]:
     """List the hooks without their serial numbers, which differ between equal modules."""
     hooks = {
-        name: [portable(hook, options) for hook in state[name].values() if not _is_sharding(hook)]
+        name: [portable(hook, options) for hook in state[name].values() if _is_users(hook)]
         for name in (_HOOKS + _SAVING_HOOKS if options.check_private else _HOOKS)
         if state.get(name)
     }
@@ -154,16 +187,17 @@ def _hooks(state: dict[str, Any], options: Options) -> dict[str, object]:
 
 
 def _switches(state: dict[str, Any]) -> dict[str, object]:
-    """Give the bookkeeping that changes how hooks are called or what is saved, where it is set."""
+    """Give the bookkeeping that changes how hooks are called, where it is set."""
     places = {serial: n for name in _HOOKS for n, serial in enumerate(state.get(name, ()))}
     switches: dict[str, object] = {
         name: {places.get(serial, serial): flag for serial, flag in state[name].items()}
         for name in _HOOK_FLAGS
         if state.get(name)
     }
-    plain = ("_non_persistent_buffers_set", "_is_full_backward_hook")
-    return switches | {name: state[name] for name in plain if state.get(name) not in (None, set())}
+    if state.get("_is_full_backward_hook") is not None:
+        switches["_is_full_backward_hook"] = state["_is_full_backward_hook"]
+    return switches
 
 
-def _is_sharding(hook: object) -> bool:
-    return str(getattr(hook, "__module__", "")).startswith("torch.distributed.")
+def _is_users(hook: object) -> bool:
+    return not str(getattr(hook, "__module__", "")).startswith(_LIBRARY_HOOKS)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from eqreg import Comparator, Node, Options
-from eqreg_torch._settings import portable
+from eqreg_torch._settings import Fact, node_of, portable
 from eqreg_torch._state import stored_state
 
 _HOOKS = frozenset(
@@ -25,7 +25,7 @@ _BOOKKEEPING = {
 
 
 class Optimizers(Comparator):
-    """An optimizer is its class, its groups with their parameters, and their state."""
+    """An optimizer is its class, its groups with their parameters, their state and its hooks."""
 
     covers_subclasses = True
 
@@ -36,14 +36,33 @@ class Optimizers(Comparator):
             for name, value in stored.items()
             if name not in _BOOKKEEPING and (options.check_private or not _is_storage(cls, name))
         }
-        if options.check_private:
-            children |= {
-                name: [portable(hook, options) for hook in hooks.values()]
-                for name in sorted(_HOOKS)
-                if (hooks := stored.get(name))
-            }
+        hooks = {
+            name: [portable(hook, options) for hook in stored.get(name, {}).values()]
+            for name in sorted(_HOOKS)
+        }
+        children["param_groups"] = list(map(ParamGroup, optimizer.param_groups))
         children["state"] = _numbered_state(optimizer)
-        return Node(children, meta={"type": cls.__qualname__}, attrs=True)
+        node = node_of(optimizer, children, {name: Fact(x, not x) for name, x in hooks.items()})
+        node.exact = [name for name in node.exact if name not in ("param_groups", "state")]
+        return node
+
+
+class ParamGroup(dict[str, object]):
+    """A group of parameters. It is a dict in every way, but that its settings are exact."""
+
+    __eqreg_name__ = "dict"
+
+
+class ParamGroups(Comparator):
+    """Keeps a tolerance that is meant for the parameters off the learning rate."""
+
+    covers_subclasses = True
+
+    def family(self, subclass: type, /) -> object:
+        return dict
+
+    def unpack(self, group: ParamGroup, options: Options, /) -> Node:
+        return Node(dict(group), exact=[name for name in group if name != "params"])
 
 
 def _is_storage(cls: type, name: str) -> bool:

@@ -10,7 +10,8 @@ __all__ = ["eqreg_loaders", "eqreg_register"]
 def eqreg_register(registry: eqreg.Registry) -> None:
     """Register tensors, modules, optimizers, distributions and torch's small value types."""
     tensors = "eqreg_torch._tensors:Tensors"
-    registry.register(["torch.Tensor", "torch.nn.Parameter"], tensors)
+    pending = "torch.distributed._functional_collectives.AsyncCollectiveTensor"
+    registry.register(["torch.Tensor", "torch.nn.Parameter", pending], tensors)
     registry.register("torch.nested._internal.nested_tensor.NestedTensor", tensors)
     registry.register("torch.masked.MaskedTensor", "eqreg_torch._wrappers:MaskedTensors")
     registry.register("torch.distributed.tensor.DTensor", "eqreg_torch._wrappers:DTensors")
@@ -18,9 +19,25 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register(f"{saved}.SavedShard", f"{saved}:SavedShards")
     registry.register("torch.nn.Module", "eqreg_torch._modules:Modules")
     registry.register("torch.optim.Optimizer", "eqreg_torch._optimizers:Optimizers")
+    registry.register(_is_param_group, "eqreg_torch._optimizers:ParamGroups")
     for name in ("Distribution", "Transform"):
         registry.register(f"torch.distributions.{name}", "eqreg_torch._distributions:Distributions")
     registry.register("torch.distributed.ProcessGroup", "eqreg_torch._settings:ProcessGroups")
     registry.register("torch.Generator", "eqreg_torch._modules:Generators")
     for name in ("dtype", "device", "layout", "memory_format", "qscheme"):
         registry.register(f"torch.{name}", eqreg.compare_as(str))
+    _register_hugging_face(registry)
+
+
+def _register_hugging_face(registry: eqreg.Registry) -> None:
+    for target, comparator in {
+        "transformers.modeling_utils.PreTrainedModel": "_modules:PretrainedModels",
+        "transformers.generation.GenerationConfig": "_hugging_face:GenerationConfigs",
+        "transformers.tokenization_utils_base.PreTrainedTokenizerBase": "_hugging_face:Tokenizers",
+        "tokenizers.AddedToken": "_hugging_face:AddedTokens",
+    }.items():
+        registry.register(target, f"eqreg_torch.{comparator}")
+
+
+def _is_param_group(cls: type) -> bool:
+    return cls.__name__ == "ParamGroup" and cls.__module__ == "eqreg_torch._optimizers"

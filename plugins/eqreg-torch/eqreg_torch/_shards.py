@@ -8,14 +8,13 @@ from itertools import accumulate, product
 from typing import Any
 
 import torch
-from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
 
 from eqreg import ComparisonError
 from eqreg_torch._dtypes import NUMERIC, bare
 from eqreg_torch._identical import is_dense
-from eqreg_torch._storage import check_stored
+from eqreg_torch._storage import check_stored, finished
 from eqreg_torch._word_sums import Piece, row_major_steps
 
 
@@ -71,8 +70,7 @@ def local_pieces(tensor: DTensor) -> list[Piece]:
 
 def local_tensor(tensor: DTensor) -> torch.Tensor:
     """Give what this rank holds. ``to_local`` would make a view, which fails on freed storage."""
-    local = tensor._local_tensor
-    return local.wait() if isinstance(local, AsyncCollectiveTensor) else local
+    return finished(tensor._local_tensor)
 
 
 def _local_values(tensor: DTensor) -> torch.Tensor:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 from contextlib import suppress
 from functools import lru_cache
-from types import MemberDescriptorType
+from types import CodeType, FunctionType, MemberDescriptorType
 from typing import Any
+
+import torch
 
 
 def stored_state(value: object) -> dict[str, Any]:
@@ -16,6 +20,26 @@ def stored_state(value: object) -> dict[str, Any]:
         with suppress(AttributeError):
             state[slot.__name__] = slot.__get__(value)
     return state
+
+
+def hung_on(tensor: object) -> dict[str, object]:
+    """Give the public attributes that were set on a tensor, such as the scale of its codes."""
+    state = vars(tensor)
+    if not state or isinstance(tensor, torch.nn.Parameter):  # A parameter's own copy drops them.
+        return {}
+    own = ("persistent",) if state.get("_is_buffer") else ()  # nn.Buffer tells its module so.
+    return {name: x for name, x in state.items() if not name.startswith("_") and name not in own}
+
+
+def assigned_by(function: object) -> tuple[str, ...]:
+    """Name the attributes that a function sets, in order. Nothing else records a class's own."""
+    function = inspect.unwrap(function) if isinstance(function, FunctionType) else None
+    return _stores(function.__code__) if isinstance(function, FunctionType) else ()
+
+
+@lru_cache(maxsize=4096)
+def _stores(code: CodeType) -> tuple[str, ...]:
+    return tuple(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR")
 
 
 @lru_cache(maxsize=256)

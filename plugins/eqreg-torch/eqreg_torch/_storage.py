@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from eqreg import ComparisonError
@@ -22,6 +24,13 @@ def is_stored(tensor: torch.Tensor) -> bool:
         size = (1 + sum((length - 1) * stride for length, stride in steps)) * tensor.itemsize
     end = int(tensor.storage_offset()) * tensor.itemsize + size
     return end <= tensor.untyped_storage().nbytes() * _VALUES_PER_ITEM.get(tensor.dtype, 1)
+
+
+def finished(tensor: Any) -> torch.Tensor:
+    """Wait for the collective that is still writing a tensor, and give its result."""
+    is_pending = type(tensor).__name__ == "AsyncCollectiveTensor"  # Importing it would be slow.
+    result: torch.Tensor = tensor.trigger_wait() if is_pending else tensor
+    return result
 
 
 def has_address(tensor: torch.Tensor) -> bool:

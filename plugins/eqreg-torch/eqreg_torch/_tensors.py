@@ -16,7 +16,8 @@ from eqreg_torch._batching import take_jagged
 from eqreg_torch._dtypes import NUMERIC, as_numpy, bare, signed_view
 from eqreg_torch._identical import identical, is_plain
 from eqreg_torch._sparse import SPARSE_LAYOUTS, coalesced_entries
-from eqreg_torch._storage import check_stored
+from eqreg_torch._state import hung_on
+from eqreg_torch._storage import check_stored, finished
 
 _HOST_BLOCK = 1 << 18  # A smaller one would not repay the cost of slicing a tensor.
 _JAGGED_STORAGE = (
@@ -31,7 +32,7 @@ class Tensors(ArrayComparator):
     sliceable = True
 
     def to_numpy(self, array: torch.Tensor, /) -> NDArray[Any]:
-        return as_numpy(array if array.is_cpu else _devices.to_host(array))
+        return as_numpy(finished(array) if array.is_cpu else _devices.to_host(finished(array)))
 
     def from_numpy(self, values: NDArray[Any], dtype: str, /) -> torch.Tensor:
         return torch.from_numpy(values.copy()).to(getattr(torch, dtype))
@@ -41,6 +42,9 @@ class Tensors(ArrayComparator):
 
     def reads(self, registered: type, /) -> Collection[str]:
         return _JAGGED_STORAGE if registered is NestedTensor else ()
+
+    def attributes(self, tensor: torch.Tensor, /) -> Mapping[str, object]:
+        return hung_on(tensor)
 
     def meta(self, array: torch.Tensor, /) -> Mapping[str, Any]:
         layout = _name(array.layout)
@@ -74,6 +78,7 @@ class Tensors(ArrayComparator):
         return (values, lengths.numpy(), axis) if is_plain(values) else None
 
     def take(self, array: torch.Tensor, rows: NDArray[Any], /) -> torch.Tensor | None:
+        array = finished(array)
         index = torch.tensor(rows, dtype=torch.int64, device="cpu")
         if _jagged.is_jagged(array):
             return take_jagged(array, index)
@@ -90,6 +95,8 @@ class Tensors(ArrayComparator):
         return taken.to_sparse(layout=array.layout, blocksize=blocks)
 
     def equal(self, a: Any, b: Any, options: Options, /) -> bool | None:
+        if (a.__dict__ or b.__dict__) and (hung_on(a) or hung_on(b)):
+            return None
         if _jagged.is_jagged(a) and _jagged.is_jagged(b):
             same = self.equal(a._values, b._values, options) and _jagged.same_layout(a, b)
             return same or None  # Unlike buffers may still hold the same rows.
@@ -99,6 +106,9 @@ class Tensors(ArrayComparator):
         return None
 
     def unpack(self, tensor: torch.Tensor, options: Options, /) -> object:
+        if (result := finished(tensor)) is not tensor:
+            opened = self.unpack(result, options)
+            return tensor if opened is result else opened
         if is_lazy(tensor):
             return Node({"is_lazy": True}, meta={"dtype": tensor.dtype}, attrs=True)
         if tensor.is_nested:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from eqreg import Comparator, ComparisonError, Node, Options
+from eqreg_torch._state import hung_on
 from eqreg_torch._storage import check_stored
 
 
-class MaskedTensors(Comparator):
+class _Wrappers(Comparator):
+    def attributes(self, tensor: torch.Tensor, /) -> Mapping[str, object]:
+        return hung_on(tensor)
+
+
+class MaskedTensors(_Wrappers):
     """The mask is data, and what it hides is not."""
 
     def reads(self, registered: type, /) -> tuple[str, ...]:
@@ -19,11 +26,13 @@ class MaskedTensors(Comparator):
     def unpack(self, tensor: Any, options: Options, /) -> Node:
         data, mask = tensor.get_data().detach(), tensor.get_mask()
         check_stored(data, mask)
+        if not (data.ndim or mask):  # As a zero, it would meet a plain one.
+            return Node({"is_hidden": True}, meta={"dtype": data.dtype}, attrs=True)
         visible = data.masked_fill(~mask, 0) if data.layout == torch.strided else data * mask
         return Node({(): visible}, meta={"mask": mask})
 
 
-class DTensors(Comparator):
+class DTensors(_Wrappers):
     """Reads only what this rank holds: a collective would hang unless every rank joined it."""
 
     def reads(self, registered: type, /) -> tuple[str, ...]:

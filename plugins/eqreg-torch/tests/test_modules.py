@@ -172,10 +172,11 @@ def test_what_is_added_to_a_wrapper_is_data():
     assert not verdict(scaled, plain, check_types=False)
 
 
-def test_check_private_sees_the_plain_attributes_of_a_wrapper():
+def test_attributes_hung_on_a_wrapper_are_data():
     a, b = nn.DataParallel(nn.ReLU()), nn.DataParallel(nn.ReLU())
     a.scale, b.scale = 2, 3
-    assert findings(a, b, check_private=True) == [("scale", "value")]
+    assert findings(a, b) == findings(a, b, check_private=True) == [("scale", "value")]
+    assert not verdict(a, nn.ReLU(), check_types=False)
     assert verdict(a, copy.deepcopy(a), check_private=True)
     assert not verdict(a, nn.ReLU(), check_types=False, check_private=True)
 
@@ -185,13 +186,6 @@ def test_the_axis_along_which_a_wrapper_scatters_is_data():
     by_row.dim, by_column.dim = 0, 1  # The constructor keeps it only where there is a GPU.
     assert verdict(by_column, copy.deepcopy(by_column))
     assert findings(by_column, by_row) == [("dim", "extra")]
-
-
-def test_check_private_sees_the_order_of_a_module_dict():
-    a, b = (nn.ModuleDict({name: nn.ReLU() for name in names}) for names in ("xy", "yx"))
-    assert verdict(a, b)
-    assert verdict(a, copy.deepcopy(a), check_private=True)
-    assert not verdict(a, b, check_private=True)
 
 
 @pytest.mark.parametrize(
@@ -209,18 +203,14 @@ def test_what_a_subclass_adds_is_data(base, arguments, name):
 def test_check_private_adds_what_matters_only_later():
     a, b = nn.BatchNorm1d(1), nn.BatchNorm1d(1)
     assert verdict(a, b, check_private=True)
-    b.register_buffer("running_var", b.running_var, persistent=False)
     b.register_state_dict_pre_hook(print)
     x, y = trained(1), trained(1)
     assert verdict(x, y, check_private=True)
     y.defaults["lr"] = 9
-    y.register_step_post_hook(print)
     assert verdict([a, x], [b, y])
     assert [path for path, _ in findings([a, x], [b, y], check_private=True)] == [
         "[0]._state_dict_pre_hooks",
-        "[0]._non_persistent_buffers_set",
         "[1].defaults.lr",
-        "[1]._optimizer_step_post_hooks",
     ]
 
 
@@ -232,15 +222,100 @@ def test_check_private_sees_how_a_hook_is_called():
     assert findings(a, b, check_private=True) == [("_forward_hooks_always_called", "extra")]
 
 
-def test_check_private_sees_the_attention_implementation():
-    transformers = pytest.importorskip("transformers")
+def assert_counts(usual, unusual, paths):
+    """A fact is reported at these paths, and enters only the unusual value's hashes."""
+    assert not verdict(usual, unusual)
+    assert {eqreg.Path(each.path[:1]) for each in eqreg.diff(usual, unusual)} == {*paths}
+    assert verdict(usual, unusual, ignore=paths)
+    for digest in (eqreg.fingerprint, eqreg.checksums):
+        assert digest(usual) != digest(unusual)
+        assert digest(usual) == digest(unusual, ignore=paths)
 
-    def model(kind):
-        sizes = {"vocab_size": 8, "hidden_size": 4, "intermediate_size": 4}
-        config = transformers.LlamaConfig(
-            **sizes, num_hidden_layers=1, num_attention_heads=1, attn_implementation=kind
-        )
-        return built(lambda: transformers.LlamaModel(config))
 
-    assert verdict(model("sdpa"), model("sdpa"), check_private=True)
-    assert not verdict(model("eager"), model("sdpa"), check_private=True)
+def test_a_frozen_parameter():
+    policy = nn.Linear(2, 2)
+    frozen = copy.deepcopy(policy)
+    frozen.bias.requires_grad_(False)
+    assert_counts(policy, frozen, [eqreg.Path(["bias.requires_grad"])])
+    assert verdict(policy.state_dict(), frozen.state_dict())
+
+
+def language_model(tied):
+    torch.manual_seed(0)
+    model = nn.ModuleDict({"body": nn.Sequential(nn.Embedding(5, 4)), "head": nn.Linear(4, 5)})
+    weight = model["body"][0].weight
+    model["head"].weight = weight if tied else copy.deepcopy(weight)
+    return model
+
+
+def test_tied_parameters():
+    tied = language_model(tied=True)
+    assert_counts(language_model(tied=False), tied, [eqreg.Path(["_tied_parameters"])])
+    assert "head.weight" in str(eqreg.diff(tied, language_model(tied=False)))
+    assert verdict(tied, copy.deepcopy(tied))
+    wrapped = copy.deepcopy(tied)
+    wrapped["head"] = nn.DataParallel(wrapped["head"])
+    assert verdict(tied, wrapped, check_types=False)
+
+
+def test_a_shared_layer_is_a_tie_and_a_link_to_the_parent_is_none():
+    layer = nn.Linear(2, 2)
+    assert not verdict(nn.Sequential(layer, layer), nn.Sequential(layer, copy.deepcopy(layer)))
+    looped = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    looped[0].parent = looped
+    assert verdict(looped, copy.deepcopy(looped))
+
+
+def test_a_buffer_that_is_not_saved():
+    a, b = nn.BatchNorm1d(1), nn.BatchNorm1d(1)
+    b.running_var = nn.Buffer(b.running_var)
+    assert verdict(a, b)
+    b.register_buffer("running_var", b.running_var, persistent=False)
+    assert_counts(a, b, [eqreg.Path(["_non_persistent_buffers_set"])])
+
+
+class Block(nn.Module):
+    def __init__(self, names):
+        super().__init__()
+        self.z, self.y = nn.ReLU(), nn.Tanh()
+        for name in names:
+            self.add_module(name, nn.Identity())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda names: nn.ModuleDict({name: nn.ReLU() for name in names}),
+        lambda names: nn.ParameterDict([(name, torch.ones(1)) for name in names]),
+        Block,
+    ],
+)
+def test_the_order_of_children(make):
+    assert_counts(make("ab"), make("ba"), [eqreg.Path(["_key_order"])])
+
+
+def test_the_hooks_of_an_optimizer():
+    hooked = trained(1)
+    hooked.register_step_post_hook(print)
+    assert_counts(trained(1), hooked, [eqreg.Path(["_optimizer_step_post_hooks"])])
+
+
+def test_a_tolerance_reaches_the_tensors_of_a_module_and_no_setting():
+    a, b = nn.LayerNorm(2, eps=1e-12), nn.LayerNorm(2, eps=1e-4)
+    a.seen, b.seen = [torch.zeros(1)], [torch.full((1,), 1e-4)]
+    a.rope, b.rope = {"theta": 1.0}, {"theta": 1.0001}
+    b.bias.data += 1e-4
+    assert findings(a, b, atol=1e-3) == [("eps", "value"), ("rope.theta", "value")]
+    assert verdict(a, b, atol=1e-3, at={"eps": {"atol": 1e-3}, "rope": {"atol": 1e-3}})
+
+
+def test_a_tolerance_reaches_the_state_of_an_optimizer_and_no_setting(tmp_path):
+    a, b = trained(1, 0.1), trained(1, 0.1001)
+    rates = [("param_groups[0].lr", "value"), ("param_groups[0].initial_lr", "value")]
+    assert findings(a, b, atol=1e-3) == rates
+    assert verdict(a, b, atol=1e-3, at={"**.lr": {"atol": 1}, "**.initial_lr": {"atol": 1}})
+    for name, optimizer in (("a", a), ("b", b)):
+        eqreg.save(optimizer, tmp_path / f"{name}.eqreg")
+    stored = [eqreg.load(tmp_path / f"{name}.eqreg") for name in "ab"]
+    assert findings(*stored, atol=1e-3) == rates
+    assert verdict(stored[0], a)

@@ -484,3 +484,32 @@ def test_a_quantized_tensor_meets_other_dtypes_by_its_values():
         assert eqreg.equal(other, coded, atol=0.05, check_dtype=False)
     assert not eqreg.equal(coded, values, atol=0.01, check_dtype=False)
     assert not eqreg.equal(quantized(10.0), quantized(20.0), atol=100, check_dtype=False)
+
+
+def test_public_attributes_hung_on_a_tensor_are_data(tmp_path):
+    plain, a, b = (torch.ones(3, dtype=torch.int8) for _ in range(3))
+    a.scale, b.scale, plain._seen = 0.1, 10.0, True
+    assert findings([a], [b]) == findings([a], [b], ignore="x") == [("[0].scale", "value")]
+    assert findings(a, plain) == [("scale", "extra")]
+    assert verdict(plain, plain.clone())
+    assert verdict(a, b, ignore="scale")
+    assert eqreg.fingerprint(a) != eqreg.fingerprint(a, ignore="scale") == eqreg.fingerprint(plain)
+    for tensor in (a, plain):
+        eqreg.save(tensor, tmp_path / "tensor.eqreg")
+        assert not verdict(eqreg.load(tmp_path / "tensor.eqreg"), b)
+
+    weight = torch.nn.Parameter(torch.ones(1))
+    weight.is_sharded = True
+    assert verdict(weight, torch.nn.Parameter(torch.ones(1)))
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (2, 2)])
+def test_a_hidden_value_is_never_a_plain_one(shape):
+    hidden, twin = (
+        torch.masked.masked_tensor(torch.full(shape, value), torch.zeros(shape, dtype=torch.bool))
+        for value in (0.0, 1.0)
+    )
+    assert verdict(hidden, twin)
+    zeros = torch.zeros(shape)
+    for plain in (zeros, zeros.numpy(), zeros.tolist()):
+        assert not verdict(hidden, plain, check_types=False, check_dtype=False)

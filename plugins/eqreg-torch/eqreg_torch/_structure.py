@@ -1,0 +1,89 @@
+"""What changes how a module trains or runs, though no value in it shows that."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from eqreg_torch._settings import Fact
+from eqreg_torch._state import assigned_by
+
+_WRAPPERS = (
+    "torch.nn.parallel.distributed",
+    "torch.nn.parallel.data_parallel",
+    "torch.distributed.fsdp.fully_sharded_data_parallel",
+    "torch._dynamo.eval_frame",
+)
+
+
+def is_wrapper(module: torch.nn.Module) -> bool:
+    """Tell DDP, FSDP and their kin, which run another module."""
+    return type(module).__module__ in _WRAPPERS
+
+
+def structure(module: Any) -> dict[str, Fact]:
+    """Give which parameters are frozen or tied, which buffers persist, and the children's order."""
+    facts = {
+        f"{name}.requires_grad": Fact(each.requires_grad, each.requires_grad or _is_integer(each))
+        for name, each in module._parameters.items()
+        if isinstance(each, torch.Tensor)
+    }
+    ties, unsaved = _ties(module), set(getattr(module, "_non_persistent_buffers_set", ()))
+    facts["_tied_parameters"] = Fact(ties, not ties)
+    facts["_non_persistent_buffers_set"] = Fact(unsaved, not unsaved)
+    if not isinstance(module, torch.nn.Sequential):  # It has its order among its metadata.
+        is_listed = isinstance(module, torch.nn.ParameterDict)
+        names = list((module._keys if is_listed else module._modules).keys())
+        facts["_key_order"] = Fact(names, len(names) < 2 or names == _usual_order(module, names))
+    return facts
+
+
+def _is_integer(tensor: torch.Tensor) -> bool:
+    return not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
+
+
+def _usual_order(module: torch.nn.Module, names: list[str]) -> list[str]:
+    """Order children as the constructors assign them, and any others by number or by name.
+
+    Any order would do for a comparison. This one keeps the fact out of most models' hashes.
+    """
+    constructors = (vars(base).get("__init__") for base in reversed(type(module).__mro__))
+    assigned = dict.fromkeys(name for each in constructors for name in assigned_by(each))
+    others = sorted({*names} - {*assigned}, key=lambda x: x.zfill(20) if x.isdecimal() else x)
+    return [name for name in assigned if name in names] + others
+
+
+def _ties(module: Any) -> set[tuple[str, ...]]:
+    """Give the names of each parameter that several parts share. A tie within one is that one's."""
+    names: defaultdict[int, list[str]] = defaultdict(list)
+    for name, parameter in module._parameters.items():
+        if parameter is not None:
+            names[id(parameter)].append(name)
+    children = module._modules.items()
+    for name, child in children if len(names) + len(children) > 1 else ():
+        # Of several names within one child the least is kept, whatever the order there.
+        found = sorted(_parameters_in(child, name, module), reverse=True)
+        for identity, path in dict(found).items():
+            names[identity].append(path)
+    return {tuple(sorted(shared)) for shared in names.values() if len(shared) > 1}
+
+
+def _parameters_in(child: Any, name: str, parent: object) -> Iterator[tuple[int, str]]:
+    """Identify each parameter. ``named_parameters`` may be overridden, and hides what is tied."""
+    seen, stack = {id(parent), id(None)}, [(name, child)]
+    while stack:
+        prefix, module = stack.pop()
+        if id(module) in seen:
+            continue
+        seen.add(id(module))
+        for key, parameter in module._parameters.items():
+            if parameter is not None:
+                yield id(parameter), f"{prefix}.{key}"
+        is_named = not is_wrapper(module)  # So that a wrapped layer still meets the bare one.
+        stack += (
+            (f"{prefix}.{key}" if is_named else prefix, each)
+            for key, each in module._modules.items()
+        )
