@@ -21,6 +21,7 @@ from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.comparing import diff_files, stats_files
 from eqreg._files.loading import load
 from eqreg._like import like
+from eqreg._match.matching import Matching, match
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
@@ -48,6 +49,7 @@ __all__ = [
     "Divergence",
     "Journal",
     "Loader",
+    "Matching",
     "MismatchError",
     "Node",
     "OptionKeywords",
@@ -75,6 +77,7 @@ __all__ = [
     "hookimpl",
     "like",
     "load",
+    "match",
     "outline",
     "register",
     "save",

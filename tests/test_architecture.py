@@ -23,7 +23,7 @@ LAYERS = [
     ["_snapshots"],
     ["_files"],
     ["_api", "_noise", "_like"],
-    ["_runs"],
+    ["_match", "_runs"],
     ["testing", "_cli", "_pytest"],
     ["_public"],
     ["__init__", "__main__"],

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eqreg import _native
-from eqreg._cli import diverge, terminal
+from eqreg._cli import diverge, match, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
 from eqreg._engine.call import DEFAULT_LIMIT, Call
 from eqreg._files.comparing import diff_files, with_stripping
@@ -70,6 +70,10 @@ def build_parser() -> argparse.ArgumentParser:
     diverge.add_arguments(parting)
     _add_comparing(parting)
 
+    matching = command("match", match.SUMMARY, match.EPILOG)
+    match.add_arguments(matching)
+    _add_comparing(matching, match.FLAGS)
+
     for hashing in (
         command("fingerprint", "print a hash of what a file or folder holds"),
         command("checksums", "print a checksum for each leaf of a file or folder, as JSON"),
@@ -101,10 +105,10 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_comparing(parser: argparse.ArgumentParser) -> None:
+def _add_comparing(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
     group = parser.add_argument_group("comparison options", argument_default=argparse.SUPPRESS)
-    for name, option in OPTIONS.items():
-        flag = f"--{name.replace('_', '-')}"
+    for name in names:
+        option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
         if option.is_switch:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=option.summary)
         elif words := _REPEATABLE.get(name):
@@ -276,6 +280,7 @@ def _field(title: str, items: Iterable[str]) -> Iterator[Line]:
 COMMANDS = {
     "diff": run_diff,
     "diverge": run_diverge,
+    "match": lambda arguments: match.run(arguments, comparison_options(arguments)),
     "fingerprint": run_fingerprint,
     "checksums": run_checksums,
     "plugins": run_plugins,

@@ -67,9 +67,13 @@ class Bar(FileObserver):
             yield
 
     def on_file(self, name: str, branches: int) -> None:
+        self.on_progress(f"comparing {name}", 0, branches)
+
+    def on_progress(self, activity: str, done: int, total: int) -> None:
+        """Say what is being done, and how far it has come."""
         if task := self._task:
-            task.description = f"comparing {shorten(printable(name))}"
-            task.completed, task.total = 0, branches
+            task.description = shorten(printable(activity))
+            task.completed, task.total = done, total
 
     def on_branch(self, key: Hashable) -> None:
         if self._task:  # `Progress.advance` would cost as much as comparing a row of JSON Lines.

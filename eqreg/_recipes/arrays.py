@@ -64,10 +64,10 @@ class Array:
 Arrays = Mapping[str, Array]
 
 
-def tiles(shape: Shape) -> Iterator[Box]:
+def tiles(shape: Shape, size: int = _TILE) -> Iterator[Box]:
     """Cut a shape into boxes that fit in the cache, however their axes are ordered in memory."""
     sides = [max(1, length) for length in shape]
-    while math.prod(sides) > _TILE:
+    while math.prod(sides) > size:
         longest = sides.index(max(sides))
         sides[longest] = (sides[longest] + 1) // 2
     spans = (

@@ -19,16 +19,23 @@ def signature(size: int, corners: Values) -> Hashable:
 
 def arrangements(source: Array, shape: Shape) -> Iterator[Recipe]:
     """Give each way to put all of an array in a shape. No two order the values alike."""
-    whole = Take(source.name)
     long = [axis for axis, length in enumerate(source.shape) if length != 1]
-    short = [axis for axis, length in enumerate(source.shape) if length == 1]
     wanted = [length for length in shape if length != 1]
-    yield whole if source.shape == shape else Reshape(whole, shape)
-    for order in permutations(long) if len(long) <= _MAX_AXES else ():
-        if list(order) == long or [source.shape[axis] for axis in order] != wanted:
-            continue
-        if len(shape) == len(source.shape):
-            longs, shorts = iter(order), iter(short)
-            yield Transpose(whole, tuple(next(shorts if n == 1 else longs) for n in shape))
+    yield arranged(Take(source.name), source.shape, long, shape)
+    for order in map(list, permutations(long) if len(long) <= _MAX_AXES else ()):
+        if order != long and wanted in ([source.shape[axis] for axis in order], [source.size]):
+            yield arranged(Take(source.name), source.shape, order, shape)
+
+
+def arranged(recipe: Recipe, before: Shape, order: list[int], after: Shape) -> Recipe:
+    """Put the axes whose length is not 1 in an order, and then reshape. Take no needless step."""
+    if order != sorted(order):
+        longs, shorts = iter(order), (axis for axis in range(len(before)) if axis not in order)
+        if len(after) == len(before) and len(after) - after.count(1) == len(order):
+            axes = tuple(next(shorts if length == 1 else longs) for length in after)
         else:
-            yield Reshape(Transpose(whole, (*order, *short)), shape)
+            axes = (*longs, *shorts)
+        recipe, before = Transpose(recipe, axes), tuple(before[axis] for axis in axes)
+    if before == after:
+        return recipe
+    return Reshape(recipe.operand if isinstance(recipe, Reshape) else recipe, after)

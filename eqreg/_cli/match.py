@@ -1,0 +1,52 @@
+"""``eqreg match``: how the arrays of one checkpoint are made of those of another."""
+
+from __future__ import annotations
+
+import argparse
+
+from eqreg._cli import terminal
+from eqreg._match.matching import TOLERANCES, match
+from eqreg._model.settings import OPTIONS, Settings
+from eqreg._report.as_text import Line
+
+SUMMARY = "find how a converter made each array of B from those of A"
+EPILOG = (
+    "Exits with 0 if all is explained, 1 if not, 2 on trouble. A mistake that is made in every "
+    "layer is explained too, so read the recipes once."
+)
+FLAGS = (*TOLERANCES, "only")
+"""The comparison options that it takes."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Describe all but the comparison options."""
+    parser.add_argument("a", metavar="A")
+    parser.add_argument("b", metavar="B")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help=f"{OPTIONS['ignore'].summary} (repeatable)",
+    )
+    parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
+
+
+def run(arguments: argparse.Namespace, options: Settings) -> int:
+    """Explain one file or folder by another."""
+    bar = terminal.Bar()
+
+    def on_array(name: str, done: int, total: int) -> None:
+        bar.on_progress(f"explaining {name}", done, total)
+
+    with bar.showing():
+        found = match(
+            arguments.a,
+            arguments.b,
+            allow_pickle=arguments.allow_pickle,
+            _on_array=on_array,
+            **options,
+        )
+    terminal.show([Line(text=found.to_json())] if arguments.json else found._lines())
+    return int(not found.ok)
