@@ -35,15 +35,15 @@ enum {
 
 typedef enum { FAILED = -1, GAVE_UP = 0, CONFIRMED = 1 } Answer;
 
-typedef struct {
+typedef struct Attempt {
+    Answer (*judge)(struct Attempt *, PyObject *, PyObject *); /* Is asked about each child. */
     PyObject *array_class;    /* numpy.ndarray, or None if its comparator may be anybody's. */
     PyObject *number_classes; /* A tuple of NumPy's scalar classes, for which == is enough. */
     PyObject *doubts;         /* A list for the containers that were given up on, or NULL. */
     Py_ssize_t steps;
     int depth;
+    int has_number; /* The search for floats has met one that is not NaN. */
 } Attempt;
-
-static inline Answer confirm_pair(Attempt *attempt, PyObject *a, PyObject *b);
 
 /* Leaves */
 
@@ -63,6 +63,25 @@ static inline Answer
 confirm_floats(double a, double b)
 {
     return a == b || (isnan(a) && isnan(b));
+}
+
+static inline Answer
+confirm_memory(Attempt *attempt, const void *a, const void *b, Py_ssize_t size)
+{
+    attempt->steps += size / BYTES_PER_STEP;
+    return size == 0 || memcmp(a, b, size) == 0;
+}
+
+/* A compact string is stored in the narrowest width that fits, so equal text has equal bytes. */
+static inline Answer
+confirm_text(Attempt *attempt, PyObject *a, PyObject *b)
+{
+    if (!PyUnicode_IS_COMPACT(a) || !PyUnicode_IS_COMPACT(b)) {
+        return GAVE_UP;
+    }
+    Py_ssize_t length = PyUnicode_GET_LENGTH(a), width = PyUnicode_KIND(a);
+    return PyUnicode_GET_LENGTH(b) == length && PyUnicode_KIND(b) == width &&
+           confirm_memory(attempt, PyUnicode_DATA(a), PyUnicode_DATA(b), length * width);
 }
 
 static Answer
@@ -88,11 +107,8 @@ confirm_arrays(Attempt *attempt, PyArrayObject *a, PyArrayObject *b)
         }
         size *= PyArray_DIM(a, axis);
     }
-    if (size > MAX_ARRAY_BYTES) {
-        return GAVE_UP;
-    }
-    attempt->steps += size / BYTES_PER_STEP;
-    return size == 0 || memcmp(PyArray_DATA(a), PyArray_DATA(b), size) == 0;
+    return size <= MAX_ARRAY_BYTES &&
+           confirm_memory(attempt, PyArray_DATA(a), PyArray_DATA(b), size);
 }
 
 static int
@@ -112,7 +128,12 @@ is_among(PyTypeObject *cls, PyObject *classes)
 static inline Answer
 confirm_children(Attempt *attempt, PyObject *a, PyObject *b)
 {
-    Answer answer = ++attempt->steps > MAX_STEPS ? GAVE_UP : confirm_pair(attempt, a, b);
+    Answer answer = GAVE_UP;
+    if (++attempt->steps <= MAX_STEPS) {
+        /* Either judge would say the same of text, which is common enough to spare the call. */
+        int is_text = PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b);
+        answer = is_text ? a == b || confirm_text(attempt, a, b) : attempt->judge(attempt, a, b);
+    }
     Py_DECREF(a);
     Py_DECREF(b);
     return answer;
@@ -196,7 +217,7 @@ confirm_containers(Attempt *attempt, PyObject *a, PyObject *b)
     return answer;
 }
 
-static inline Answer
+static Answer
 confirm_pair(Attempt *attempt, PyObject *a, PyObject *b)
 {
     if (a == b) {
@@ -206,10 +227,8 @@ confirm_pair(Attempt *attempt, PyObject *a, PyObject *b)
     if (cls != Py_TYPE(b)) {
         return GAVE_UP;
     }
-    if (cls == &PyUnicode_Type || cls == &PyBytes_Type) {
-        Py_ssize_t length = cls == &PyBytes_Type ? Py_SIZE(a) : PyUnicode_GET_LENGTH(a);
-        attempt->steps += length / BYTES_PER_STEP;
-        return confirm_by_operator(a, b);
+    if (cls == &PyUnicode_Type) {
+        return confirm_text(attempt, a, b);
     }
     if (cls == &PyDict_Type || cls == &PyList_Type || cls == &PyTuple_Type) {
         return confirm_containers(attempt, a, b);
@@ -220,13 +239,71 @@ confirm_pair(Attempt *attempt, PyObject *a, PyObject *b)
     if ((PyObject *)cls == attempt->array_class) {
         return confirm_arrays(attempt, (PyArrayObject *)a, (PyArrayObject *)b);
     }
+    if (cls == &PyBytes_Type) {
+        return Py_SIZE(a) == Py_SIZE(b) &&
+               confirm_memory(attempt, PyBytes_AS_STRING(a), PyBytes_AS_STRING(b), Py_SIZE(a));
+    }
     if (cls == &PyLong_Type || is_among(cls, attempt->number_classes)) {
         return confirm_by_operator(a, b);
     }
     return GAVE_UP;
 }
 
+/* The search for floats, since a pass under a tolerance needs one that is not NaN */
+
+static int
+starts_with_a_number(PyArrayObject *array)
+{
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        if (PyArray_DIM(array, axis) == 0) {
+            return 0;
+        }
+    }
+    void *first = PyArray_DATA(array);
+    return PyArray_ISBEHAVED_RO(array) &&
+           ((PyArray_TYPE(array) == NPY_FLOAT && !isnan(*(float *)first)) ||
+            (PyArray_TYPE(array) == NPY_DOUBLE && !isnan(*(double *)first)));
+}
+
+/* A container is paired with itself, so that the loops above serve here too. */
+static Answer
+confirm_no_floats(Attempt *attempt, PyObject *value, PyObject *Py_UNUSED(itself))
+{
+    PyTypeObject *cls = Py_TYPE(value);
+    if (cls == &PyDict_Type || cls == &PyList_Type || cls == &PyTuple_Type) {
+        return confirm_containers(attempt, value, value);
+    }
+    if (cls == &PyFloat_Type) {
+        attempt->has_number = !isnan(PyFloat_AS_DOUBLE(value));
+        return GAVE_UP;
+    }
+    if ((PyObject *)cls == attempt->array_class) {
+        PyArrayObject *array = (PyArrayObject *)value;
+        attempt->has_number = starts_with_a_number(array);
+        return PyArray_ISINTEGER(array) || PyArray_ISBOOL(array);
+    }
+    return cls == &PyUnicode_Type || cls == &PyBytes_Type || cls == &PyLong_Type ||
+           cls == &PyBool_Type || value == Py_None ||
+           (is_among(cls, attempt->number_classes) && PyIndex_Check(value));
+}
+
 /* The module */
+
+/* find_number(value, array_class, number_classes): give True if a nest holds a float that is not
+ * NaN, False if it holds no float at all, and None if one attempt cannot tell. */
+static PyObject *
+find_number(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 3 || !PyTuple_Check(args[2])) {
+        return PyErr_Format(PyExc_TypeError, "expected a value, a class and a tuple");
+    }
+    Attempt attempt = {confirm_no_floats, .array_class = args[1], .number_classes = args[2]};
+    Answer answer = confirm_no_floats(&attempt, args[0], args[0]);
+    if (answer == FAILED) {
+        return NULL;
+    }
+    return Py_NewRef(answer == CONFIRMED ? Py_False : attempt.has_number ? Py_True : Py_None);
+}
 
 /* confirm(a, b, array_class, number_classes): make one attempt, and tell whether it succeeded. */
 static PyObject *
@@ -235,7 +312,7 @@ confirm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
     if (count != 4 || !PyTuple_Check(args[3])) {
         return PyErr_Format(PyExc_TypeError, "expected two values, a class and a tuple");
     }
-    Attempt attempt = {.array_class = args[2], .number_classes = args[3]};
+    Attempt attempt = {confirm_pair, .array_class = args[2], .number_classes = args[3]};
     Answer answer = confirm_pair(&attempt, args[0], args[1]);
     return answer == FAILED ? NULL : PyBool_FromLong(answer);
 }
@@ -271,7 +348,8 @@ next_unconfirmed(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t 
     }
     PyObject *pair;
     for (Py_ssize_t steps = 0; (pair = PyIter_Next(args[0])) != NULL; steps++) {
-        Attempt attempt = {.doubts = args[1], .array_class = args[2], .number_classes = args[3]};
+        Attempt attempt = {
+            confirm_pair, .doubts = args[1], .array_class = args[2], .number_classes = args[3]};
         Answer answer =
             steps > MAX_STEPS_IN_A_CALL ? GAVE_UP : confirm_unless_doubted(&attempt, pair);
         if (answer == GAVE_UP) {
@@ -288,6 +366,7 @@ next_unconfirmed(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t 
 
 static PyMethodDef functions[] = {
     {"confirm", (PyCFunction)(void (*)(void))confirm, METH_FASTCALL, NULL},
+    {"find_number", (PyCFunction)(void (*)(void))find_number, METH_FASTCALL, NULL},
     {"next_unconfirmed", (PyCFunction)(void (*)(void))next_unconfirmed, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };

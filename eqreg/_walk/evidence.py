@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import cmath
 import enum
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
+from eqreg import _native
 from eqreg._arrays.tolerance import spacing_of
 from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError
@@ -80,6 +81,9 @@ class Evidence:
     def look(self, a: object, b: object, scope: Scope) -> None:
         """Search two values that are compared, as far as anything is still needed."""
         if self.is_enough:
+            return
+        if scope.is_steady and self._find_number(a):
+            self.needs_value, self.needs_number, self._has_value = False, False, True
             return
         try:
             # One side may be empty just because it lacks what is ignored on the other.
@@ -149,11 +153,12 @@ class Evidence:
                         yield part
                 elif seen.setdefault((id(value), id(scope)), part) is part:
                     if type(value) in rules.plain_containers and value and scope.is_steady:
-                        stack.append(self._items(value, scope))
+                        items = value.values() if type(value) is dict else value
+                        stack.append(self._items(items, scope))
                         break
                     view = resolve(value, rules, scope.options)
                     if view.node:
-                        stack.append(_parts(view, scope))
+                        stack.append(self._parts(view, scope))
                         break
                     del seen[id(value), id(scope)]  # It may be a large array that was just loaded.
                     if scope.is_selected:
@@ -161,34 +166,40 @@ class Evidence:
             else:
                 stack.pop()
 
-    def _items(self, container: Any, scope: Scope) -> Iterator[_Part]:
-        """Give the items of a plain container. Once there is a value, only floats are of use."""
-        items = container.values() if type(container) is dict else container
+    def _parts(self, view: View, scope: Scope) -> Iterator[_Part]:
+        node, parts = view.node, scope.rekeyed(view.parts)
+        assert node is not None
+        if node.is_vacant:
+            yield _Mark.VACANT, scope
+            return
+        if scope.is_selected and (node.kind is Kind.SET or not len(node.children)):
+            yield _Mark.EMPTY, scope
+        if node.kind is Kind.SEQUENCE:  # A lazy list is slow to index.
+            yield from self._items(node.children, scope)
+            parts = scope.rekeyed(view.all_attributes())
+        for key in parts:
+            if not (inner := scope.child(key)):
+                yield _Mark.IGNORED, scope
+            elif not inner.notes.is_sealed:  # The walk shows what a transform opens.
+                yield parts[key], inner
+
+    def _items(self, items: Iterable[object], scope: Scope) -> Iterator[_Part]:
+        """Give the items of a sequence. Once there is a value, only floats are of use."""
         others = self._rules.scalar_types - {float}
-        if not (self._has_value and others.issuperset(map(type, items))):
-            for item in items:
-                if not (self._has_value and type(item) in others):
-                    yield item, scope
+        if self._has_value and type(items) is list and others.issuperset(map(type, items)):
+            return
+        for index, item in enumerate(items):
+            if not (self._has_value and (type(item) in others or self._find_number(item) is False)):
+                inner = scope if scope.is_steady else scope.child(index)
+                yield (item, inner) if inner else (_Mark.IGNORED, scope)
 
-
-def _parts(view: View, scope: Scope) -> Iterator[_Part]:
-    node, parts = view.node, scope.rekeyed(view.parts)
-    assert node is not None
-    if node.is_vacant:
-        yield _Mark.VACANT, scope
-        return
-    if scope.is_selected and (node.kind is Kind.SET or not len(node.children)):
-        yield _Mark.EMPTY, scope
-    if node.kind is Kind.SEQUENCE:  # A lazy list is slow to index.
-        for index, item in enumerate(node.children):
-            inner = scope.child(index)
-            yield (item, inner) if inner else (_Mark.IGNORED, scope)
-        parts = scope.rekeyed(view.all_attributes())
-    for key in parts:
-        if not (inner := scope.child(key)):
-            yield _Mark.IGNORED, scope
-        elif not inner.notes.is_sealed:  # The walk shows what a transform opens.
-            yield parts[key], inner
+    def _find_number(self, value: object) -> bool | None:
+        """Ask the native path for a float that is not NaN. False means that there is no float."""
+        rules, native = self._rules, _native.extension
+        if not (native and rules.reads_builtins_plainly):
+            return None
+        found: bool | None = native.find_number(value, rules.numpy_array, rules.numpy_numbers)
+        return found
 
 
 def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
