@@ -249,16 +249,10 @@ def outline(
         return root and engine.fold(Outliner(engine.rules, replace), value, root)
 
 
-def save(
-    value: object,
-    path: str | os.PathLike[str],
-    /,
-    *,
-    ignore: Patterns = (),
-    registry: Registry | None = None,
-) -> None:
+def save(value: object, path: str | os.PathLike[str], /, **options: Unpack[OptionKeywords]) -> None:
     """Write a snapshot of a value, which `load` reads without pickle and without its classes.
 
+    It holds what a comparison under these options compares or reads, and of a secret its digest.
     It replaces only a snapshot, and only once the whole of the new one is written.
 
     Raises:
@@ -270,5 +264,4 @@ def save(
 
     if not isinstance(path, (str, os.PathLike)):  # NumPy's save takes the path first.
         raise TypeError(f"save takes the value and then the path, which cannot be {preview(path)}")
-    with Call({"ignore": ignore, "registry": registry}) as call:
-        write_snapshot(value, pathlib.Path(path), call)
+    write_snapshot(value, pathlib.Path(path), options)

@@ -275,7 +275,7 @@ def _stored(value: object, name: str, registry: Registry) -> object:
     with TemporaryDirectory() as folder, _law(_SNAPSHOT_LAW, f"saving and loading {name}"):
         file = pathlib.Path(folder, "specimen.eqreg")
         try:
-            save(value, file, registry=registry)
+            save(value, file, check_private=True, registry=registry)
         except ComparisonError as error:
             if error.__cause__:
                 raise

@@ -2,11 +2,12 @@
 
 import re
 import sys
+import zipfile
 
 import pytest
 
 import eqreg
-from tests.support import run
+from tests.support import ROOT, run
 
 SUITE = """
 import os
@@ -51,8 +52,8 @@ def snapshots(project):
 
 
 def listed(output, title):
-    section = re.search(rf"snapshots {title}: \d+ =*\n((?:__golden__.*\n)*)", output)
-    return [line.rpartition("/")[2] for line in section[1].splitlines()] if section else []
+    section = re.search(rf"snapshots {title}: \d+ =*\n((?:(?:__golden__|    ).*\n)*)", output)
+    return re.findall(r"^__golden__/.*/(.*)", section[1], re.MULTILINE) if section else []
 
 
 def test_the_life_of_a_snapshot(project):
@@ -78,9 +79,9 @@ def test_the_life_of_a_snapshot(project):
     assert eqreg.load(kept / "test_model.eqreg")["loss"].tolist() == [1.5, 1.5]
     assert "loss" in (kept / "test_model.html").read_text(encoding="utf-8")
 
-    assert listed(run_pytest(project, "--eqreg-update", DRIFT=0.5), "written") == [
-        "test_model.eqreg"
-    ]
+    output = run_pytest(project, "--eqreg-update", DRIFT=0.5)
+    assert listed(output, "written") == ["test_model.eqreg"]
+    assert re.search(r"(?s)test_model.eqreg\n    old != new.*    loss +2 of 2 values", output)
     assert not list(kept.iterdir())
 
 
@@ -96,6 +97,85 @@ def test_only_what_is_surely_unused_is_listed(project):
     *found, dropped = listed(run_pytest(project, "--eqreg-update", FEWER=1), "unused")
     assert (found, dropped.startswith("test_several.2-")) == (orphans, True)
     assert snapshots(project) == before
+
+
+def write_test(project, *lines):
+    body = "".join(f"    {line}\n" for line in lines)
+    (project / "test_suite.py").write_text(f"def test_it(eqreg_golden):\n{body}")
+
+
+def test_a_test_that_checks_less_fails_until_an_update_removes_the_rest(project):
+    write_test(project, "for step in range(3): eqreg_golden.check(step)")
+    run_pytest(project, "--eqreg-update")
+    write_test(project, "eqreg_golden.check(0)")
+    assert re.search(r"(?s)without checking.*it\.2\.eqreg.*it\.3.*1 error", run_pytest(project))
+    assert len(listed(run_pytest(project, "--eqreg-update"), "removed")) == 2
+    assert [path.name for path in snapshots(project)] == ["test_it.eqreg"]
+
+
+def test_an_update_writes_the_value_as_it_was_checked_and_only_if_the_test_passes(project):
+    write_test(project, "x = [1]", "eqreg_golden.check(x)", "x.clear()", "eqreg_golden.check(2)")
+    run_pytest(project, "--eqreg-update")
+    before = snapshots(project)
+    assert eqreg.load(project / "__golden__/test_suite/test_it.eqreg") == [1]
+    write_test(project, "eqreg_golden.check([3])", "assert False")
+    assert "1 failed" in run_pytest(project, "--eqreg-update")
+    assert snapshots(project) == before
+
+
+def test_an_update_clears_up_after_one_that_was_killed(project):
+    write_test(project, "eqreg_golden.check(1)", "import os; os.fsync = lambda _: os._exit(9)")
+    run_pytest(project, "--eqreg-update", TMPDIR=project)
+    assert [path.suffix for path in snapshots(project)] == [".tmp"]
+    write_test(project, "eqreg_golden.check(1)")
+    run_pytest(project, "--eqreg-update")
+    assert [path.name for path in snapshots(project)] == ["test_it.eqreg"]
+
+
+def test_a_passing_file_is_rewritten_only_if_it_holds_more_than_is_compared(project):
+    narrower = ["ignore='note'", "only='loss'", "at={'note': {'convert': len}}"]
+    check = "eqreg_golden.check({{'loss': 1.0, 'note': 'private'}}, {})".format
+    write_test(project, *[check("")] * 4)
+    run_pytest(project, "--eqreg-update")
+    write_test(project, *map(check, ["atol=1", *narrower]))
+    assert len(listed(run_pytest(project, "--eqreg-update"), "written")) == 3
+    holding = [path for path in snapshots(project) if "private" in repr(eqreg.load(path))]
+    assert [path.name for path in holding] == ["test_it.eqreg"]
+    assert listed(run_pytest(project, "--eqreg-update"), "written") == []
+
+
+def test_an_update_replaces_text_that_has_become_secret(project):
+    source = (
+        "import dataclasses as d",
+        "Client = d.make_dataclass('Client', [('login', str, d.field(repr={}))])",
+        "eqreg_golden.check(Client('open ' + 'sesame'))",
+    )
+    for is_shown in (True, False):
+        write_test(project, *(line.format(is_shown) for line in source))
+        output = run_pytest(project, "--eqreg-update")
+    [path] = snapshots(project)
+    assert (repr(eqreg.load(path).login), "sesame" in output) == ("<secret>", False)
+
+
+def test_a_passing_file_of_version_1_stays(project):
+    folder = project / "__golden__/test_suite"
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(ROOT / "tests/release/snapshots.zip") as archive:
+        (folder / "test_it.eqreg").write_bytes(archive.read("builtins/json.eqreg"))
+    before = snapshots(project)
+    write_test(project, r"eqreg_golden.check([None, True, 1, -0.5, '\xe9\n'])")
+    assert "1 passed" in run_pytest(project, "--eqreg-update")
+    assert snapshots(project) == before
+
+
+def test_a_failure_leaves_only_what_was_compared(project):
+    check = "eqreg_golden.check({{'loss': {}, 'note': 'not ' + 'for CI'}}, only='loss')".format
+    write_test(project, check(1.0))
+    run_pytest(project, "--eqreg-update")
+    write_test(project, check(2.0))
+    run_pytest(project)
+    assert eqreg.load(project / "eqreg-failures/test_suite/test_it.eqreg") == {"loss": 2.0}
+    assert b"not for CI" not in (project / "eqreg-failures/test_suite/test_it.html").read_bytes()
 
 
 def test_under_xdist(project):

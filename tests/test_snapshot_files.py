@@ -3,6 +3,7 @@
 import collections
 import errno
 import json
+import pickle
 import sys
 import zipfile
 
@@ -48,10 +49,11 @@ def test_it_can_be_read_without_eqreg(path):
     eqreg.save({"w": np.arange(6).reshape(2, 3).T, "lr": 0.5}, path)
     with zipfile.ZipFile(path) as archive:
         document = json.loads(archive.read("snapshot.json"), parse_constant=pytest.fail)
-    entries = document["entries"]
-    top = dict(entries[document["root"]["entry"]]["pairs"])
-    assert (document["version"], top["lr"]) == (2, 0.5)
-    assert np.load(path)[entries[top["w"]["entry"]]["array"]].tolist() == [[0, 3], [1, 4], [2, 5]]
+    top = document["tables"][document["root"][0]]
+    assert (document["version"], top["keys"], top["plain"]) == (2, ["w", "lr"], [0.5])
+    w = document["tables"][top["sources"][0]]
+    found = np.ndarray(w["shape"], w["dtype"], np.load(path)[w["pool"]], w["start"])
+    assert found.tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
 def test_the_bytes_depend_on_the_value_alone(tmp_path):
@@ -103,6 +105,63 @@ def test_a_damaged_snapshot_is_replaced(path, value, kept):
     assert eqreg.load(path) == "new"
 
 
+def test_a_compressed_array_is_compared_in_bounded_memory(path):
+    frames = np.arange(32 * MIB, dtype="u1")
+    eqreg.save(frames, path)
+    assert path.stat().st_size < MIB
+    assert peak_bytes(lambda: eqreg.load(path, mmap=True)) < 8 * MIB
+    assert verdict(eqreg.load(path, mmap=True), frames)
+
+
+def test_many_small_arrays_are_written_in_bounded_memory(path):
+    rows = list(np.random.default_rng(0).random((1024, 16384), "f4"))
+    assert peak_bytes(lambda: eqreg.save(rows, path)) < 48 * MIB
+    for mmap in (False, True):
+        back = eqreg.load(path, mmap=mmap)
+        assert (eqreg.equal(back, rows), back[-1].flags.owndata) == (True, not mmap)
+
+
+def test_nothing_is_written_or_read_past_the_limit_of_decompression(path, monkeypatch):
+    zeros = np.zeros(2 * MIB, "u1")
+    eqreg.save(zeros, path)
+    monkeypatch.setattr("eqreg._snapshots.archive.MAX_INFLATED", MIB)
+    with pytest.raises(ValueError, match="the limit is 1,048,576") as caught:
+        eqreg.load(path)
+    assert "damaged" not in str(caught.value)
+    eqreg.save(zeros, path)
+    assert verdict(eqreg.load(path), zeros)
+
+
+def test_a_rollout_takes_under_half_of_its_pickle(path):
+    gym, plugin = pytest.importorskip("gymnasium"), pytest.importorskip("eqreg_gymnasium")
+    run = plugin.record(gym.make("CartPole-v1"), seed=0, steps=2000)
+    run.save(path)
+    assert path.stat().st_size < len(pickle.dumps(run)) / 2
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("join", [list, np.stack])
+def test_frames_cost_what_changes_between_them(path, join, mmap):
+    frames = np.tile(np.random.default_rng(0).integers(0, 255, (160, 160, 3), "u1"), (40, 1, 1, 1))
+    frames[range(40), range(40)] = 255
+    eqreg.save(join(frames), path)
+    assert path.stat().st_size < 2 * frames[0].nbytes
+    assert verdict(eqreg.load(path, mmap=mmap), join(frames))
+
+
+def test_a_table_takes_no_more_than_in_arrow(path):
+    pa, _ = pytest.importorskip("pyarrow"), pytest.importorskip("eqreg_tables")
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 100, 2000)
+    columns = {
+        "log_probs": [rng.random(n, "f4") for n in lengths],
+        "uid": [rng.bytes(8).hex() if n > 9 else None for n in lengths],
+        "score": [rng.random() if n % 2 else None for n in lengths],
+    }
+    eqreg.save(table := pa.table(columns), path)
+    assert path.stat().st_size <= table.nbytes
+
+
 def cyclic():
     loop = {"self": []}
     loop["self"].append(loop)
@@ -112,8 +171,8 @@ def cyclic():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ({"ok": np.ones(9), "hooks": [len]}, r"at hooks\[0\]: .* is opaque"),
-        ({"tags": {len}}, r"at tags.* cannot be saved"),
+        ({"ok": np.ones(9), "hooks": [object()]}, r"at hooks\[0\]: .* is opaque"),
+        ({"tags": {object()}}, r"at tags.* cannot be saved"),
         (cyclic(), r"at self\[0\]: a value that contains itself"),
     ],
 )
@@ -130,10 +189,10 @@ def test_a_failed_write_is_an_os_error_and_leaves_the_old_file(path):
     code = """
 import dataclasses, resource, numpy as np, eqreg
 record = dataclasses.make_dataclass("Record", [])()
-record._private = np.ones(100_000)
+record._private = np.ones(200_000)
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 try:
-    eqreg.save(record, "value.eqreg")
+    eqreg.save(record, "value.eqreg", check_private=True)
 except OSError as error:
     print(error.errno, error.filename)
 """
@@ -178,9 +237,12 @@ def rewritten(path, change):
     ("change", "words"),
     [
         ((b'"version": 2', b'"version": 3'), "version 3.*Upgrade"),
-        ((b"'<i8'", b"'|O' "), "damaged"),
-        ((b"(2,)", b"(9,)"), "damaged"),
-        ((b'{"entry": 0}', b'{"entry": -1}'), "damaged"),
+        ((b"'|u1'", b"'|O' "), "damaged"),
+        ((b'"<i8"', b'"|O"'), "damaged"),
+        ((b"(16,)", b"(99,)"), "damaged"),
+        ((b'"shape":[2]', b'"shape":[3]'), "damaged"),
+        ((b"[0,0]", b"[-1,0]"), "damaged"),
+        ((b'"sizes":[1]', b'"sizes":[2]'), "damaged"),
         ((b"arrays/0", b"arrays/9"), "damaged"),
     ],
 )

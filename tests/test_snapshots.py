@@ -67,7 +67,7 @@ def outcome(a, b, **options):
 
 def assert_stands_for(saved, a, b, **options):
     expected = outcome(a, b, **options)
-    x, y = saved(a), saved(b)
+    x, y = (saved(each, check_private=options.get("check_private", False)) for each in (a, b))
     assert [outcome(*pair, **options) for pair in ((x, b), (a, y), (x, y))] == [expected] * 3
     assert eqreg.fingerprint(x) == eqreg.fingerprint(a)
 
@@ -159,7 +159,7 @@ def test_other_values_can_be_looked_into(saved):
         specimens.Colour.RED: Cached(Tagged([1], "m"), "n"),
         specimens.Point(1, 2): specimens.Table(a=specimens.Level.HIGH),
     }
-    back = saved(value)
+    back = saved(value, check_private=True)
     record, table = back[specimens.Colour.RED], back[1, 2]
     assert (list(record.a), record.a.tag, record.note) == ([1], "m", "n")
     assert (dict(table), table["a"].name) == ({"a": 2}, "HIGH")
@@ -178,9 +178,13 @@ def test_a_class_meets_only_its_own_name(saved):
 def test_private_state_that_cannot_be_saved_matters_only_when_it_is_asked_for(saved):
     value = Cached(1, note=object())
     assert verdict(saved(value), value)
-    for other in (value, saved(value)):
+    whole = saved(value, check_private=True)
+    assert verdict(whole, value)
+    for other in (value, saved(value, check_private=True)):
         with pytest.raises(eqreg.ComparisonError, match="at note: the snapshot lacks"):
-            eqreg.equal(saved(value), other, check_private=True)
+            eqreg.equal(whole, other, check_private=True)
+    with pytest.raises(eqreg.ComparisonError, match="Save it with check_private=True"):
+        eqreg.equal(saved(value), value, check_private=True)
 
 
 def test_the_settings_that_a_containers_own_eq_sees_are_stored(saved):
@@ -364,8 +368,8 @@ def test_members_that_would_merge_are_refused(saved):
 def test_a_process_with_neither_the_classes_nor_torch(tmp_path):
     pytest.importorskip("tensordict")
     a, b = ({**torch_pair(seed), "own": Cached(Name(seed), seed)} for seed in (0, 1))
-    eqreg.save(a, tmp_path / "a.eqreg")
-    eqreg.save(b, tmp_path / "b.eqreg")
+    eqreg.save(a, tmp_path / "a.eqreg", check_private=True)
+    eqreg.save(b, tmp_path / "b.eqreg", check_private=True)
     code = f"""
 import json, sys
 sys.modules.update(torch=None, tensordict=None, ml_dtypes=None)

@@ -6,11 +6,11 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from eqreg import _native
-from eqreg._cli import diverge, match, terminal
+from eqreg._cli import diverge, git, match, show, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
 from eqreg._engine.call import DEFAULT_LIMIT, Call
 from eqreg._files.comparing import diff_files, with_stripping
@@ -81,6 +81,13 @@ def build_parser() -> argparse.ArgumentParser:
         hashing.add_argument("file", metavar="FILE")
         _add_reading(hashing)
 
+    showing = command("show", "print the paths, shapes, dtypes and values in a file or folder")
+    showing.add_argument("file", metavar="FILE")
+    showing.add_argument("--all", action="store_true", help="a line and a checksum for each leaf")
+    showing.add_argument("--textconv", action="store_true", help="like --all, and never fail")
+    _add_reading(showing)
+
+    command("git-setup", "have git show which leaves of a snapshot or checkpoint changed")
     command("plugins", "list the installed plugins")
     return parser
 
@@ -222,6 +229,16 @@ def run_checksums(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def run_show(arguments: argparse.Namespace) -> int:
+    """Print the structure of one file."""
+    with (
+        show.for_git(arguments.file) if arguments.textconv else nullcontext(),
+        _one_value(arguments) as (call, value),
+    ):
+        terminal.show(show.describe(call, value, whole=arguments.all or arguments.textconv))
+    return 0
+
+
 @contextmanager
 def _one_value(arguments: argparse.Namespace) -> Iterator[tuple[Call, object]]:
     """Read a command's one file or folder. What that leaves out is named apart from the result."""
@@ -283,5 +300,7 @@ COMMANDS = {
     "match": lambda arguments: match.run(arguments, comparison_options(arguments)),
     "fingerprint": run_fingerprint,
     "checksums": run_checksums,
+    "show": run_show,
+    "git-setup": git.run_git_setup,
     "plugins": run_plugins,
 }

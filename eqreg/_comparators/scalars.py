@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from eqreg._arrays.tolerance import Tolerance, special
 from eqreg._model import context
 from eqreg._model.comparator import Comparator, Node
-from eqreg._model.difference import Difference, unequal
+from eqreg._model.difference import ABSENT, Difference, unequal
 from eqreg._model.foreign import Scalar
 from eqreg._model.options import Options
 from eqreg._model.secrets import HIDDEN, Secret
-from eqreg._model.text import class_name, excerpt, is_hidden, parting
+from eqreg._model.text import class_name, excerpt, is_hidden, parting, preview, same_class
 from eqreg._report.wording import describe_gap
 
 
@@ -162,6 +162,7 @@ class Member(NamedTuple):
         is_scalar: It is its value too, as the members of an ``IntEnum`` are.
         is_listed: It is among the members of its class.
         shown: Its ``repr``, if that is known.
+        content: Its value of any class, if that is known.
     """
 
     label: str
@@ -171,6 +172,7 @@ class Member(NamedTuple):
     is_scalar: bool
     is_listed: bool = True
     shown: str | None = None
+    content: object = ABSENT
 
     @classmethod
     def of(cls, member: enum.Enum | Member) -> Member:
@@ -183,10 +185,12 @@ class Member(NamedTuple):
         value = base and base.__getnewargs__(source)[0]  # Unlike str(), no subclass changes it.
         is_flag = isinstance(member, enum.Flag)
         is_listed = type(member).__members__.get(member._name_) is member
-        return cls(class_name(type(member)), member._name_, value, is_flag, is_scalar, is_listed)
+        label, content = class_name(type(member)), source if value is None else value
+        return cls(label, member._name_, value, is_flag, is_scalar, is_listed, content=content)
 
     def _eqreg_preview(self) -> str:
-        return self.shown or f"<{self.label.rpartition('.')[2]}.{self.name}: {self.value!r}>"
+        value = "..." if self.content is ABSENT else preview(self.content)
+        return self.shown or f"<{self.label.rpartition('.')[2]}.{self.name}: {value}>"
 
 
 class Enums(Builtin):
@@ -197,8 +201,10 @@ class Enums(Builtin):
     def equal(self, a: enum.Enum | Member, b: enum.Enum | Member, options: Options, /) -> bool:
         if isinstance(a, Member) or isinstance(b, Member):
             ours, theirs = Member.of(a), Member.of(b)
-            values = repr(ours.value), repr(theirs.value)  # NaN is a label like any other.
-            if ours.label != theirs.label or (values[0] != values[1] and "None" not in values):
+            if not same_class(ours.label, theirs.label):
+                return False
+            is_known = ours.content is not ABSENT and theirs.content is not ABSENT
+            if is_known and context.current().first_difference(ours.content, theirs.content):
                 return False
         elif type(a) is not type(b):
             return False

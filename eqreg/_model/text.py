@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +22,7 @@ _ITEMS = 4
 _DEPTH = 2
 _CONTEXT = 20
 _STRIDE = 4096
+_SUBMODULES = re.compile(r"\.[a-z_]\w*(?=\.)")
 _BRACKETS = {list: "[]", tuple: "()", deque: "[]", set: "{}", frozenset: "{}", dict: "{}"}
 
 
@@ -108,6 +111,29 @@ def class_name(cls: type) -> str:
         return cls.__qualname__
     public = [module for module in modules if not module.startswith("_")]
     return ".".join([package, *public, cls.__qualname__])
+
+
+def same_class(ours: str, theirs: str) -> bool:
+    """Tell whether two labels name one class, which its package may have moved since a snapshot.
+
+    They do if only their submodules differ, unless each leads to a class of its own here.
+    """
+    if ours == theirs:
+        return True
+    left, right = (_SUBMODULES.sub("", label) for label in (ours, theirs))
+    if left != right or "<locals>" in ours or not ("." in ours and "." in theirs):
+        return False
+    x, y = _imported(ours), _imported(theirs)
+    return x is None or y is None or x is y
+
+
+def _imported(label: str) -> type | None:
+    """Follow a label through what is imported already. A file must not cause an import."""
+    package, *names = label.split(".")
+    found: object = sys.modules.get(package)
+    for name in names:
+        found = getattr(found, "__dict__", {}).get(name)
+    return found if isinstance(found, type) else None
 
 
 def listing(shown: Iterable[object], total: int) -> str:

@@ -15,6 +15,7 @@ from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyList
 from eqreg._pairing.rows import noting_origin
 from eqreg._scopes.scope import Scope
+from eqreg._views.stored import is_unsaved
 from eqreg._views.view import View
 from eqreg._walk.state import Transform, WalkState
 
@@ -78,7 +79,8 @@ class Only(Transform):
     ) -> tuple[object, object, Scope]:
         if scope.is_selected:
             return a, b, scope
-        return () if a is ABSENT else a, () if b is ABSENT else b, scope
+        a, b = (() if side is ABSENT or is_unsaved(side) else side for side in (a, b))
+        return a, b, scope
 
     def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
         if scope.is_selected:

@@ -256,7 +256,7 @@ def _untightened(options: Options) -> Options:
 
 
 def _has_overrides(scope: Scope) -> bool:
-    return any(each.changes for each in scope.pending.directives)
+    return any(each.changes or each.selects for each in scope.pending.directives)
 
 
 def _report_unpaired(

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import pytest
 
-from eqreg._api import assert_equal, check_options, save
+from eqreg._api import assert_equal, check_options, diff, save
+from eqreg._engine.call import engine_for
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._files.pages import check_page, write_page
+from eqreg._folds.fold import Fold, Steps
+from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError, describe
+from eqreg._model.meta import checked_meta
+from eqreg._model.options import DEFAULTS
+from eqreg._model.secrets import Secret
 from eqreg._noise import stats
-from eqreg._pytest.ledger import FOLDER, Ledger, path_of
+from eqreg._pytest.ledger import FOLDER, Draft, Ledger, path_of
 from eqreg._report.diff import MismatchError
+from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._snapshots.archive import check_snapshot
-from eqreg._snapshots.entry import SUFFIX
+from eqreg._snapshots.tables import SUFFIX
+from eqreg._views.stored import is_converted, is_unsaved
+from eqreg._views.view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -43,28 +52,38 @@ class Golden:
     ) -> None:
         """Compare a value with its snapshot, which is on the right in the report.
 
-        With ``--eqreg-update``, first write a snapshot that is missing or does not pass.
+        With ``--eqreg-update``, draft a new one in its place, to be written if the test passes.
         """
         __tracebackhide__ = True
         check_options(**options)
         path = self._claim(name)
         actual, page = self._evidence_paths(path)
-        if self._item.config.getoption("eqreg_update") and not _passes(value, path, options):
-            _update(value, path, options)
-            self._ledger.written.add(str(path))
-        expected = _load(path)
-        try:
-            assert_equal(value, expected, **options)
-        except MismatchError as error:
-            failure = MismatchError(error.diff, msg or "the value differs from its snapshot")
+        if self._ledger.updates:
+            self._draft(value, path, options)
+        elif found := diff(value, expected := _load(path), **options):
+            failure = MismatchError(found, msg or "the value differs from its snapshot")
             evidence = _keep_evidence(value, expected, actual, page, options)
             notes = f"snapshot        {path}\n{evidence}\nTo accept it, run with --eqreg-update"
             failure.args = (f"{failure}\n\n{notes}",)
-            raise failure from None
+            raise failure
         for stale, check_kind in ((actual, check_snapshot), (page, check_page)):
             with suppress(OSError):
                 check_kind(stale)
                 stale.unlink()
+
+    def _draft(self, value: object, path: Path, options: OptionKeywords) -> None:
+        """Save the value now, since the test may go on to change it."""
+        __tracebackhide__ = True
+        check_snapshot(path)
+        file = self._ledger.draft_file()
+        try:
+            save(value, file, **options)
+            assert_equal(value, new := load(file), **options)
+        except (MismatchError, ComparisonError) as error:
+            trouble = f"{path} was not written, since the value would not pass against it: {error}"
+            raise pytest.fail.Exception(trouble) from None
+        if report := _changes(path, value, new, options):
+            self._ledger.drafts.append(Draft(file, path, report))
 
     def _claim(self, name: str | None) -> Path:
         if name is not None:
@@ -102,31 +121,52 @@ def _load(path: Path) -> object:
     pytest.fail(f"{trouble}. Run pytest with --eqreg-update to write it")
 
 
-def _passes(value: object, path: Path, options: OptionKeywords) -> bool:
+def _changes(path: Path, value: object, new: object, options: OptionKeywords) -> str | None:
+    """Say why a snapshot must give way to the `new` one of a value, if it must."""
     try:
-        assert_equal(value, load(path), **options)
-    except (MismatchError, ComparisonError, FileNotFoundError, ValueError):
-        return False
-    return True
+        old = load(path)
+        if found := diff(old, value, **options):
+            return f"old != new: {found}"
+    except FileNotFoundError:
+        return "new"
+    except (ComparisonError, ValueError) as error:
+        return f"the old file could not be compared: {error}"
+    # Bytes would not tell: a passing file may have another version, or other values in tolerance.
+    engine = engine_for(options.get("registry"))
+    before, after = (engine.fold(_Counter(engine.rules), x, UNPATTERNED) for x in (old, new))
+    if before["parts"] > after["parts"] or any(before[x] < after[x] for x in _REPLACEMENTS):
+        return "it held more than its check compares"
+    return None
 
 
-def _update(value: object, path: Path, options: OptionKeywords) -> None:
-    """Write a snapshot that passes. If the options are at fault, the old one must not be lost."""
-    __tracebackhide__ = True
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as folder:
-        trial = Path(folder, f"trial{SUFFIX}")
-        _save(value, trial, options)
-        try:
-            assert_equal(value, load(trial), **options)
-        except (MismatchError, ComparisonError) as error:
-            trouble = f"{path} was not written, since the value would not pass against it: {error}"
-            raise pytest.fail.Exception(trouble) from None
-    _save(value, path, options)
+_REPLACEMENTS = ("conversions", "secrets")
 
 
-def _save(value: object, path: Path, options: OptionKeywords) -> None:
-    save(value, path, ignore=options.get("ignore", ()), registry=options.get("registry"))
+class _Counter(Fold[Counter[str]]):
+    """Counts what a loaded snapshot holds, and the places where it holds something else."""
+
+    product = "snapshot"
+
+    def shortcut(self, value: object, scope: Scope) -> Counter[str] | None:
+        return Counter() if is_unsaved(value) else None
+
+    def visit(self, view: View, scope: Scope) -> Steps[Counter[str], Counter[str]]:
+        layers, node = view.layers(), view.node
+        parts = [*view.all_attributes().values()]
+        if node:
+            children = node.children.values() if node.kind is Kind.KEYED else node.children
+            parts += itertools.islice(children, 1 if node.shared else None)
+        for layer in layers:
+            if layer.rule.is_stored:
+                contents = layer.value._contents
+                for private in (contents.private, contents.private_children, contents.private_meta):
+                    parts += private.values()
+        total = Counter(parts=1, conversions=sum(is_converted(x.value) for x in layers))
+        total["secrets"] = isinstance(view.subject, Secret)
+        total["parts"] += len(checked_meta(node and node.meta, DEFAULTS))
+        for part in parts:
+            total.update((yield None, part, scope))
+        return total
 
 
 def _keep_evidence(
@@ -136,7 +176,7 @@ def _keep_evidence(
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         write_page(page, stats(value, expected, **options).to_html())
-        _save(value, actual, options)
+        save(value, actual, **options)
     except (OSError, ComparisonError) as error:
         return f"the actual value could not be kept: {describe(error)}"
     return f"actual value    {actual}\nreport page     {page}"

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pytest
 from xxhash import xxh3_64_hexdigest
 
-from eqreg._snapshots.entry import SUFFIX
+from eqreg._snapshots.archive import check_snapshot
+from eqreg._snapshots.replacing import DRAFTS, replacing
+from eqreg._snapshots.tables import SUFFIX
 
 FOLDER = "__golden__"
 
 _MAX_LENGTH = 60
+_UNNAMED = re.compile(rf"[^.]+(\.\d+)?{re.escape(SUFFIX)}")
 # No capitals, since a file system may ignore case, and none of the devices of Windows.
 _SAFE = re.compile(rf"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z_][a-z0-9_]{{0,{_MAX_LENGTH - 1}}}")
 
@@ -49,14 +55,30 @@ def _safe(name: str) -> str:
     return f"{readable}-{xxh3_64_hexdigest(name.encode(errors='surrogatepass'))[:12]}"
 
 
-class Ledger:
-    """The account of one process. A file is called unused only where that is certain."""
+class Draft(NamedTuple):
+    """A snapshot that waits, outside the project, for its test to pass."""
 
-    def __init__(self) -> None:
+    file: Path
+    target: Path
+    report: str
+    """What changes."""
+
+
+class Ledger:
+    """The account of one process. A file is called unused only where that is certain.
+
+    Attributes:
+        drafts: Those of the test that is running.
+        outcomes: Under each title of the summary, the files with what there is to say of each.
+    """
+
+    def __init__(self, *, updates: bool) -> None:
+        self.updates = updates
         self.used: set[Path] = set()
-        self.written: set[str] = set()
-        self.unused: set[str] = set()
+        self.drafts: list[Draft] = []
+        self.outcomes: dict[str, dict[str, str]] = {"written": {}, "removed": {}, "unused": {}}
         self._by_owner: dict[tuple[Path, str], list[Path]] = {}
+        self._scratch: TemporaryDirectory[str] | None = None
 
     def collected(self, items: Sequence[pytest.Item], *, whole_modules: bool) -> None:
         """Find the snapshots beside the tests, and those whose test or module is gone."""
@@ -64,6 +86,8 @@ class Ledger:
         for directory in {module.parent for module in modules}:
             for snapshot in (directory / FOLDER).glob(f"*/*{SUFFIX}"):
                 self._by_owner.setdefault(owner_of(snapshot), []).append(snapshot)
+            for left_by_a_kill in (directory / FOLDER).glob(f"*/{DRAFTS}") if self.updates else ():
+                left_by_a_kill.unlink(missing_ok=True)
         if not self._by_owner:
             return
         owners = {(folder_of(item), stem_of(item)) for item in items}
@@ -71,10 +95,43 @@ class Ledger:
             module = folder.parent.with_name(f"{folder.name}.py")
             lacks_test = whole_modules and module in modules and (folder, stem) not in owners
             if lacks_test or not module.exists():
-                self.unused.update(map(str, snapshots))
+                self.outcomes["unused"] |= dict.fromkeys(map(str, snapshots), "")
 
-    def passed(self, item: pytest.Item) -> None:
-        """Note the snapshots of a test that ran to its end without them."""
-        if self._by_owner:
-            own = self._by_owner.get((folder_of(item), stem_of(item)), ())
-            self.unused.update(str(snapshot) for snapshot in own if snapshot not in self.used)
+    def draft_file(self) -> Path:
+        """Give the place for the next draft."""
+        self._scratch = self._scratch or TemporaryDirectory(ignore_cleanup_errors=True)
+        return Path(self._scratch.name, f"{len(self.drafts)}{SUFFIX}")
+
+    def finished(self, item: pytest.Item, *, has_passed: bool) -> str | None:
+        """Settle the snapshots of a test that has ended. Give the reason if it must fail."""
+        try:
+            return self._passed(item) if has_passed else None
+        except OSError as error:
+            return f"the snapshots could not be updated: {error}"
+        finally:
+            self.drafts.clear()
+            if self._scratch:
+                self._scratch.cleanup()
+                self._scratch = None
+
+    def _passed(self, item: pytest.Item) -> str | None:
+        for draft in self.drafts:
+            draft.target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.file.open("rb") as source, replacing(draft.target) as target:
+                shutil.copyfileobj(source, target)
+            self.outcomes["written"][str(draft.target)] = draft.report
+        own = self._by_owner.get((folder_of(item), stem_of(item)), ()) if self._by_owner else ()
+        unchecked = []
+        for snapshot in sorted({*own} - self.used):
+            if not _UNNAMED.fullmatch(snapshot.name):  # It may be that of another machine.
+                self.outcomes["unused"][str(snapshot)] = ""
+            elif self.updates:
+                check_snapshot(snapshot)
+                snapshot.unlink(missing_ok=True)
+                self.outcomes["removed"][str(snapshot)] = ""
+            else:
+                unchecked.append(str(snapshot))
+        if not unchecked:
+            return None
+        remedy = "If it is meant to check less than before, run pytest with --eqreg-update"
+        return "\n".join(["the test ended without checking these snapshots:", *unchecked, remedy])

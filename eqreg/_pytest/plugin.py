@@ -32,7 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--eqreg-update",
         action="store_true",
-        help="write the snapshots of eqreg_golden that are missing or do not pass",
+        help="write the snapshots of eqreg_golden that are missing, different or too full",
     )
     group.addoption(
         "--eqreg-failures",
@@ -43,7 +43,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """Open the session's ledger."""
-    config.stash[_LEDGER] = Ledger()
+    config.stash[_LEDGER] = Ledger(updates=config.getoption("eqreg_update"))
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def pytest_assertrepr_compare(
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """Complete the reports that pytest cuts short, and tell the ledger of a test that passed."""
+    """Complete the reports that pytest cuts short, and tell the ledger of a test that ended."""
     stash = item.config.stash
     if call.excinfo and "eqreg._report.diff" in sys.modules:
         _add_reports(call.excinfo)
@@ -93,8 +93,10 @@ def pytest_runtest_makereport(
     # A fixture may check a value as it is torn down, so only then is the test's use known.
     if call.when == "call":  # Each subtest has such a report too.
         item.stash[_PASSED] = report.passed and item.stash.get(_PASSED, True)
-    elif call.when == "teardown" and report.passed and item.stash.get(_PASSED, False):
-        stash[_LEDGER].passed(item)
+    elif call.when == "teardown":
+        has_passed = report.passed and item.stash.get(_PASSED, False)
+        if trouble := stash[_LEDGER].finished(item, has_passed=has_passed):
+            report.outcome, report.longrepr = "failed", trouble
     return report
 
 
@@ -133,25 +135,25 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     """In a worker of xdist, send the ledger home."""
     ledger = session.config.stash[_LEDGER]
     if (output := getattr(session.config, "workeroutput", None)) is not None:
-        output["eqreg"] = sorted(ledger.written), sorted(ledger.unused)
+        output["eqreg"] = ledger.outcomes
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: _Worker) -> None:
     """Take in the ledger of a worker of xdist, unless it crashed."""
     ledger = node.config.stash[_LEDGER]
-    written, unused = getattr(node, "workeroutput", {}).get("eqreg", ((), ()))
-    ledger.written.update(written)
-    ledger.unused.update(unused)
+    for title, files in getattr(node, "workeroutput", {}).get("eqreg", {}).items():
+        ledger.outcomes[title] |= files
 
 
 def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
-    """List the snapshots that were written, and those that are unused."""
-    ledger = config.stash[_LEDGER]
-    for title, paths in (("written", ledger.written), ("unused", ledger.unused)):
-        if paths:
-            terminalreporter.section(f"eqreg snapshots {title}: {len(paths)}")
-            for path in sorted(paths):
-                terminalreporter.line(os.path.relpath(path, config.invocation_params.dir))
+    """List the snapshots that were written, with their changes, and those removed or unused."""
+    for title, files in config.stash[_LEDGER].outcomes.items():
+        if files:
+            terminalreporter.section(f"eqreg snapshots {title}: {len(files)}")
+        for path, report in sorted(files.items()):
+            terminalreporter.line(os.path.relpath(path, config.invocation_params.dir))
+            for line in report.splitlines():
+                terminalreporter.line(f"    {line}")

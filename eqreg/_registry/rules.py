@@ -27,7 +27,7 @@ from eqreg._comparators.unregistered import beside_standard_items, reading_of
 from eqreg._model.comparator import Comparator
 from eqreg._model.errors import describe
 from eqreg._model.options import DEFAULTS, Options
-from eqreg._model.text import class_name
+from eqreg._model.text import class_name, same_class
 from eqreg._registry.registration import Match, Rank, Registration, target_name
 
 _SCALARS = (str, int, float, bool, bytes, NoneType)
@@ -59,7 +59,7 @@ class Rule(NamedTuple):
     def meets(self, other: Rule) -> bool:
         """Tell whether two classes are interchangeable."""
         if self.is_stored or other.is_stored:
-            return self.label == other.label
+            return same_class(self.label, other.label)
         return self.family == other.family
 
 

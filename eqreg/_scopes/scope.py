@@ -20,6 +20,7 @@ from eqreg._model.settings import OPTIONS, Reach, Settings
 from eqreg._model.text import class_name, preview
 from eqreg._scopes.dotted import Progress
 from eqreg._scopes.matcher import Directive, PatternMatcher, Pending
+from eqreg._views.stored import is_converted
 
 COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
 REARRANGING = frozenset(name for name, each in OPTIONS.items() if each.reach is Reach.PLACE)
@@ -194,6 +195,8 @@ class Scope:
     def converted(self, value: object) -> object:
         """Apply `convert`, if it holds at this place."""
         convert = self.settings.get("convert")
+        if convert and is_converted(value):
+            return value._contents.body  # type: ignore[attr-defined]
         result = convert(value) if convert else value
         if result is None and value is not None:
             raise ComparisonError(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 import numpy as np
@@ -11,34 +12,45 @@ from eqreg._arrays.blocks import Shape, Source, computable, spans
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.foreign import Array
 from eqreg._snapshots.archive import ArchiveWriter
-from eqreg._snapshots.entry import Entry
+from eqreg._snapshots.tables import Form, is_float
 
+_SMALL = 1 << 21
 _X87_BYTES = 10
 _IS_X87 = np.finfo(np.longdouble).nmant == 63
 
 
-def write_array(archive: ArchiveWriter, comparator: ArrayComparator, array: Array) -> Entry:
-    """Add the members that hold an array, and name them. A sparse one stays sparse."""
+def write_array(
+    archive: ArchiveWriter, form: Form, comparator: ArrayComparator, array: Array
+) -> bytes | None:
+    """Add a large or a sparse array to the archive, or give the bytes of a small one to pool."""
     source = Source(comparator, array)
-    shape = tuple(map(int, source.shape))
+    shape = form["shape"] = tuple(map(int, source.shape))
     if source.entries is not None:
         positions, values = source.entries
-        return {
-            "shape": shape,
-            "positions": _write(archive, positions.shape, [positions.astype("<i8", copy=False)]),
-            "array": _write(archive, values.shape, [values]),
-        }
+        positions = positions.astype("<i8", copy=False)
+        form["positions"] = _write(archive, positions.shape, *_as_bytes([positions]))
+        form["array"] = _write(archive, values.shape, *_as_bytes([values]))
+        return None
     whole = [(0, ())] if 0 in shape else spans(shape, source.block_size)  # It has a dtype, too.
-    return {"array": _write(archive, shape, (source.part(*span) for span in whole))}
+    dtype, data = _as_bytes(source.part(*span) for span in whole)
+    if math.prod(shape) * dtype.itemsize <= _SMALL:
+        form["dtype"] = dtype.str
+        return b"".join(data)
+    form["array"] = _write(archive, shape, dtype, data)
+    return None
 
 
-def _write(archive: ArchiveWriter, shape: Shape, blocks: Iterable[Array]) -> str:
+def _write(archive: ArchiveWriter, shape: Shape, dtype: Array, data: Iterable[bytes]) -> str:
+    size = math.prod(shape) * dtype.itemsize
+    return archive.add_array(dtype.str, shape, data, size, is_float(dtype.str))
+
+
+def _as_bytes(blocks: Iterable[Array]) -> tuple[Array, Iterator[bytes]]:
     storable = map(_storable, blocks)
     first = next(storable)
     # A later block of wider strings must fail here, and not be cut short.
     rest = (block.astype(first.dtype, casting="safe", copy=False) for block in storable)
-    data = (block.tobytes() for block in chain([first], rest))
-    return archive.add_array(first.dtype.str, shape, data)
+    return first.dtype, (block.tobytes() for block in chain([first], rest))
 
 
 def _storable(block: Array) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import enum
 import math
 import pathlib
 from base64 import b64decode, b64encode
@@ -17,7 +16,7 @@ from uuid import UUID
 from eqreg._comparators.scalars import Member, SpelledTime, Times
 from eqreg._model.difference import ABSENT
 from eqreg._model.text import safe_repr
-from eqreg._snapshots.entry import Entry
+from eqreg._snapshots.tables import Form
 from eqreg._views.view import View
 
 _T = TypeVar("_T")
@@ -103,11 +102,9 @@ LITERALS = {
 _MEMBER_KINDS: dict[type, str] = {int: "IntEnum", float: "FloatEnum", str: "StrEnum"}
 
 
-def describe_leaf(view: View) -> Entry | None:
-    """Spell a leaf, or give None if it is of no standard class."""
+def describe_leaf(view: View) -> tuple[Form, str] | None:
+    """Give the form and the text of a leaf, or None if it is of no standard class."""
     value, leaf = view.value, view.subject
-    if isinstance(leaf, (enum.Enum, Member)):
-        return _describe_member(Member.of(leaf)) | {"shown": safe_repr(value)}
     is_stored = value is not leaf
     if isinstance(leaf, SpelledTime):
         leaf = leaf.nearest
@@ -115,47 +112,53 @@ def describe_leaf(view: View) -> Entry | None:
     if name is None:
         return None
     literal = LITERALS[name]
-    entry: Entry = {"type": name, "text": literal.spell(leaf)}
+    form: Form = {"kind": "text", "type": name}
+    text = literal.spell(leaf)
     if type(value) is literal.cls:
-        return entry
+        return form, text
     if isinstance(view.comparator, Times):
         # pandas' times have nanoseconds, which the standard classes cannot hold.
-        entry["spelling"] = view.comparator.canonical(view.subject).decode()
-        entry["shown"] = safe_repr(value)
-    if _is_own_key(value, leaf if is_stored else literal.parse(literal.cls, entry["text"])):
-        entry["flags"] = ["own_key"]
-    return entry
+        form["spelling"] = view.comparator.canonical(view.subject).decode()
+        form["shown"] = safe_repr(value)
+    if _is_own_key(value, leaf if is_stored else literal.parse(literal.cls, text)):
+        form["flags"] = ["own_key"]
+    return form, text
 
 
-def _describe_member(member: Member) -> Entry:
+def read_leaf(form: Form, text: str) -> tuple[object, object]:
+    """Give the standard value to compare in a leaf's place, and the key that it equals, if any."""
+    literal = LITERALS[form["type"]]
+    leaf = plain = literal.parse(literal.cls, text)
+    if "spelling" in form:
+        leaf = SpelledTime(form["spelling"], plain, form.get("shown") or repr(plain))
+    is_apart = "own_key" in form.get("flags", ()) or literal.cls is bytearray
+    return leaf, ABSENT if is_apart else plain
+
+
+def describe_member(member: Member, shown: str) -> Form:
     """Note a member's name, and what else it is: that decides what it meets in any class."""
     value = member.value
     kind = _MEMBER_KINDS[type(value)] if member.is_scalar else "Enum"
     if type(value) is not int and not is_json(value):
         value = repr(value) if kind == "FloatEnum" else None
-    entry: Entry = {"member": member.name, "value": value}
-    entry["type"] = kind.replace("Enum", "Flag") if member.is_flag else kind
+    form: Form = {"kind": "member", "member": member.name, "value": value}
+    form["type"] = kind.replace("Enum", "Flag") if member.is_flag else kind
+    if member.value is not None:  # The repr of another value may hold an address.
+        form["shown"] = shown
     if not member.is_listed:
-        entry["flags"] = ["unlisted"]
-    return entry
+        form["flags"] = ["unlisted"]
+    return form
 
 
-def read_leaf(entry: Entry) -> tuple[object, object]:
-    """Give the standard value to compare in a leaf's place, and the key that it equals, if any."""
-    kind, flags = entry["type"], entry.get("flags", ())
-    if "member" in entry:
-        value = float(entry["value"] or 0) if kind == "FloatEnum" else entry["value"]
-        is_flag, is_scalar = kind.endswith("Flag"), kind not in ("Enum", "Flag")
-        is_listed, shown = "unlisted" not in flags, entry.get("shown")
-        member = Member(
-            entry["label"], entry["member"], value, is_flag, is_scalar, is_listed, shown
-        )
-        return member, value if is_scalar else member
-    literal = LITERALS[kind]
-    leaf = plain = literal.parse(literal.cls, entry["text"])
-    if "spelling" in entry:
-        leaf = SpelledTime(entry["spelling"], plain, entry.get("shown") or repr(plain))
-    return leaf, ABSENT if "own_key" in flags or kind == "bytearray" else plain
+def read_member(form: Form, content: object = ABSENT) -> tuple[Member, object]:
+    """Give the member of an enum, and the key that it equals."""
+    kind = form["type"]
+    value = float(form["value"] or 0) if kind == "FloatEnum" else form["value"]
+    is_flag, is_scalar = kind.endswith("Flag"), kind not in ("Enum", "Flag")
+    is_listed, shown = "unlisted" not in form.get("flags", ()), form.get("shown")
+    name, content = form["member"], content if value is None else value
+    member = Member(form["label"], name, value, is_flag, is_scalar, is_listed, shown, content)
+    return member, value if is_scalar else member
 
 
 def _is_own_key(value: object, plain: object) -> bool:

@@ -11,6 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+DRAFTS = ".eqreg-*.tmp"
+"""The names of drafts. One stays behind only if its process is killed."""
+
 
 def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[IO[bytes]], bool]) -> None:
     """Refuse a path that holds anything but an empty file or one of the kind to be written."""
@@ -29,7 +32,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Give a draft to write, which takes the place of the file at `path` only once it is whole."""
     target = path.resolve()  # Through a link, not over it.
     target.parent.stat()  # An error should name the missing folder.
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(DRAFTS.replace("*", secrets.token_hex(8)))
     try:
         with draft.open("xb") as file:
             yield file

@@ -15,8 +15,11 @@ from eqreg._model.text import class_name
 
 FACTORIES = {cls.__name__: cls for cls in (list, dict, set, int, float, str, bool, tuple)}
 """The factories of a ``defaultdict`` that a snapshot can name."""
+SETTINGS = frozenset({"maxlen", "default_factory"})
+"""The attributes that it takes to make a container of the standard library again."""
 
 Meta = Mapping[Hashable, Array]
+Maker = Callable[[Array, Meta], object]
 
 
 def _namespace(attributes: Array, meta: Meta) -> object:
@@ -69,7 +72,7 @@ def _recarray(children: Array, meta: Meta) -> object:
     return _ndarray(children, meta).view(np.recarray)
 
 
-_BY_NAME: dict[str, Callable[[Array, Meta], object]] = {
+_BY_NAME: dict[str, Maker] = {
     "list": lambda items, meta: list(items),
     "tuple": lambda items, meta: tuple(items),
     "set": lambda members, meta: set(members),
@@ -93,11 +96,15 @@ _BY_NAME: dict[str, Callable[[Array, Meta], object]] = {
 }
 
 
-def revive_node(name: str, children: object, meta: Meta) -> object | None:
-    """Make a value of the named class, or give None if a stand-in must do."""
-    make = _dtype if name.startswith("numpy.dtypes.") else _BY_NAME.get(name)
+def maker_of(name: str) -> Maker | None:
+    """Give the function that makes a container of the named class, if that is a standard one."""
+    return _dtype if name.startswith("numpy.dtypes.") else _BY_NAME.get(name)
+
+
+def revive_node(make: Maker, children: object, meta: Meta) -> object | None:
+    """Make a container, or give None if a stand-in must do."""
     try:
-        return make(children, meta) if make else None
+        return make(children, meta)
     except (TypeError, ValueError, KeyError, AttributeError, SyntaxError):
         return None  # An ignored part may leave a gap that the class has no way to hold.
 

@@ -1,50 +1,98 @@
-"""Writes the view of a value as a table of entries, each of which links only to earlier ones."""
+"""Writes the view of a value, as far as its check compares it."""
 
 from __future__ import annotations
 
-import json
+import enum
 import pathlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from typing import Any
 from weakref import WeakValueDictionary
 
-from eqreg._comparators.scalars import Builtin
+from eqreg._comparators.containers import Items
+from eqreg._comparators.records import NamedTuples
+from eqreg._comparators.scalars import Builtin, Member, Text
 from eqreg._engine.call import Call
 from eqreg._folds.fingerprint import digest
-from eqreg._folds.fold import Fold, Steps, keyed_parts
+from eqreg._folds.fold import Fold, Steps
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import Options
-from eqreg._model.text import class_name
+from eqreg._model.options import DEFAULTS, Options
+from eqreg._model.pattern import Pattern
+from eqreg._model.secrets import Secret, SecretBytes, is_secret
+from eqreg._model.settings import check_settings
+from eqreg._model.text import class_name, safe_repr
 from eqreg._registry.rules import Rules
-from eqreg._scopes.scope import UNPATTERNED, Scope
+from eqreg._scopes.scope import UNPATTERNED, Adjusted, Scope
 from eqreg._snapshots.archive import ArchiveWriter, writing
-from eqreg._snapshots.entry import FORMAT, NODE_FLAGS, SUFFIX, VERSION, Entry, Pairs, Value
-from eqreg._snapshots.literals import describe_leaf, is_json
-from eqreg._snapshots.revive import FACTORIES
-from eqreg._views.stored import Stored, Unsaved
-from eqreg._views.view import View
+from eqreg._snapshots.literals import describe_leaf, describe_member, is_json
+from eqreg._snapshots.revive import FACTORIES, SETTINGS
+from eqreg._snapshots.tables import NODE_FLAGS, NODE_KEYS, SUFFIX, Form, Link, Pairs, Tables, Value
+from eqreg._views.stored import Stored, Unsaved, is_converted, is_unsaved
+from eqreg._views.view import View, resolve
 
 _ALL_META = Options(check_device=True)
 _PRIVATE = replace(_ALL_META, check_private=True)
 _IGNORED = "ignored when saving"
+_NOTHING: Any = object()
+"""The result for a place that `only` passes through without selecting anything in it."""
+_TINY = 1024
 
 
-def write_snapshot(value: object, target: pathlib.Path, call: Call) -> None:
+def write_snapshot(value: object, target: pathlib.Path, keywords: Mapping[str, object]) -> None:
     """Do the work of `save`."""
     if not target.name.lower().endswith(SUFFIX):
         raise ValueError(f"the name of a snapshot must end with {SUFFIX}, unlike {target.name!r}")
-    with writing(target) as archive:
+    with (
+        Call(keywords) as call,
+        Call({**keywords, "ignore": (), "only": list(_paths_read(keywords)) or None}) as read,
+        writing(target) as archive,
+    ):
+        is_all = read.root is None or read.root.is_selected
+        root = _either(call.root, None if is_all else read.root)
         writer = _Writer(call.engine.rules, archive)
         try:
-            root = call.engine.fold(writer, value, call.root) if call.root else writer.ignored()
+            result = call.engine.fold(writer, value, root) if root else _NOTHING
         except ComparisonError:
             archive.raise_failure()  # The fold takes a full disk for a fault of the value.
             raise
-        archive.add_document(writer.document(root))
+        call.check_selection()
+        writer.tables.close(writer.gap() if result is _NOTHING else result)
+
+
+def _paths_read(keywords: Mapping[str, object]) -> Iterator[str]:
+    """Give patterns for the masks of `where` and the keys of `align_by`."""
+    top = check_settings({name: x for name, x in keywords.items() if name != "registry"})
+    places = [("", top), *((each.pattern.text, each.settings) for each in top.get("at", ()))]
+    for place, settings in places:
+        if isinstance(mask := settings.get("where"), Pattern) and mask.steps:
+            yield mask.text
+        for key in settings.get("align_by") or ():
+            for rows in ("", "[*]"):  # It is a column, or a field of each record.
+                yield _joined(_joined(place, rows), key.text)
+
+
+def _joined(head: str, tail: str) -> str:
+    return f"{head}.{tail}" if head and tail and not tail.startswith("[") else head + tail
+
+
+def _either(compared: Scope | None, read: Scope | None) -> Scope | None:
+    """Give the scope that selects what one of two does, with the options of the first."""
+
+    @cache  # One scope for each state, since a fold knows a cycle by it.
+    def merged(ours: Scope | None, theirs: Scope | None) -> Scope | None:
+        if theirs is None or ours is None or (theirs.is_selected and not ours.is_selected):
+            return theirs or ours
+        if ours.is_selected and not ours.has_patterns:
+            return ours
+        return Adjusted(ours, lambda key: merged(ours.child(key), theirs.child(key)))
+
+    return merged(compared, read)
 
 
 class _Writer(Fold[Value]):
@@ -52,138 +100,275 @@ class _Writer(Fold[Value]):
 
     def __init__(self, rules: Rules, archive: ArchiveWriter) -> None:
         super().__init__(rules)
+        self.tables = Tables(archive)
         self._archive = archive
-        self._entries: list[str] = []
-        self._tuples: dict[str, Value] = {}
-        self._unsavable: dict[int, tuple[object, Value]] = {}
+        self._unsavable: dict[int, object] = {}
         # Arrays are remembered weakly, since they may be large temporaries.
         self._arrays: WeakValueDictionary[int, object] = WeakValueDictionary()
         self._array_links: dict[int, Value] = {}
+        # The form of NumPy's tiny arrays and its repr, by their class, dtype and shape.
+        self._forms: dict[type, dict[object, tuple[Form, str]]] = {}
 
-    def document(self, root: Value) -> Iterator[str]:
-        """Give the JSON text, with one entry on each line."""
-        header = json.dumps({"format": FORMAT, "version": VERSION, "root": root})
-        yield f'{header[:-1]}, "entries": ['
-        for number, entry in enumerate(self._entries):
-            yield f"{',' if number else ''}\n{entry}"
-        yield "\n]}\n"
+    def gap(self, reason: str = _IGNORED) -> Link:
+        """Hold the place of an item that is not saved."""
+        return self.tables.add_once({"kind": "unsaved", "reason": reason})
 
-    def ignored(self) -> Value:
-        """Hold the place of an ignored item."""
-        return self._add({"unsaved": _IGNORED})
+    def _enter(self, value: object, scope: Scope) -> Steps[Value, Value]:
+        if scope.is_rearranged and scope.settings.get("convert") and not is_unsaved(value):
+            return self._converted(value, scope)
+        return super()._enter(value, scope)
+
+    def _converted(self, value: object, scope: Scope) -> Steps[Value, Value]:
+        plain, known = scope.but(convert=None), len(self._memo)
+        below = Adjusted(plain, scope.child) if isinstance(scope, Adjusted) else plain
+        result = yield from super()._enter(scope.converted(value), below)
+        self._arrays.clear()  # The function may refill what it gave, so forget all of that.
+        while len(self._memo) > known:
+            self._memo.popitem()
+        return result if result is _NOTHING else self.tables.add(_CONVERTED, [result])
 
     def shortcut(self, value: object, scope: Scope) -> Value:
-        if type(value) in self.rules.scalar_types and is_json(value):
-            return value  # type: ignore[return-value]
         if type(value) is Stored and isinstance(gap := value._contents.body, Unsaved):
-            return self._add({"unsaved": gap.reason})
-        return self._array_links[id(value)] if id(value) in self._arrays else None
+            return self.gap(gap.reason) if scope.is_selected else _NOTHING
+        is_known = (
+            id(value) in self._arrays and scope.is_selected and not scope.pending.naming_a_row
+        )
+        return self._array_links[id(value)] if is_known else None
+
+    def _quick(self, key: Hashable, value: Any, scope: Scope) -> Value:
+        """Write a scalar, a tiny array or an empty dict as `visit` would, or else give `ABSENT`."""
+        cls = type(value)
+        if scope.is_rearranged or not scope.is_selected:
+            return ABSENT
+        if cls in self.rules.scalar_types:
+            if cls is str and self._is_secret(value, scope, key):
+                return ABSENT
+            return value if is_json(value) else ABSENT
+        if cls in self._forms:
+            known = self._forms[cls].get((value.dtype, value.shape))
+            return self.tables.add_pooled(*known, value.tobytes()) if known else ABSENT
+        if cls is dict and not value and cls in self.rules.plain_containers:
+            return self.tables.add(_EMPTY_DICT)
+        return ABSENT
+
+    def _is_secret(self, value: object, scope: Scope, key: Hashable = None) -> bool:
+        keys = [key] if isinstance(key, (str, bytes)) else self.keys
+        return is_secret(value, keys, in_hidden_field=scope.is_secret)
 
     def visit(self, view: View, scope: Scope) -> Steps[Value, Value]:
+        if scope.options.check_private:  # What that adds is kept apart, so that it can be off.
+            view = resolve(view.layers()[0].value, self.rules, DEFAULTS)
+        if scope.has_patterns and (scope.pending.naming_a_row or not scope.is_selected):
+            view = view.by_cell()  # As in the walk, a pattern reaches these cells.
         *outer, last = layers = view.layers()
-        if isinstance(last.comparator, Builtin) and is_json(last.value):
-            result: Value = last.value
+        scope = scope.below((), view.hidden)
+        is_json_leaf = isinstance(last.comparator, Builtin) and is_json(last.value)
+        if is_json_leaf and not self._is_secret(last.value, scope):
+            result: Value = last.value if scope.is_selected else _NOTHING
         else:
-            result = yield from self._finish((yield from self._body(last, scope)), last, scope)
+            result = yield from self._layer(last, scope, ABSENT)
         for layer in reversed(outer):
-            entry: Entry = {"stand_in": result}
-            if layer.node:  # It has only its body.
-                entry = yield from self._about_node(layer, layer.node, scope)
-                entry["pairs"] = [(layer.node.body, result)]
-                yield from self._add_private_parts(entry, layer, layer.node, scope)
-            result = yield from self._finish(entry, layer, scope)
+            result = yield from self._layer(layer, scope, result)
         value = layers[0].value
-        if view.reader and not view.all_attributes() and type(value).__weakrefoffset__:
+        is_plain = view.reader and scope.is_selected and not view.all_attributes()
+        if is_plain and type(value).__weakrefoffset__ and not scope.options.check_private:
             self._arrays[id(value)], self._array_links[id(value)] = value, result
         return result
 
-    def _body(self, view: View, scope: Scope) -> Steps[Value, Entry]:
+    def _layer(self, view: View, scope: Scope, inner: Value) -> Steps[Value, Value]:
+        """Write one class in a chain of stand-ins. `inner` is what stands in for it, if any."""
+        form: Form = {"label": view.label, "flags": []}
+        node, data = view.node, None
+        cells = [] if inner is _NOTHING else [inner]
+        if inner is not ABSENT:
+            form.update({"kind": "keyed", "keys": [node.body]} if node else {"kind": "stand_in"})
+        elif node:
+            cells = yield from self._children(form, node, scope)
+        elif not scope.is_selected:
+            form["kind"], cells = "stand_in", []
+        elif view.reader:
+            cells, data = [], (yield from self._array(form, view))
+        else:
+            cells = yield from self._leaf(form, view, scope)
+        if view.rule.extras or view.rule.is_stored or _may_hide_parts(view):
+            yield from self._add_attributes(form, view, scope)
+        if not (scope.is_selected or cells or any(map(form.get, _BESIDE_CHILDREN))):
+            return _NOTHING
+        if not cells and (form["kind"] == "stand_in" or inner is _NOTHING):
+            cells = [self.gap()]
+        return (yield from self._finish(form, cells if data is None else data, view, scope))
+
+    def _finish(
+        self, form: Form, cells: list[Value] | bytes, view: View, scope: Scope
+    ) -> Steps[Value, Link]:
+        """Complete the form of a value that is kept, and add its row."""
         if node := view.node:
-            entry = yield from self._about_node(view, node, scope)
-            yield from self._add_children(entry, node, scope)
-            yield from self._add_private_parts(entry, view, node, scope)
-            return entry
-        if view.reader:
-            return (yield from self._array(view))
-        if isinstance(view.comparator, Builtin) and (leaf := describe_leaf(view)):
-            return leaf
+            _about_container(form, view, node)
+            yield from self._about_node(form, view, node, scope)
+        if view.rule.is_shaped and not view.reader:
+            form["flags"].append("array")
+        if is_converted(view.value):
+            form["flags"].append("converted")
+        if (view.reader or node) and "body" not in form and view.axes:
+            form["axes"] = yield "axes", view.axes, UNPATTERNED
+        if isinstance(cells, bytes):
+            return self._add_small_array(form, view, cells)
+        is_label = scope is UNPATTERNED and type(view.value) is tuple
+        is_shared = is_label or form["kind"] == "member"
+        return (self.tables.add_once if is_shared else self.tables.add)(form, cells)
+
+    def _leaf(self, form: Form, view: View, scope: Scope) -> Steps[Value, list[Value]]:
+        if isinstance(view.comparator, Text) and self._is_secret(view.subject, scope):
+            secret = Secret.of(view.subject, " ".join(layer.label for layer in view.layers()))  # type: ignore[arg-type]
+            form["kind"], form["spelling"] = "secret", secret.label
+            form["type"] = "bytes" if isinstance(secret, SecretBytes) else "str"
+            return [secret.digest.hex()]
+        if isinstance(view.comparator, Builtin):
+            if isinstance(view.subject, (enum.Enum, Member)):
+                member = Member.of(view.subject)
+                form.update(describe_member(member, safe_repr(view.value)))
+                if member.value is not None or member.content is ABSENT:
+                    return []
+                content = yield from self._if_savable("value", member.content, UNPATTERNED)
+                return [] if content is ABSENT else [content]
+            if leaf := describe_leaf(view):
+                form.update(leaf[0])
+                return [leaf[1]]
         raise ComparisonError(
             f"a {view.class_name} is opaque, so it cannot be saved. "
             "Register a comparator that unpacks it, or skip it with ignore="
         )
 
-    def _array(self, view: View) -> Steps[Value, Entry]:
+    def _array(self, form: Form, view: View) -> Steps[Value, bytes | None]:
+        """Describe an array. Give its bytes if it is small, and otherwise write them."""
         from eqreg._snapshots.arrays import key_of_flags, write_array
 
         reader, array = view.reader, view.subject
         assert reader is not None
         meta = checked_meta(reader.meta(array), _ALL_META)
-        entry = write_array(self._archive, reader, array)
-        entry["meta"] = yield from self._pairs(meta, UNPATTERNED)
+        form["kind"] = "array"
+        data = write_array(self._archive, form, reader, array)
+        form["meta"] = yield from self._pairs(meta, UNPATTERNED)
         if (flags := reader.missing(array)) is not None:
             place = key_of_flags(flags, meta)
             if place is None:
-                entry["missing"] = yield "missing", flags, UNPATTERNED
+                form["missing"] = yield "missing", flags, UNPATTERNED
             else:
-                entry["missing"] = entry["meta"][place][1]
+                form["missing"] = form["meta"][place][1]
         if (traits := reader.column(array)) is not None:
-            entry["column"] = sorted(traits)
-        return entry
+            form["column"] = sorted(traits)
+        return data
 
-    def _about_node(self, view: View, node: Node, scope: Scope) -> Steps[Value, Entry]:
-        """Write the fields of a node, and what decides how its container is made again."""
-        entry = _about_container(view, scope)
-        if node.meta is not None:
-            entry["meta"] = yield from self._pairs(checked_meta(node.meta, _ALL_META), UNPATTERNED)
-            if view.kin and not view.rule.is_iterable:
-                entry["kin"] = view.kin
-        entry["flags"] += [name for name in NODE_FLAGS if getattr(node, name)]
-        if node.batch:
-            entry["batch"] = node.batch
-        if node.body is not None:
-            entry["body"] = node.body
-        if exact := [key for key in node.exact if scope.child(key)]:
-            entry["exact"] = yield from self._members(exact)
-        if repeated := [key for key in node.repeated if scope.child(key)]:
-            entry["repeated"] = yield from self._members(repeated)
-        if unbatched := [key for key in node.unbatched if scope.child(key)]:
-            entry["unbatched"] = yield from self._members(unbatched)
-        if node.defaults:
-            entry["defaults"] = yield from self._pairs(node.unstated(), scope)
-        if node.wraps is not ABSENT and scope.child(node.wraps):
-            entry["wraps"] = yield node.wraps, node.wraps, UNPATTERNED
-        return entry
+    def _add_small_array(self, form: Form, view: View, data: bytes) -> Link:
+        array, spelling = view.value, repr(form)
+        # Only of our own comparators is it known that the dtype and shape are all the metadata.
+        is_ours = type(view.comparator).__module__.partition(".")[0] in ("eqreg", "eqreg_numpy")
+        is_plain = is_ours and type(array).__module__ == "numpy" and not view.rule.extras
+        if is_plain and len(data) <= _TINY and array.dtype.char in "?bBhHiIlLqQefdFD":
+            self._forms.setdefault(type(array), {})[array.dtype, array.shape] = form, spelling
+        return self.tables.add_pooled(form, spelling, data)
 
-    def _add_children(self, entry: Entry, node: Node, scope: Scope) -> Steps[Value, None]:
+    def _children(self, form: Form, node: Node, scope: Scope) -> Steps[Value, list[Value]]:
+        children = node.children
         if node.kind is Kind.SET:
-            entry["members"] = yield from self._members(list(node.children))
-        elif node.kind is Kind.SEQUENCE:
-            entry["items"] = items = []
-            for index, child in enumerate(node.children):
-                inner = scope.child(index)
-                items.append((yield index, child, inner) if inner else self.ignored())
+            form["kind"] = "set"
+            exact = UNPATTERNED.noting(is_secret=True) if scope.is_secret else UNPATTERNED
+            return (yield from self._members(children, exact)) if scope.is_selected else []
+        if node.kind is Kind.KEYED:
+            pairs = yield from self._pairs(children, scope)
+            if node.body is not None and (pairs or scope.is_selected):
+                # Left out, the annotations would seem to be the usual ones.
+                saved = dict(pairs)
+                pairs += [(key, self.gap()) for key in children if key not in saved]
+            form["kind"], form["keys"] = "keyed", [key for key, _ in pairs]
+            return [cell for _, cell in pairs]
+        form["kind"], cells = "sequence", []
+        if node.shared and len(children) and not scope.pending.naming_a_row:
+            # As in the walk, a wildcard stands for the row, and any other step for a part of it.
+            inner = scope.child(0) if scope.pending.may_enter_a_row else scope
+            form["length"] = len(children)
+            cells.append((yield 0, children[0], inner) if inner else _NOTHING)
         else:
-            entry["pairs"] = yield from self._pairs(node.children, scope)
-            if node.body is not None:  # Left out, the annotations would seem to be the usual ones.
-                skipped = (key for key in node.children if not scope.child(key))
-                entry["pairs"] += [(key, self.ignored()) for key in skipped]
+            for index, child in enumerate(children):
+                cell = (
+                    self._quick(index, child, inner) if (inner := scope.child(index)) else _NOTHING
+                )
+                cells.append((yield index, child, inner) if cell is ABSENT else cell)
+        if not scope.is_selected and all(cell is _NOTHING for cell in cells):
+            form.pop("length", None)
+            return []
+        return [self.gap() if cell is _NOTHING else cell for cell in cells]
 
-    def _add_private_parts(
-        self, entry: Entry, view: View, node: Node, scope: Scope
-    ) -> Steps[Value, None]:
-        if node.children is view.value or node.rows:
-            return
-        if whole := View(view.value, self.rules, _PRIVATE).node:
+    def _about_node(self, form: Form, view: View, node: Node, scope: Scope) -> Steps[Value, None]:
+        """Write the fields of a node that hold values."""
+        if node.meta is not None:
             meta = checked_meta(node.meta, _ALL_META)
-            if added := _added(checked_meta(whole.meta, _PRIVATE), meta):
-                entry["private_meta"] = yield from self._private_pairs(added, UNPATTERNED)
-            if node.kind is Kind.KEYED and (added := _added(whole.children, node.children)):
-                entry["private_pairs"] = yield from self._private_pairs(added, scope)
+            if not scope.is_selected:  # Pairing still needs the number of rows.
+                meta = {key: meta[key] for key in meta if key == view.batch_key}
+            form["meta"] = yield from self._pairs(meta, UNPATTERNED)
+            if view.kin and not view.rule.is_iterable:
+                form["kin"] = view.kin
+        for name in NODE_KEYS:
+            if (keys := getattr(node, name)) and (keys := _compared(keys, scope)):
+                form[name] = yield from self._members(keys)
+        if node.defaults:
+            form["defaults"] = yield from self._pairs(node.unstated(), scope)
+        if node.wraps is not ABSENT and _compared([node.wraps], scope):
+            form["wraps"] = yield node.wraps, node.wraps, UNPATTERNED
 
-    def _members(self, members: list[object]) -> Steps[Value, list[Value]]:
+    def _add_attributes(self, form: Form, view: View, scope: Scope) -> Steps[Value, None]:
+        """Write the attributes, and what `check_private` adds or else that this is missing."""
+        if own := view.attributes:
+            form["extras"] = yield from self._pairs(own.counted, scope)
+            if exact := _compared([name for name in own.counted if name in own.exact], scope):
+                form["exact_extras"] = exact
+            if own.repeated:
+                form["also_items"] = [x for x in sorted(own.repeated) if scope.child(x)]
+        if view.rule.is_stored and view.value._contents.lacks_private:
+            form["flags"].append("lacks_private")
+            return
+        for part, added in _private_parts(view):
+            if not scope.options.check_private:
+                form["flags"] += ["lacks_private"] * bool(added.keys() - SETTINGS)
+                return
+            pairs: Pairs = []
+            outer = UNPATTERNED if part == "private_meta" and scope.is_selected else scope
+            for key in _compared(added, outer):
+                inner = outer.child(outer.renamed(key)) or outer
+                cell = yield from self._if_savable(key, added[key], inner)
+                if cell is not _NOTHING:
+                    cell = self.gap("not saved: opaque or cyclic") if cell is ABSENT else cell
+                    pairs.append(((yield key, key, UNPATTERNED), cell))
+            form[part] = pairs
+
+    def _if_savable(self, key: Hashable, value: object, scope: Scope) -> Steps[Value, Value]:
+        """Write a value, or give `ABSENT` if it is opaque or cyclic."""
+        if id(value) not in self._unsavable:
+            with suppress(ComparisonError):
+                return (yield key, value, scope)
+            self._archive.raise_failure()
+            self._unsavable[id(value)] = value
+        return ABSENT
+
+    def _pairs(self, children: Keyed, scope: Scope) -> Steps[Value, Pairs]:
+        """Write the items under their own keys, which `rename` will rewrite when it compares."""
+        pairs = []
+        for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
+            if inner := scope.child(scope.renamed(key)):
+                child = children[key]
+                if (cell := self._quick(key, child, inner)) is ABSENT:
+                    cell = yield key, child, inner
+                if cell is not _NOTHING:
+                    is_plain = type(key) is str and key.isascii()
+                    pairs.append((key if is_plain else (yield key, key, UNPATTERNED), cell))
+        return pairs
+
+    def _members(
+        self, members: Iterable[object], scope: Scope = UNPATTERNED
+    ) -> Steps[Value, list[Value]]:
         written = []
         for member in sorted(members, key=self._digest):
-            written.append((yield member, member, UNPATTERNED))  # noqa: PERF401
+            written.append((yield 0, member, scope))  # noqa: PERF401
         return written
 
     def _digest(self, member: object) -> bytes:
@@ -193,69 +378,54 @@ class _Writer(Fold[Value]):
         except ComparisonError:  # Writing the member will fail too, and in the right words.
             return b""
 
-    def _finish(self, body: Entry, view: View, scope: Scope) -> Steps[Value, Value]:
-        """Add the label and the attributes of one class in a chain of stand-ins."""
-        entry: Entry = {"label": view.label, **body}
-        flags = entry.pop("flags", []) + ["array"] * (view.rule.is_shaped and not view.reader)
-        if flags:
-            entry["flags"] = flags
-        if (view.reader or view.node) and not entry.get("body") and view.axes:
-            entry["axes"] = yield "axes", view.axes, UNPATTERNED
-        if own := view.attributes:
-            entry["extras"] = yield from self._pairs(own.counted, scope)
-            if exact := [name for name in own.counted if name in own.exact and scope.child(name)]:
-                entry["exact_extras"] = exact
-        whole = View(view.value, self.rules, _PRIVATE).attributes
-        if whole and (added := _added(whole.counted, own.counted if own else {})):
-            entry["private_extras"] = yield from self._private_pairs(added, scope)
-        if type(view.value) is not tuple:
-            return self._add(entry)
-        text = json.dumps(entry)  # Most arrays in a nest share their shape with many others.
-        return self._tuples.get(text) or self._tuples.setdefault(text, self._add(entry))
 
-    def _pairs(self, children: Keyed, scope: Scope) -> Steps[Value, Pairs]:
-        pairs = []
-        for part in keyed_parts(children, scope):
-            key = part[0]
-            # Most keys are plain text, which needs no round through the fold.
-            saved_key = self.shortcut(key, scope) or (yield key, key, UNPATTERNED)
-            pairs.append((saved_key, (yield part)))
-        return pairs
-
-    def _private_pairs(self, children: Keyed, scope: Scope) -> Steps[Value, Pairs]:
-        """Write what only `check_private` compares. It is no error if that cannot be saved."""
-        pairs = []
-        for key, child, inner in keyed_parts(children, scope):
-            if id(child) not in self._unsavable:
-                try:
-                    pairs.append(((yield key, key, UNPATTERNED), (yield key, child, inner)))
-                    continue
-                except ComparisonError:
-                    self._archive.raise_failure()
-                    reason = "not saved: opaque or cyclic"
-                    self._unsavable[id(child)] = child, self._add({"unsaved": reason})
-            pairs.append(((yield key, key, UNPATTERNED), self._unsavable[id(child)][1]))
-        return pairs
-
-    def _add(self, entry: Entry) -> Value:
-        self._entries.append(json.dumps(entry))
-        return {"entry": len(self._entries) - 1}
+_BESIDE_CHILDREN = ("extras", "private_extras", "private_pairs")
+_CONVERTED: Form = {"label": "eqreg.Converted", "flags": ["converted"], "kind": "stand_in"}
+_EMPTY_DICT: Form = {"label": "dict", "flags": ["iterable"], "kind": "keyed", "keys": []}
 
 
-def _about_container(view: View, scope: Scope) -> Entry:
-    value, node = view.value, view.node
-    flags = {"ragged": view.is_ragged, "iterable": view.rule.is_iterable}
-    entry: Entry = {"flags": [name for name, flag in flags.items() if flag]}
-    if type(value) in (OrderedDict, defaultdict):  # Their label is that of dict.
-        entry["type"] = class_name(type(value))
-    if type(value) is defaultdict and value.default_factory in FACTORIES.values():
-        entry["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
+def _about_container(form: Form, view: View, node: Node) -> None:
+    """Note the plain fields of a node, and what decides how its container is made again."""
+    value, flags = view.value, form["flags"]
     # With a field left out it is a mere record, or the later ones would move up a place.
-    if node and node.attrs and view.fields is not None:
-        if not all(map(scope.child, node.children)):
-            return {"flags": []}
-        entry["fields"] = len(view.fields)
-    return entry
+    fields = view.fields if node.attrs else None
+    if fields is None or len(form["keys"]) == len(node.children):
+        flags += ["ragged"] * view.is_ragged + ["iterable"] * view.rule.is_iterable
+        if fields is not None:
+            form["fields"] = len(fields)
+    flags += [name for name in NODE_FLAGS if getattr(node, name)]
+    if type(value) in (OrderedDict, defaultdict):  # Their label is that of dict.
+        form["type"] = class_name(type(value))
+    if type(value) is defaultdict and value.default_factory in FACTORIES.values():
+        form["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
+    if node.batch:
+        form["batch"] = node.batch
+    if node.body is not None:
+        form["body"] = node.body
+
+
+def _compared(keys: Iterable[Any], scope: Scope) -> list[Any]:
+    return [key for key in keys if scope.child(scope.renamed(key))]
+
+
+def _may_hide_parts(view: View) -> bool:
+    """Tell whether `check_private` can add to a node. To find out takes a second unpacking."""
+    node = view.node
+    return bool(node and not node.rows and not isinstance(view.comparator, (Items, NamedTuples)))
+
+
+def _private_parts(view: View) -> Iterator[tuple[Any, Keyed]]:
+    """Give what `check_private` adds to a view, under the key that a form has for it."""
+    node, whole = view.node, View(view.value, view.rules, _PRIVATE)
+    if node and _may_hide_parts(view) and whole.node:
+        meta = checked_meta(whole.node.meta, _PRIVATE)
+        if added := _added(meta, checked_meta(node.meta, _ALL_META)):
+            yield "private_meta", added
+        if node.kind is Kind.KEYED and (added := _added(whole.node.children, node.children)):
+            yield "private_pairs", added
+    own = view.attributes
+    if whole.attributes and (added := _added(whole.attributes.counted, own.counted if own else {})):
+        yield "private_extras", added
 
 
 def _added(whole: Keyed, usual: Keyed) -> Keyed:

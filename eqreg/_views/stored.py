@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.options import Options
-from eqreg._model.text import preview
+from eqreg._model.text import preview, same_class
 from eqreg._registry.rules import Rule, Rules
 
 
@@ -51,6 +51,20 @@ class Constant:
         return self.value
 
 
+class Repeated(Sequence[object]):
+    """The rows of a node that all hold one value. There may be millions."""
+
+    def __init__(self, value: object, length: int) -> None:
+        self._value, self._rows = value, range(length)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self._rows[index]
+        return Repeated(self._value, len(rows)) if isinstance(rows, range) else self._value
+
+
 class Unsaved(NamedTuple):
     """Takes the place of what was not stored."""
 
@@ -74,6 +88,8 @@ class Contents:
         shown: Its ``repr``, if that was stored.
         axes: The names of its axes, if it is an array that has them.
         kin: See `View.kin`.
+        is_converted: Its body is what `convert` made of the value, which is not converted again.
+        lacks_private: It had parts that only `check_private` compares, which were not stored.
     """
 
     label: str
@@ -91,6 +107,8 @@ class Contents:
     is_iterable: bool = False
     is_shaped: bool = False
     is_ragged: bool = False
+    is_converted: bool = False
+    lacks_private: bool = False
 
     def reading(self, stored: object, rules: Rules) -> tuple[Rule, object]:
         """Give the rule of the stored value, and what to hand to that rule's comparator."""
@@ -114,6 +132,11 @@ class Contents:
 
     def attributes_under(self, options: Options) -> Attributes | None:
         """Give the attributes. A private one also serves if the other side counts it."""
+        if options.check_private and self.lacks_private:
+            raise ComparisonError(
+                f"the snapshot lacks the private state of this {self.label}. "
+                "Save it with check_private=True"
+            )
         if options.check_private and self.private:
             return Attributes((self.attributes or {}) | self.private, {}, self.repeated, self.exact)
         if self.attributes is None:
@@ -134,6 +157,8 @@ class Stored:
             raise AttributeError(name)
         contents = self._contents
         body, node = contents.body, _node_of(self)
+        if contents.is_converted:
+            return getattr(body, name)
         children = node.children if node and node.kind is Kind.KEYED else {}
         for source in (children, contents.attributes or {}, contents.private_children):
             if name in source:
@@ -205,8 +230,8 @@ class Stored:
             return contents.shown
         if isinstance(body, Unsaved):
             return f"<{body.reason}>"
-        if isinstance(body, Leaf):
-            return preview(body.value)
+        if isinstance(body, Leaf) or contents.is_converted:
+            return preview(body.value if isinstance(body, Leaf) else body)
         if isinstance(body, Values):
             return f"{name}({body.meta.get('dtype', self.dtype)}, shape {self.shape})"
         if isinstance(body, Node) and isinstance(contents.key, tuple):
@@ -228,6 +253,11 @@ def stored(contents: Contents) -> Stored:
 def is_unsaved(value: object) -> bool:
     """Tell what takes the place of a value that was not stored."""
     return type(value) is Stored and isinstance(value._contents.body, Unsaved)
+
+
+def is_converted(value: object) -> bool:
+    """Tell whether a value marks a place of a snapshot that holds the result of `convert`."""
+    return type(value) is Stored and value._contents.is_converted
 
 
 STORED_CLASSES: set[type] = {Stored}
@@ -287,7 +317,7 @@ def _is_member(other: object, member: Member) -> bool:
     known = Member.of(theirs)
     by_name = member.is_listed and not member.is_flag
     same = known.name == member.name if by_name else known.value == member.value
-    return same and known.label == member.label
+    return same and same_class(known.label, member.label)
 
 
 class _Containers(Comparator):

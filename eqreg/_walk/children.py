@@ -20,6 +20,7 @@ from eqreg._model.options import Options
 from eqreg._registry.rules import Rules
 from eqreg._report.wording import unlike_lengths, unlike_members, unlike_order
 from eqreg._scopes.scope import Adjusted, Alias, Scope
+from eqreg._views.stored import Stored
 from eqreg._views.view import View
 from eqreg._walk.state import Level, Pairs, WalkState
 
@@ -256,9 +257,11 @@ def _pair_by_content(
 ) -> None:
     """Pair the keys that a lookup cannot find: NaN, and objects that hash by identity."""
     exact = _exact(options)
+    # A snapshot knows a secret member of a set by its digest alone.
+    has_stored = Stored in {*map(type, free), *(type(key) for key, _ in twins)}
 
     def content(key: object) -> bytes | None:
-        if type(key) not in (str, int):
+        if type(key) is not int and (type(key) is not str or has_stored):
             with suppress(ComparisonError):
                 return digest(key, rules)
         return None

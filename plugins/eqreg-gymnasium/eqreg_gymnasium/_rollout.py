@@ -76,9 +76,9 @@ class Rollout:
     """
 
     start: Reset
-    steps: tuple[Step, ...] = field(repr=False)
-    seed: int | None = field(default=None, compare=False, repr=False)
-    options: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    steps: tuple[Step, ...]
+    seed: int | None = field(default=None, compare=False)
+    options: Mapping[str, Any] | None = field(default=None, compare=False)
 
     def __init__(
         self,
@@ -159,7 +159,8 @@ class Rollout:
         """Write a snapshot, with the seed and the reset options. See `eqreg.save`."""
         # A snapshot passes over what is not data if it cannot be saved, but a replay needs these.
         eqreg.fingerprint({"options": self.options})
-        eqreg.save(self, path)
+        data = {"check_private": False}
+        eqreg.save(self, path, check_private=True, at={"start": data, "steps": data})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Rollout:
@@ -184,6 +185,10 @@ class Rollout:
         if type(self) is not Rollout:  # A subclass may have another constructor.
             return object.__new__, (type(self),), vars(self)
         return _maker(type(self)), (None,), vars(self)
+
+    def __repr__(self) -> str:
+        # Fields with repr=False would do this too, but their text would be secret, and not saved.
+        return f"{type(self).__qualname__}(start={self.start!r})"
 
     def __len__(self) -> int:
         return len(self.steps)
