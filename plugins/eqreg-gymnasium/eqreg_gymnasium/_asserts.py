@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import eqreg
-from eqreg_gymnasium._record import Policy, Recorder, record, scripted
-from eqreg_gymnasium._rollout import Rollout
+from eqreg_gymnasium._record import check_steps
+from eqreg_gymnasium._rollout import Policy, Reset, Rollout, Seed, Step
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -21,7 +21,7 @@ _HASH_SEEDS = (1, 2, 3)
 def assert_deterministic(
     make_env: Callable[[], Any],
     *,
-    seed: int,
+    seed: Seed,
     steps: int,
     policy: Policy | None = None,
     reset_options: Mapping[str, Any] | None = None,
@@ -30,8 +30,6 @@ def assert_deterministic(
     **options: Unpack[eqreg.OptionKeywords],
 ) -> None:
     """Record two runs with one seed, and explain where they first differ.
-
-    The wall-clock time of ``RecordEpisodeStatistics`` is ignored, besides any `ignore`.
 
     Args:
         make_env: Makes an environment, which is closed afterwards.
@@ -50,21 +48,31 @@ def assert_deterministic(
     from eqreg_gymnasium._process import call_pickled, pickled  # Not during plugin discovery.
 
     eqreg.check_options(**options)
-    run = partial(record, seed=seed, steps=steps, policy=policy, options=reset_options)
+    check_steps(steps)
+    run = partial(_run, seed=seed, steps=steps, policy=policy, options=reset_options)
     run_fresh = partial(_run_fresh, make_env, run)
     job = pickled(run_fresh, make_env, policy) if fresh_process else b""  # Before any state moves.
     with closing(make_env()) as env:
-        clocks = _clocks(env)
         first = run(env)
         again = run(env) if reuse else None
     runs = f"two runs{' of one environment' * reuse} with seed {seed} diverge"
-    _assert_same(first, run_fresh() if again is None else again, runs, clocks, options)
+    _assert_same(first, run_fresh() if again is None else again, runs, options)
     for hash_seed in _HASH_SEEDS if job else ():
         runs = (
             f"with seed {seed}, this process and a fresh one with "
             f"PYTHONHASHSEED={hash_seed} diverge"
         )
-        _assert_same(first, call_pickled(job, hash_seed), runs, clocks, options)
+        _assert_same(first, call_pickled(job, hash_seed), runs, options)
+
+
+def _run(
+    env: Any, seed: Seed, steps: int, policy: Policy | None, options: Mapping[str, Any] | None
+) -> Rollout:
+    from eqreg_gymnasium._recorder import Recorder
+
+    recorder = Recorder(env, seed, options)
+    recorder.run(steps, policy)
+    return recorder.rollout()
 
 
 def _run_fresh(make_env: Callable[[], Any], run: Callable[[Any], Rollout]) -> Rollout:
@@ -75,12 +83,15 @@ def _run_fresh(make_env: Callable[[], Any], run: Callable[[Any], Rollout]) -> Ro
 def assert_replays(env: Any, rollout: Rollout, /, **options: Unpack[eqreg.OptionKeywords]) -> None:
     """Give an environment a rollout's seed, reset options and actions, and expect the same steps.
 
-    The wall-clock time of ``RecordEpisodeStatistics`` is ignored, besides any `ignore`.
+    Any spaces that the rollout knows are compared first.
 
     Raises:
         MismatchError: At the first step that differs. The environment is on the left.
     """
     __tracebackhide__ = True
+    from eqreg_gymnasium._copying import copied
+    from eqreg_gymnasium._recorder import Recorder
+
     eqreg.check_options(**options)
     if not isinstance(rollout, Rollout):
         raise TypeError(
@@ -89,51 +100,68 @@ def assert_replays(env: Any, rollout: Rollout, /, **options: Unpack[eqreg.Option
     if rollout.seed is None:
         raise ValueError(
             "the rollout does not know its seed. Replay one that record made, from its first "
-            "step, or build it as Rollout(..., seed=...)"
+            "step, or give seed= where it is built"
         )
     recorder = Recorder(env, rollout.seed, rollout.options)
-    runs, clocks = "the replay and the recording diverge", _clocks(env)
+    if rollout.spaces is not None:
+        _assert_same_spaces(recorder.spaces, rollout.spaces, options)
+    driver, runs = recorder.driver, "the replay and the recording diverge"
+    read = partial(_as_replayed, columns=rollout._columns, stats_keys=driver.stats_keys)
     try:
-        recorder.run(len(rollout), scripted(step.action for step in rollout.steps))
+        for number, step in enumerate(rollout.steps, 1):
+            # A dataset's episode ends without a reset, and a wrapper's own reset is a step.
+            goes_on = number < len(rollout) and not driver.resets_itself
+            recorder.step(copied(step.action), resets=goes_on or step.reset is not None)
     except Exception:
         # Once the runs have parted, an old action may be illegal. The parting is the news.
-        partial_run = recorder.rollout()
+        replayed = recorder.rollout()
         so_far = {name: value for name, value in options.items() if name != "only"}
-        _assert_same(partial_run, rollout[: len(partial_run)], runs, clocks, so_far)
+        with suppress(eqreg.ComparisonError):
+            _assert_same(read(replayed), read(rollout[: len(replayed)]), runs, so_far)
         raise
-    _assert_same(recorder.rollout(), rollout, runs, clocks, options)
+    _assert_same(read(recorder.rollout()), read(rollout), runs, options)
 
 
-def _assert_same(
-    a: Rollout, b: Rollout, runs: str, clocks: list[str], options: Mapping[str, Any]
+def _as_replayed(
+    rollout: Rollout, columns: Collection[str] | None, stats_keys: Collection[str]
+) -> Rollout:
+    """Leave out the clocks that a stored rollout may hold, and what its columns never held."""
+    from eqreg_gymnasium._clocks import without_clocks
+    from eqreg_gymnasium._copying import plain, plain_reward
+
+    def read_reset(observation: Any, info: Any) -> Reset:
+        info = without_clocks(info, stats_keys)
+        if columns is None:
+            return Reset(observation, info)
+        return Reset(plain(observation), plain(info) if "infos" in columns else {})
+
+    def read_step(step: Step) -> Step:
+        observation, info = read_reset(step.observation, step.info)
+        reset = step.reset and read_reset(*step.reset)
+        if columns is None:
+            return step._replace(info=info, reset=reset)
+        flags = plain(step.terminated), plain(step.truncated)
+        return Step(observation, plain_reward(step.reward), *flags, info, step.action, reset)
+
+    observation, info = read_reset(*rollout.start)
+    return Rollout(observation, map(read_step, rollout.steps), info=info)
+
+
+def _assert_same_spaces(
+    today: Mapping[str, Any], recorded: Mapping[str, Any], options: Mapping[str, Any]
 ) -> None:
     __tracebackhide__ = True
-    ignore = options.get("ignore", ())
-    ignored = [*clocks, *([ignore] if isinstance(ignore, (str, eqreg.Path)) else ignore)]
-    widened: dict[str, Any] = {**options, "ignore": ignored}
-    if divergence := eqreg.first_divergence(a, b, **widened):
-        found = divergence.diff
-        unmatched = [pattern for pattern in found.unmatched if pattern not in clocks]
+    if options.get("only") is not None:  # It names parts of the steps.
+        return
+    applicable = {name: options[name] for name in ("ignore", "registry") if name in options}
+    if found := eqreg.diff({name: today[name] for name in recorded}, recorded, **applicable):
         raise eqreg.MismatchError(
-            eqreg.Diff(found, truncated=found.truncated, unmatched=unmatched),
-            f"{runs} at step {divergence.step}",
+            eqreg.Diff(found, truncated=found.truncated),
+            "the spaces are not those of the recording",
         )
 
 
-def _clocks(env: Any) -> list[str]:
-    """Give the patterns of the places where ``RecordEpisodeStatistics`` puts elapsed time."""
-    tails = (str(eqreg.Path((key, "t"))) for key in dict.fromkeys(["episode", *_stats_keys(env)]))
-    return [f"**.info.**{'' if tail.startswith('[') else '.'}{tail}" for tail in tails]
-
-
-def _stats_keys(env: Any) -> Iterator[str]:
-    from gymnasium.vector import AsyncVectorEnv
-
-    own = getattr(env, "__dict__", {})  # Some wrappers forward what they lack.
-    if "_stats_key" in own:
-        yield own["_stats_key"]
-    for inner in [own["env"]] if "env" in own else own.get("envs", ()):
-        yield from _stats_keys(inner)
-    # Asking a worker for an attribute that it lacks would shut it down.
-    if isinstance(env, AsyncVectorEnv) and all(env.call("has_wrapper_attr", "_stats_key")):
-        yield from env.get_attr("_stats_key")
+def _assert_same(a: Rollout, b: Rollout, runs: str, options: Mapping[str, Any]) -> None:
+    __tracebackhide__ = True
+    if divergence := eqreg.first_divergence(a, b, **options):
+        raise eqreg.MismatchError(divergence.diff, f"{runs} at step {divergence.step}")

@@ -1,94 +1,322 @@
-"""What differs between kinds of environment: how actions are drawn, and when to reset."""
+"""Gives each library's environments Gymnasium's interface, and draws their random actions."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
-from eqreg_gymnasium._rollout import Reset, Step
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.wrappers import Autoreset
+
+from eqreg_gymnasium._clocks import stats_keys
+from eqreg_gymnasium._copying import copied
+from eqreg_gymnasium._masks import allows, draw, mask_in
+from eqreg_gymnasium._rollout import Seed
+
+Seen = tuple[Any, Any]
+"""An observation and its info."""
+Outcome = tuple[Any, Any, Any, Any, Any]
+"""What Gymnasium's ``step`` returns."""
+
+SPACES = ("observation_space", "action_space")
 
 
 class Driver:
-    """Drives a single Gymnasium environment."""
+    """Drives a single Gymnasium environment.
+
+    Attributes:
+        stats_keys: The keys of the info under which wrappers put statistics, with a clock.
+        resets_itself: It needs no call of ``reset`` after an episode.
+    """
+
+    interface = "a Gymnasium environment"
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self.stats_keys = frozenset(stats_keys(env))
+        while env is not None and not isinstance(env, Autoreset):
+            env = getattr(env, "__dict__", {}).get("env")
+        self.resets_itself = env is not None
+
+    def spaces(self) -> dict[str, Any]:
+        """Give the spaces by the names of their attributes."""
+        return {name: getattr(self.env, name, None) for name in SPACES}
+
+    def reset(self, seed: Seed | None = None, options: dict[str, Any] | None = None) -> Seen:
+        """Begin an episode. A user's ``reset`` need not take the keywords that are not given."""
+        given = {"seed": seed, "options": options}
+        observation, info = self.env.reset(**{k: v for k, v in given.items() if v is not None})
+        return observation, info
+
+    def step(self, action: Any) -> Outcome:
+        """Take a step."""
+        return self.env.step(action)  # type: ignore[no-any-return]
+
+    def is_over(self, outcome: Outcome) -> bool:
+        """Tell whether the latest step ended an episode."""
+        return bool(outcome[2] or outcome[3])
+
+    def restart(self, outcome: Outcome, options: dict[str, Any] | None = None) -> Seen:
+        """Call ``reset`` for the episode that a step ended."""
+        return self.reset(options=options)
+
+    def for_policy(self, observation: Any) -> Any:
+        """Give the part of an observation that the next action answers."""
+        return observation
 
     def seed_actions(self, seed: int) -> None:
-        """Seed the random actions, which ``env.reset`` does not."""
-        self.env.action_space.seed(seed)
+        """Seed the random actions. They come from a copy, in case the environment draws too."""
+        self._actions = deepcopy(self.env.action_space)
+        self._actions.seed(seed)
 
-    def random_action(self, seen: Reset) -> Any:
-        """Draw an answer to the latest observation and info."""
-        return self.env.action_space.sample()
+    def random_action(self, seen: Seen) -> Any:
+        """Draw a legal action."""
+        return draw(self._actions, mask_in(*seen))
 
-    def reset_if_over(self, step: Step, options: dict[str, Any] | None) -> Reset | None:
-        """Begin a new episode if `step` ended one."""
-        if not self._is_over(step):
-            return None
-        return Reset(*self.env.reset(**reset_keywords(options)))
-
-    def _is_over(self, step: Step) -> bool:
-        return bool(step.terminated or step.truncated)
+    def allows(self, seen: Seen, action: Any) -> bool:
+        """Tell whether an action is legal."""
+        return allows(self.env.action_space, mask_in(*seen), action)
 
 
-class _VectorDriver(Driver):
-    def reset_if_over(self, step: Step, options: dict[str, Any] | None) -> Reset | None:
-        from gymnasium.vector import AutoresetMode
+class VectorDriver(Driver):
+    """Drives a vector environment, and splits its batches into lanes, one per sub-environment."""
 
-        env, over = self.env, step.terminated | step.truncated
+    tells_both_endings = True
+    """It can say that one step both terminated and truncated an episode."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.size: int = env.num_envs
+        self.mode = self._mode()
+        self.resets_itself = self.mode is not AutoresetMode.DISABLED
+
+    def _mode(self) -> AutoresetMode:
+        env = self.env
         # In Gymnasium 1.2, vector environments overwrite one another's metadata.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        if mode is AutoresetMode.DISABLED and over.any():
-            return Reset(*env.reset(options={**(options or {}), "reset_mask": over}))
-        return None
+        return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+
+    def lane_spaces(self) -> dict[str, Any]:
+        """Give the spaces of one lane."""
+        return {name: getattr(self.env, f"single_{name}") for name in SPACES}
+
+    def is_over(self, outcome: Outcome) -> bool:
+        return not self.resets_itself and bool(_ended(outcome).any())
+
+    def restart(self, outcome: Outcome, options: dict[str, Any] | None = None) -> Seen:
+        return self.reset(options={**(options or {}), "reset_mask": _ended(outcome)})
+
+    def seed_actions(self, seed: int) -> None:
+        self._actions = deepcopy(self.spaces()["action_space"])
+        self._lane_actions = deepcopy(self.lane_spaces()["action_space"])
+        self._actions.seed(seed)
+        self._lane_actions.seed(seed)
+
+    def random_action(self, seen: Seen) -> Any:
+        if masks := self._masks(seen):
+            return self.join([draw(self._lane_actions, mask) for mask in masks])
+        return self._actions.sample()
+
+    def allows(self, seen: Seen, action: Any) -> bool:
+        space = self.lane_spaces()["action_space"]
+        lanes = zip(self._masks(seen), self.split(action, "action_space"), strict=False)
+        return all(allows(space, mask, each) for mask, each in lanes)
+
+    def _masks(self, seen: Seen) -> list[Any]:
+        observation, info = seen
+        infos = info if isinstance(info, Sequence) else [info]
+        if all(mask_in(observation, each) is None for each in infos):
+            return []
+        return list(map(mask_in, self.split(observation), self.split_info(info)))
+
+    def join(self, actions: Sequence[Any]) -> Any:
+        """Make a batch of one action for each lane."""
+        space = self.lane_spaces()["action_space"]
+        return concatenate(space, actions, create_empty_array(space, self.size))
+
+    def split(self, batch: Any, space: str = "observation_space") -> list[Any]:
+        """Give each lane's observation, or its sample of another space."""
+        return _split(batch, self.lane_spaces()[space], self.size)
+
+    def split_info(self, info: Any) -> list[dict[str, Any]]:
+        """Give each lane's info, without the filler that stands where a lane had no such key."""
+        if not isinstance(info, Mapping):
+            return [dict(each) for each in info]
+        lanes: list[dict[str, Any]] = [{} for _ in range(self.size)]
+        masks = {f"_{key}" for key in info}
+        for key, column in info.items():
+            if key in masks:
+                continue
+            if isinstance(column, Mapping):
+                column = self.split_info(column)  # noqa: PLW2901
+            is_batch = isinstance(column, list) or getattr(column, "ndim", 0)
+            items = column if is_batch and len(column) == self.size else [column] * self.size
+            present = info.get(f"_{key}", [True] * self.size)
+            for lane, item, is_present in zip(lanes, items, present, strict=True):
+                if is_present:
+                    lane[key] = item
+        return lanes
+
+
+def _ended(outcome: Outcome) -> Any:
+    return np.asarray(outcome[2] | outcome[3])
+
+
+def _split(batch: Any, space: Any, size: int) -> list[Any]:
+    """Unlike Gymnasium's ``iterate``, keep the keys that the space does not have."""
+    if isinstance(batch, Mapping):
+        parts = space.spaces if isinstance(space, spaces.Dict) else {}
+        columns = {key: _split(item, parts.get(key), size) for key, item in batch.items()}
+        return [{key: column[lane] for key, column in columns.items()} for lane in range(size)]
+    if isinstance(space, spaces.Tuple):
+        items = [_split(item, part, size) for item, part in zip(batch, space, strict=True)]
+        return [tuple(column[lane] for column in items) for lane in range(size)]
+    if len(batch) != size:
+        raise ValueError(f"a batch has {len(batch)} rows, but num_envs is {size}")
+    return list(batch)
+
+
+class _VecEnvDriver(VectorDriver):
+    """Drives a ``VecEnv`` of Stable-Baselines3 as a vector that resets in the same step."""
+
+    tells_both_endings = False
+
+    def _mode(self) -> AutoresetMode:
+        return AutoresetMode.SAME_STEP
+
+    def spaces(self) -> dict[str, Any]:
+        return {name: batch_space(space, self.size) for name, space in self.lane_spaces().items()}
+
+    def lane_spaces(self) -> dict[str, Any]:
+        return {name: getattr(self.env, name) for name in SPACES}
+
+    def reset(self, seed: Seed | None = None, options: dict[str, Any] | None = None) -> Seen:
+        if isinstance(seed, int):
+            self.env.seed(seed)
+        elif seed is not None:
+            self.env.unwrapped._seeds = lane_seeds(seed, self.size)  # It has no method for a list.
+        if options is not None:
+            self.env.set_options(options)
+        return self.env.reset(), list(self.env.unwrapped.reset_infos)
+
+    def step(self, action: Any) -> Outcome:
+        observation, reward, done, given = self.env.step(action)
+        infos = [dict(each) for each in given]
+        truncated = np.array([each.pop("TimeLimit.truncated", False) for each in infos], bool)
+        for lane in np.flatnonzero(done):
+            last = infos[lane].pop("terminal_observation")
+            first = self.env.unwrapped.reset_infos[lane]
+            infos[lane] = {**first, "final_obs": last, "final_info": infos[lane]}
+        return observation, reward, done & ~truncated, truncated, infos
 
 
 class _ParallelDriver(Driver):
     """Drives a parallel environment of PettingZoo, in which every value is a dict by agent."""
 
-    def seed_actions(self, seed: int) -> None:
-        self._seed = seed
-        self._spaces: dict[object, Any] = {}
+    interface = "a parallel environment of PettingZoo"
 
-    def random_action(self, seen: Reset) -> Any:
-        for agent in self.env.agents:  # They may join at any step.
-            if agent not in self._spaces:
-                # With one seed for all, they would all act alike.
-                self._spaces[agent] = self.env.action_space(agent)
-                self._spaces[agent].seed(self._seed + len(self._spaces) - 1)
-        return {agent: self._spaces[agent].sample(*_mask(seen, agent)) for agent in self.env.agents}
+    def spaces(self) -> dict[str, Any]:
+        agents = getattr(self.env, "possible_agents", ())
+        return {name: {each: self._space(name, each) for each in agents} for name in SPACES}
 
-    def _is_over(self, step: Step) -> bool:
+    def _space(self, name: str, agent: object) -> Any:
+        try:
+            return getattr(self.env, name)(agent)
+        except AttributeError:  # PettingZoo lets an environment declare none.
+            return None
+
+    def is_over(self, outcome: Outcome) -> bool:
         return not self.env.agents
 
+    def seed_actions(self, seed: int) -> None:
+        self._seed = seed
+        self._by_agent: dict[object, Any] = {}
+        self._copies: dict[int, Any] = {}
 
-def _mask(seen: Reset, agent: Any) -> list[Any]:
-    """Give an agent's mask of legal actions, if its observation or its info has one."""
-    import numpy as np
+    def random_action(self, seen: Seen) -> Any:
+        for agent in self.env.agents:  # They may join at any step.
+            if agent not in self._by_agent:
+                space = deepcopy(self.env.action_space(agent), self._copies)
+                space.seed(self._seed + len(self._by_agent))  # Or they would all act alike.
+                self._by_agent[agent] = space
+        return self._draw(seen)
 
-    places = (by_agent.get(agent) for by_agent in seen)
-    masks = [p["action_mask"] for p in places if isinstance(p, Mapping) and "action_mask" in p]
-    # Gymnasium takes no other dtype. A compound space has a tuple or a dict of masks.
-    return [np.asarray(m, np.int8) if isinstance(m, (np.ndarray, list)) else m for m in masks[:1]]
+    def _draw(self, seen: Seen) -> Any:
+        return {each: draw(self._by_agent[each], _mask(seen, each)) for each in self.env.agents}
+
+    def allows(self, seen: Seen, action: Any) -> bool:
+        return {*action} == {*self.env.agents} and all(
+            allows(self.env.action_space(each), _mask(seen, each), action[each]) for each in action
+        )
 
 
-def reset_keywords(options: dict[str, Any] | None) -> dict[str, Any]:
-    """Pass options only if there are any, since a user's ``reset`` need not take them."""
-    return {} if options is None else {"options": options}
+class _TurnDriver(_ParallelDriver):
+    """Drives a turn-based game of PettingZoo. An action is that of the agent whose turn it is.
+
+    A step holds what ``last`` tells the agents that leave after it, and then the next to move.
+    PettingZoo's own adapter would lose who moves first, and the rewards that ``last`` sums up.
+    """
+
+    interface = "a turn-based game of PettingZoo"
+
+    def reset(self, seed: Seed | None = None, options: dict[str, Any] | None = None) -> Seen:
+        self.env.reset(seed=seed, options=options)
+        observation, *_, info = self._until_next_move()
+        return observation, info
+
+    def step(self, action: Any) -> Outcome:
+        self.env.step(action)
+        return self._until_next_move()
+
+    def _until_next_move(self) -> Outcome:
+        env = self.env
+        outcome: Outcome = ({}, {}, {}, {}, {})
+        while env.agents:
+            agent, last = env.agent_selection, env.last()
+            for by_agent, item in zip(outcome, last, strict=True):
+                by_agent[agent] = copied(item, strict=False)  # Agents may share one buffer.
+            if not (last[2] or last[3]):
+                break
+            env.step(None)
+        return outcome
+
+    def for_policy(self, observation: Any) -> Any:
+        return observation[self.env.agent_selection]
+
+    def _draw(self, seen: Seen) -> Any:
+        agent = self.env.agent_selection
+        return draw(self._by_agent[agent], _mask(seen, agent))
+
+    def allows(self, seen: Seen, action: Any) -> bool:
+        agent = self.env.agent_selection
+        space = self.env.action_space(agent)
+        return bool(space.contains(action)) and allows(space, _mask(seen, agent), action)
+
+
+def _mask(seen: Seen, agent: object) -> Any:
+    return mask_in(*(by_agent.get(agent) for by_agent in seen))
+
+
+def lane_seeds(seed: Seed, size: int) -> list[int]:
+    """Give each lane's seed, as Gymnasium's vectors do."""
+    seeds = list(range(seed, seed + size) if isinstance(seed, int) else seed)
+    if len(seeds) != size:
+        raise ValueError(f"{size} environments need as many seeds, but there are {len(seeds)}")
+    return seeds
 
 
 def driver_for(env: Any) -> Driver:
     """Choose the driver for an environment."""
-    from gymnasium.vector import VectorEnv
-
-    pettingzoo = sys.modules.get("pettingzoo")
-    if pettingzoo and isinstance(env, pettingzoo.AECEnv):
-        raise TypeError(
-            "the agents of this PettingZoo environment take turns. Use its parallel_env(), "
-            "or convert it with pettingzoo.utils.turn_based_aec_to_parallel"
-        )
-    if pettingzoo and isinstance(env, pettingzoo.ParallelEnv):
-        return _ParallelDriver(env)
-    return _VectorDriver(env) if isinstance(env, VectorEnv) else Driver(env)
+    for module, name, driver in (
+        ("pettingzoo", "AECEnv", _TurnDriver),
+        ("pettingzoo", "ParallelEnv", _ParallelDriver),
+        ("stable_baselines3.common.vec_env", "VecEnv", _VecEnvDriver),
+    ):
+        if isinstance(env, getattr(sys.modules.get(module), name, ())):
+            return driver(env)
+    return VectorDriver(env) if isinstance(env, VectorEnv) else Driver(env)

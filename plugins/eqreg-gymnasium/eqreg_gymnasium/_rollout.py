@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -15,6 +15,10 @@ from eqreg_gymnasium._stacking import stack, unstack
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+Seed = int | Sequence[int]
+"""What ``env.reset`` is seeded with. A vector takes a list too."""
+Policy = Callable[[Any], Any]
 
 
 class _Public(NamedTuple):
@@ -71,14 +75,21 @@ class Rollout:
     An index gives a `Step`. A slice gives a rollout that starts with the observation that its
     first action answered, so neighbouring slices share their boundary.
 
-    `seed` and `options` are what the first ``env.reset`` was given, if that is known. They say
-    how to replay a rollout, and are not data.
+    The other attributes say how to replay a rollout. They are None if unknown, and are not data.
+
+    Attributes:
+        seed: What the first ``env.reset`` was seeded with.
+        options: The options of each call of ``env.reset``.
+        spaces: The environment's ``observation_space`` and ``action_space``, by those names.
     """
 
     start: Reset
     steps: tuple[Step, ...]
-    seed: int | None = field(default=None, compare=False)
+    seed: Seed | None = field(default=None, compare=False)
     options: Mapping[str, Any] | None = field(default=None, compare=False)
+    spaces: Mapping[str, Any] | None = field(default=None, compare=False)
+    _columns: tuple[str, ...] | None = field(default=None, compare=False)
+    """The columns that it was built from. They keep no types of numbers, and perhaps no infos."""
 
     def __init__(
         self,
@@ -86,14 +97,28 @@ class Rollout:
         steps: Iterable[Sequence[Any]] = (),
         *,
         info: Mapping[str, Any] | None = None,
-        seed: int | None = None,
+        seed: Seed | None = None,
         options: Mapping[str, Any] | None = None,
+        spaces: Mapping[str, Any] | None = None,
     ) -> None:
         """Take the first observation, and `Step`s or the tuples that ``env.step`` returns."""
         object.__setattr__(self, "start", Reset(observation, {} if info is None else info))
         object.__setattr__(self, "steps", tuple(Step(*step) for step in steps))
         object.__setattr__(self, "seed", seed)
         object.__setattr__(self, "options", options)
+        object.__setattr__(self, "spaces", spaces)
+
+    @classmethod
+    def of(
+        cls, episode: Any, /, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> Rollout:
+        """Read Minari's ``EpisodeData`` or RLlib's ``SingleAgentEpisode``.
+
+        Neither knows the `seed` and the `options` of its reset, which a replay needs.
+        """
+        from eqreg_gymnasium._episodes import columns_of
+
+        return cls.from_columns(**columns_of(episode), seed=seed, options=options)
 
     @classmethod
     def from_columns(
@@ -106,11 +131,14 @@ class Rollout:
         truncations: Any = None,
         infos: Sequence[Mapping[str, Any]] | None = None,
         resets: Mapping[int, Reset] | None = None,
+        seed: Seed | None = None,
+        options: Mapping[str, Any] | None = None,
+        spaces: Mapping[str, Any] | None = None,
     ) -> Rollout:
         """Build a rollout from columns, each a list of steps or a nest of stacked arrays.
 
         `observations` and `infos` have one more row than the others. `resets` maps the step
-        that ended an episode to the reset after it.
+        that ended an episode to the reset after it. With a `seed`, the rollout can be replayed.
         """
         seen = unstack(observations, "observations")
         if not seen:
@@ -139,7 +167,10 @@ class Rollout:
             map(resets.get, range(count)),
             strict=True,
         )
-        return cls(seen[0], steps, info=notes[0])
+        rollout = cls(seen[0], steps, info=notes[0], seed=seed, options=options, spaces=spaces)
+        given = {"terminations": terminations, "truncations": truncations, "infos": infos}
+        optional = (name for name, column in given.items() if column is not None)
+        return rollout._built_from(("observations", "actions", "rewards", *optional))
 
     def to_columns(self) -> dict[str, Any]:
         """Give the arguments of `from_columns`, stacked into arrays where they can be."""
@@ -156,7 +187,7 @@ class Rollout:
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a snapshot, with the seed and the reset options. See `eqreg.save`."""
+        """Write a snapshot, with all that a replay needs. See `eqreg.save`."""
         # A snapshot passes over what is not data if it cannot be saved, but a replay needs these.
         eqreg.fingerprint({"options": self.options})
         data = {"check_private": False}
@@ -177,7 +208,11 @@ class Rollout:
             ]
             observation, info = saved.start
             eqreg.fingerprint(saved.options)  # It refuses a placeholder, which reset must not get.
-            return cls(observation, steps, info=info, seed=saved.seed, options=saved.options)
+            known = {"seed": saved.seed, "options": saved.options}
+            rollout = cls(
+                observation, steps, info=info, spaces=getattr(saved, "spaces", None), **known
+            )
+            return rollout._built_from(getattr(saved, "_columns", None))
         except (AttributeError, TypeError, eqreg.ComparisonError):
             raise ValueError(f"{path} does not hold a whole rollout") from None
 
@@ -206,11 +241,18 @@ class Rollout:
         if not start:
             return self._with_steps(self.steps[:stop])
         observation, info = self._before(start)
-        return Rollout(observation, self.steps[start:stop], info=info)
+        return Rollout(observation, self.steps[start:stop], info=info, spaces=self.spaces)
 
     def _with_steps(self, steps: Iterable[Step]) -> Rollout:
         observation, info = self.start
-        return Rollout(observation, steps, info=info, seed=self.seed, options=self.options)
+        rollout = Rollout(
+            observation, steps, info=info, seed=self.seed, options=self.options, spaces=self.spaces
+        )
+        return rollout._built_from(self._columns)
+
+    def _built_from(self, columns: tuple[str, ...] | None) -> Rollout:
+        object.__setattr__(self, "_columns", columns)
+        return self
 
     def _before(self, number: int) -> Reset:
         """Give what the agent saw when it chose the action of a step."""

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from gymnasium.wrappers import RecordEpisodeStatistics, TransformReward
+from gymnasium.wrappers import Autoreset, RecordEpisodeStatistics, TransformReward
 
 import eqreg
 from eqreg_gymnasium import (
@@ -18,6 +18,7 @@ from eqreg_gymnasium import (
     assert_deterministic,
     assert_replays,
     concat_rollouts,
+    diff_envs,
     first_divergence,
     record,
 )
@@ -75,7 +76,7 @@ def test_seed_and_options_are_not_data_and_follow_the_first_step():
     bare = Rollout.from_columns(**rollout.to_columns())
     assert verdict(rollout, bare)
     assert eqreg.fingerprint(rollout) == eqreg.fingerprint(bare)
-    assert findings(rollout, bare, check_private=True) == [("seed", "type"), ("options", "type")]
+    assert {"seed", "options", "spaces"} <= dict(findings(rollout, bare, check_private=True)).keys()
     assert_replays(cartpole(), concat_rollouts([rollout[:4], rollout[4:]]))
     with pytest.raises(ValueError, match="does not know its seed"):
         assert_replays(cartpole(), rollout[4:])
@@ -211,11 +212,16 @@ def test_parallel_environments_of_pettingzoo(race):
         assert_replays(race(goal=14), rollout)
 
 
-def test_agents_that_take_turns_are_refused(race):
+def test_two_parallel_environments(race):
     from pettingzoo.utils import parallel_to_aec
 
-    with pytest.raises(TypeError, match="parallel_env"):
-        record(parallel_to_aec(race()), seed=0, steps=1)
+    assert diff_envs(race, race, steps=30).terminations > 10
+    found = diff_envs(race, lambda: race(goal=14))
+    assert {each.path[0] for each in found.diff} == {"terminated"}
+    assert any(record(race(), seed=found.seed, actions=found.actions)[-1].terminated.values())
+    assert_deterministic(lambda: parallel_to_aec(race()), seed=0, steps=30)
+    with pytest.raises(TypeError, match="cannot be compared with a turn-based game"):
+        diff_envs(race, lambda: parallel_to_aec(race()))
 
 
 @pytest.mark.parametrize(
@@ -336,3 +342,96 @@ def test_actions_may_come_from_one_refilled_buffer():
 
     rollout = record(gym.make("Pendulum-v1"), seed=0, actions=actions())
     assert [step.action[0] for step in rollout.steps] == [0, 1, 2]
+
+
+def test_a_vector_takes_a_list_of_seeds(tmp_path):
+    rollout = record(SyncVectorEnv([cartpole] * 2), seed=np.array([7, 3]), steps=5)
+    assert rollout.start.observation[1].tolist() == cartpole().reset(seed=3)[0].tolist()
+    rollout.save(tmp_path / "run.eqreg")
+    assert_replays(SyncVectorEnv([cartpole] * 2), Rollout.load(tmp_path / "run.eqreg"))
+
+
+def test_a_replay_compares_the_spaces_also_after_saving(tmp_path):
+    rollout = record(cartpole(), seed=0, steps=9)
+    rollout.save(tmp_path / "run.eqreg")
+    Rollout.load(tmp_path / "run.eqreg").save(tmp_path / "again.eqreg")
+    env = gym.Wrapper(cartpole())
+    env.action_space = gym.spaces.Discrete(3)
+    for each in (rollout, rollout[:4], Rollout.load(tmp_path / "again.eqreg")):
+        with pytest.raises(eqreg.MismatchError, match="spaces") as caught:
+            assert_replays(env, each)
+        assert paths(caught) == ["action_space"]
+        assert_replays(env, each, ignore=["action_space", "observation_space"])
+
+
+def test_a_replay_reaches_the_reset_of_an_autoreset_wrapper():
+    class Generous(Autoreset):
+        def step(self, action):
+            bonus = 99 * self.autoreset
+            observation, reward, *rest = super().step(action)
+            return observation, reward + bonus, *rest
+
+    rollout = record(Autoreset(cartpole()), seed=0, steps=60)
+    assert not any(step.reset for step in rollout)
+    assert_replays(Autoreset(cartpole()), rollout)
+    with pytest.raises(eqreg.MismatchError, match="reward"):
+        assert_replays(Generous(cartpole()), rollout)
+
+
+def test_a_rollout_of_release_0_2_0_with_clocks_and_explicit_resets():
+    rollout = Rollout.load(Path(__file__).with_name("autoreset-eqreg-0.2.0.eqreg"))
+    ending = next(step for step in rollout if step.terminated)
+    assert (rollout.spaces, "t" in ending.info["episode"], bool(ending.reset)) == (None, True, True)
+    assert_replays(Autoreset(RecordEpisodeStatistics(cartpole())), rollout)
+    with pytest.raises(eqreg.MismatchError, match="episode"):
+        assert_replays(Autoreset(cartpole()), rollout)
+
+
+def test_only_the_clock_of_a_wrapper_is_left_out():
+    a, b = (record(counted(), seed=0, steps=60) for _ in "ab")
+    assert eqreg.fingerprint(a) == eqreg.fingerprint(b)
+    assert {frozenset(step.info["run"]) for step in a if step.terminated} == {frozenset("rl")}
+    ticks = itertools.count()
+
+    class Timed(gym.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], {"episode": {"r": 0, "l": 0, "t": next(ticks)}}
+
+    with pytest.raises(eqreg.MismatchError) as caught:
+        assert_deterministic(lambda: Timed(counted()), seed=0, steps=1)
+    assert paths(caught) == ["steps[0].info.episode.t"]
+
+
+def test_an_error_in_a_replay_names_its_step():
+    rollout = Rollout.from_columns(**record(cartpole(), seed=0, steps=3).to_columns(), seed=0)
+    assert_replays(cartpole(), rollout)
+    steps = [*rollout.steps, rollout[0]._replace(action=7)]
+    with pytest.raises(AssertionError, match="invalid") as caught:
+        assert_replays(cartpole(), Rollout(rollout.start.observation, steps, seed=0))
+    assert caught.value.__notes__ == ["This happened under seed 0, at step 3, with the action 7"]
+
+
+def test_what_cannot_be_copied_is_refused_unless_ignored():
+    class Sensor:
+        def __init__(self):
+            self.lock, self.reading = threading.Lock(), 0.0
+
+    sensor = Sensor()
+
+    class Sensed(gym.Wrapper):
+        def __init__(self):
+            super().__init__(cartpole())
+
+        def step(self, action):
+            sensor.reading += 1
+            return *self.env.step(action)[:4], {"sensor": sensor}
+
+    with pytest.raises(eqreg.ComparisonError, match="Sensor cannot be copied"):
+        record(Sensed(), seed=0, steps=2)
+    for check in (
+        lambda **options: assert_deterministic(Sensed, seed=0, steps=2, **options),
+        lambda **options: diff_envs(Sensed, Sensed, steps=2, **options),
+    ):
+        with pytest.raises(eqreg.ComparisonError, match=r"info\.sensor.*cannot be copied"):
+            check()
+        assert not check(ignore="**.sensor")

@@ -42,6 +42,21 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     registry.register("tensordict.NonTensorDataBase", columns)
     registry.register("eqreg_tensordict._entries.Members", "eqreg_tensordict._comparators:Stacks")
     registry.register("tensordict.MemoryMappedTensor", "eqreg_tensordict._comparators:Mapped")
+    _register_torchrl(registry)
+
+
+def _register_torchrl(registry: eqreg.Registry) -> None:
+    storages = ["TensorStorage", "LazyTensorStorage", "LazyMemmapStorage"]
+    for names, comparator in (
+        (["ReplayBuffer"], "ReplayBuffers"),
+        (["Writer"], "Writers"),
+        (storages, "Storages"),
+        (["ListStorage"], "Storages"),
+    ):
+        registry.register(
+            [f"torchrl.data.{name}" for name in names],
+            f"eqreg_tensordict._replay_buffers:{comparator}",
+        )
 
 
 @eqreg.hookimpl

@@ -1,0 +1,215 @@
+"""Reads an environment of any convention as lanes, each of which is one episode after another.
+
+A lane is a sub-environment of a vector, or a copy of a single environment. Whichever call gave
+them, the start of an episode and each of its steps are an `Event`, and events compare in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from gymnasium.vector import AutoresetMode
+
+from eqreg_gymnasium._clocks import without_clocks
+from eqreg_gymnasium._copying import copied, plain, plain_reward
+from eqreg_gymnasium._drivers import Driver, Outcome, Seen, VectorDriver, lane_seeds
+from eqreg_gymnasium._recorder import first_seed
+from eqreg_gymnasium._rollout import Policy, Seed
+
+Row = list[Any]
+"""An action for each lane."""
+
+
+class Event(NamedTuple):
+    """A copy of what a lane gave. A reset reads as a step that pays nothing and ends nothing."""
+
+    lane: int
+    fields: dict[str, Any]
+    is_reset: bool
+    is_last: bool = False
+    action: Any = None
+
+
+class Lanes(Protocol):
+    """One side of a comparison.
+
+    Attributes:
+        env: What `sync` is given.
+        waits: After an episode, a lane spends the next `step` on its reset, and ignores its action.
+    """
+
+    env: Any
+    waits: bool
+
+    def start(self, seed: Seed) -> list[Event]:
+        """Reset every lane, and seed the random actions."""
+
+    def step(self, row: Row) -> list[Event]:
+        """Give each lane its action."""
+
+    def choose(self, policy: Policy | None) -> Row:
+        """Ask the policy for the next actions, or draw them."""
+
+    def allows(self, row: Row) -> bool:
+        """Tell whether these actions are legal now."""
+
+    def answers(self, rows: Sequence[Row]) -> list[Any]:
+        """List what a policy must return, call after call, to choose these rows."""
+
+
+def _fields(driver: Driver, outcome: Outcome) -> dict[str, Any]:
+    observation, reward, terminated, truncated, info = outcome
+    return {
+        "observation": plain(observation),
+        "reward": reward if type(reward) is float else plain_reward(reward),
+        "terminated": terminated if terminated is False else plain(terminated),
+        "truncated": truncated if truncated is False else plain(truncated),
+        "info": without_clocks(plain(info), driver.stats_keys),
+    }
+
+
+def _as_step(observation: Any, info: Any) -> Outcome:
+    return observation, 0.0, False, False, info
+
+
+def _action_seed(seed: int) -> int:
+    """Under the environment's own seed, its luck and the actions would be the same numbers."""
+    return (seed + 1) << 32
+
+
+class Copies:
+    """Copies of a single environment, one for each lane of the other side.
+
+    Attributes:
+        taken: The actions that each copy has taken.
+    """
+
+    def __init__(self, drivers: Sequence[Driver], *, waits: bool) -> None:
+        self._drivers, self.waits = drivers, waits
+        self.env: Any = [each.env for each in drivers] if drivers[1:] else drivers[0].env
+
+    def start(self, seed: Seed) -> list[Event]:
+        drivers = self._drivers
+        self._seen: list[Seen] = []
+        self._is_over = [False] * len(drivers)
+        self.taken: list[list[Any]] = [[] for _ in drivers]
+        events = []
+        for lane, own_seed in enumerate(lane_seeds(seed, len(drivers))):
+            driver = drivers[lane]
+            self._seen.append(driver.reset(own_seed))
+            driver.seed_actions(_action_seed(first_seed(seed)) + lane)
+            events.append(Event(lane, _fields(driver, _as_step(*self._seen[lane])), True))
+        return events
+
+    def step(self, row: Row) -> list[Event]:
+        events = []
+        for lane, driver in enumerate(self._drivers):
+            action = row[lane]
+            if not self._is_over[lane]:
+                self.taken[lane].append(action)
+                outcome = driver.step(copied(action))
+                self._seen[lane] = outcome[0], outcome[4]
+                is_last = self._is_over[lane] = driver.is_over(outcome)
+                events.append(Event(lane, _fields(driver, outcome), False, is_last, action))
+                if self.waits or not is_last:
+                    continue
+            is_own = driver.resets_itself
+            outcome = driver.step(copied(action)) if is_own else _as_step(*driver.reset())
+            self._seen[lane], self._is_over[lane] = (outcome[0], outcome[4]), False
+            events.append(Event(lane, _fields(driver, outcome), True))
+        return events
+
+    def choose(self, policy: Policy | None) -> Row:
+        lanes = zip(self._drivers, self._seen)  # noqa: B905
+        if policy is None:
+            return [driver.random_action(seen) for driver, seen in lanes]
+        return [copied(policy(driver.for_policy(seen[0]))) for driver, seen in lanes]
+
+    def allows(self, row: Row) -> bool:
+        lanes = zip(self._drivers, self._seen, row, strict=True)
+        return all(driver.allows(seen, action) for driver, seen, action in lanes)
+
+    def answers(self, rows: Sequence[Row]) -> list[Any]:
+        return [action for row in rows for action in row]
+
+
+class Vector:
+    """A vector environment in any of the three autoreset modes."""
+
+    def __init__(self, driver: VectorDriver) -> None:
+        self._driver, self.env = driver, driver.env
+        self.waits = waits(driver)
+
+    def start(self, seed: Seed) -> list[Event]:
+        driver = self._driver
+        self._seen: Seen = driver.reset(seed)
+        self._is_over = [False] * driver.size
+        driver.seed_actions(_action_seed(first_seed(seed)))
+        return self._resets(range(driver.size))
+
+    def step(self, row: Row) -> list[Event]:
+        driver = self._driver
+        outcome = driver.step(driver.join(row))
+        self._seen = observations, infos = outcome[0], outcome[4]
+        columns = plain(tuple(outcome[1:4]))
+        lanes = zip(
+            driver.split(plain(observations)), *columns, driver.split_info(infos), strict=True
+        )
+        events = [
+            event for lane, each in enumerate(lanes) for event in self._read(lane, each, row[lane])
+        ]
+        if driver.is_over(outcome):
+            self._seen = driver.restart(outcome)
+            events += self._resets([event.lane for event in events if event.is_last])
+        elif not self.waits and any(self._is_over):  # A lone lane holds up no other.
+            events += self.step(row)
+        return sorted(events, key=lambda event: event.lane)
+
+    def _read(self, lane: int, outcome: Any, action: Any) -> list[Event]:
+        driver = self._driver
+        if self._is_over[lane]:
+            self._is_over[lane] = False
+            return [Event(lane, _fields(driver, outcome), True)]
+        observation, reward, terminated, truncated, info = outcome
+        is_last = bool(terminated or truncated)
+        if not (is_last and driver.mode is AutoresetMode.SAME_STEP):
+            self._is_over[lane] = is_last and driver.mode is AutoresetMode.NEXT_STEP
+            return [Event(lane, _fields(driver, outcome), False, is_last, action)]
+        final_info = {**info.pop("final_info", {})}
+        # A wrapper around the vector puts the statistics of the old episode beside the new info.
+        final_info |= {key: info.pop(key) for key in driver.stats_keys if key in info}
+        last = info.pop("final_obs", None), reward, terminated, truncated, final_info
+        return [
+            Event(lane, _fields(driver, last), False, True, action),
+            Event(lane, _fields(driver, _as_step(observation, info)), True),
+        ]
+
+    def _resets(self, lanes: Sequence[int]) -> list[Event]:
+        driver = self._driver
+        observations, infos = driver.split(plain(self._seen[0])), driver.split_info(self._seen[1])
+        return [
+            Event(lane, _fields(driver, _as_step(observations[lane], infos[lane])), True)
+            for lane in lanes
+        ]
+
+    def choose(self, policy: Policy | None) -> Row:
+        driver, seen = self._driver, self._seen
+        if policy is None:
+            return driver.split(driver.random_action(seen), "action_space")
+        return self.cast(driver.split(plain(policy(seen[0])), "action_space"))
+
+    def cast(self, row: Row) -> Row:
+        """Round actions as a batch of them does, so that a single environment gets the same."""
+        return self._driver.split(self._driver.join(row), "action_space")
+
+    def allows(self, row: Row) -> bool:
+        return self._driver.allows(self._seen, self._driver.join(row))
+
+    def answers(self, rows: Sequence[Row]) -> list[Any]:
+        return list(map(self._driver.join, rows))
+
+
+def waits(driver: VectorDriver) -> bool:
+    """Tell whether some lanes of a vector step on while another resets."""
+    return driver.mode is AutoresetMode.NEXT_STEP and driver.size > 1
