@@ -137,7 +137,8 @@ class VectorDriver(Driver):
     def join(self, actions: Sequence[Any]) -> Any:
         """Make a batch of one action for each lane."""
         space = self.lane_spaces()["action_space"]
-        return concatenate(space, actions, create_empty_array(space, self.size))
+        empty: Any = create_empty_array(space, self.size)
+        return concatenate(space, actions, empty)
 
     def split(self, batch: Any, space: str = "observation_space") -> list[Any]:
         """Give each lane's observation, or its sample of another space."""
@@ -154,7 +155,7 @@ class VectorDriver(Driver):
                 continue
             if isinstance(column, Mapping):
                 column = self.split_info(column)  # noqa: PLW2901
-            is_batch = isinstance(column, list) or getattr(column, "ndim", 0)
+            is_batch = isinstance(column, list) or getattr(column, "ndim", 0) > 0
             items = column if is_batch and len(column) == self.size else [column] * self.size
             present = info.get(f"_{key}", [True] * self.size)
             for lane, item, is_present in zip(lanes, items, present, strict=True):

@@ -207,6 +207,8 @@ def _of_run(
 def _code(answers: list[Any], short: Run, run: Run, keywords: str, has_policy: bool) -> str:
     """Write the call that shows a difference again."""
     call = f"print(diff_envs(make_a, make_b, seeds=[{run.seed}], steps="
+    if not short.rows:
+        return f"To see it again:\n\n    {call}0{keywords}))"
     count = _count(len(short.rows), "step")
     actions = _literal(answers[:_MAX_CODE])
     if len(actions) > _MAX_CODE:
@@ -245,7 +247,8 @@ def _literal(value: Any) -> str:
 
     if not getattr(value := plain(value), "ndim", 0):
         return repr(value)
-    return f"np.array({value.tolist()}, {str(value.dtype)!r})"
+    shortest = value.astype(str).astype(float) if value.dtype.kind == "f" else value
+    return f"np.{value.dtype}({shortest.tolist()})"
 
 
 def _brief(value: object) -> str:

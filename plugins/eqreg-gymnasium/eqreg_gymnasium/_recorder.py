@@ -81,7 +81,7 @@ class Recorder:
 
 def checked_seed(seed: Any) -> Seed:
     """Give a seed, or a vector's list of them, in Python's integers as ``reset`` insists."""
-    if isinstance(seed, Iterable) and getattr(seed, "ndim", 1):
+    if isinstance(seed, Iterable) and getattr(seed, "ndim", 1) > 0:
         return list(map(operator.index, seed))
     return operator.index(seed)
 
