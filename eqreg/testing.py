@@ -14,6 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from functools import partial
+from importlib.util import find_spec
 from itertools import combinations, product
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -411,6 +412,8 @@ def _checked_plugin(registry: Registry, name: str | None) -> Plugin | None:
         with _law("dotted names resolve", str(registration.comparator)):
             registration.load()
         for target in (each for each in registration.targets if isinstance(each, str)):
+            if registration.plugin and not find_spec(target.partition(".")[0]):
+                continue  # A plugin may cover libraries that it does not require.
             with _law("dotted names resolve", target):
                 found = pkgutil.resolve_name(target)
             visible = isinstance(found, type) and find_loaded(target, [found.__name__]) is found
