@@ -82,7 +82,7 @@ class Comparison:
 
     def equal(self, a: object, b: object, /) -> bool:
         """Do what `equal` does for one pair."""
-        return not self._walk(a, b, 0).truncated
+        return self._call.confirms(a, b) or not self._walk(a, b, 0).truncated
 
     def diff(self, a: object, b: object, /, *, limit: int = DEFAULT_LIMIT) -> Diff:
         """Do what `diff` does for one pair."""

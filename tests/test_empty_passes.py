@@ -113,6 +113,16 @@ def test_a_run_is_judged_once():
         assert short.equal(steps[1], copy.deepcopy(steps[1]))
 
 
+def test_identical_steps_of_a_run_are_still_judged(either_path):
+    with pytest.raises(eqreg.ComparisonError), eqreg.Comparison(atol=1) as comparison:
+        assert comparison.equal([float("nan")], [float("nan")])
+    with eqreg.Comparison(equal_nan=False) as comparison:
+        assert not comparison.equal([float("nan")], [float("nan")])
+    with eqreg.Comparison(ignore="late") as comparison:
+        assert all(comparison.equal(step, dict(step)) for step in ({"x": 1}, {"late": 1}))
+        assert not comparison.diff({"x": 1}, {"x": 2}).unmatched
+
+
 def test_a_union_may_ignore_all_that_is_shared():
     assert eqreg.union({"t": 1}, {"t": 2, "n": 3}, ignore="t") == {"t": 1, "n": 3}
 

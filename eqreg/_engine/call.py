@@ -44,6 +44,8 @@ from eqreg._walk.walk import Walk
 DEFAULT_LIMIT = 1000
 
 _SCALARS = frozenset({bool, int, float, NoneType})
+_LOOSENING = frozenset({"atol", "rtol", "ulps", "check_types", "check_dtype", "ignore", "registry"})
+"""Options under which identical values are surely equal."""
 
 
 class Engine:
@@ -137,6 +139,7 @@ class Call:
         self._top_level: Settings = {}
         self._evidence = Evidence(self.engine.rules, needs_value=False, needs_number=False)
         self._skipped: tuple[str, ...] = ()
+        self._only_loosens = keywords.keys() <= _LOOSENING
         self.root: Scope | None = self._root(keywords, by_dtype)
         """The scope of the whole value, or None if all of it is ignored."""
         if not self.root:
@@ -158,6 +161,14 @@ class Call:
     def scratch(self) -> AbstractContextManager[None]:
         """Let go afterwards of what one of many walks has made for its own masks and rows."""
         return self._scopes.leaving_no_values() if self._scopes else nullcontext()
+
+    def confirms(self, a: object, b: object) -> bool:
+        """Spare an identical pair its walk, once a walk has nothing left to learn or to note."""
+        if not (self._only_loosens and self._evidence.is_enough):
+            return False
+        if self._scopes and self._scopes.matcher.unmatched():
+            return False
+        return are_identical(a, b, self.engine.rules)
 
     def walk(self, a: object, b: object, scope: Scope | None, limit: int) -> Findings:
         """Compare two values. A limit of zero wants a verdict."""
