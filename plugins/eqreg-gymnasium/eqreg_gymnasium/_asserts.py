@@ -154,7 +154,9 @@ def _assert_same_spaces(
     if options.get("only") is not None:  # It names parts of the steps.
         return
     applicable = {name: options[name] for name in ("ignore", "registry") if name in options}
-    if found := eqreg.diff({name: today[name] for name in recorded}, recorded, **applicable):
+    # Outside a `with` block, so that it may ignore both: the steps are what must be compared.
+    comparison = eqreg.Comparison(**applicable)
+    if found := comparison.diff({name: today[name] for name in recorded}, recorded):
         raise eqreg.MismatchError(
             eqreg.Diff(found, truncated=found.truncated),
             "the spaces are not those of the recording",

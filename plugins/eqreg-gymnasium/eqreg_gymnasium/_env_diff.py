@@ -92,7 +92,7 @@ def diff_envs(
     Raises:
         ComparisonError: If eqreg cannot tell.
     """
-    from eqreg_gymnasium._lockstep import Comparison, Lockstep
+    from eqreg_gymnasium._lockstep import Lockstep
     from eqreg_gymnasium._shrinking import shrunk
 
     listed = _checked_seeds(seeds, steps)
@@ -105,7 +105,7 @@ def diff_envs(
             yield Lockstep((make_a, make_b), sync, comparison, cleanup)
 
     terminations = truncations = 0
-    with Comparison(**options) as comparison:
+    with eqreg.Comparison(**options) as comparison:
         for seed in listed:
             with new_pair() as pair:
                 if found := pair.diff_spaces():

@@ -80,7 +80,7 @@ class Lockstep:
         self,
         makers: tuple[Make, Make],
         sync: Sync | None,
-        comparison: Comparison,
+        comparison: eqreg.Comparison,
         cleanup: ExitStack,
     ) -> None:
         self._sync, self._comparison = sync, comparison
@@ -262,23 +262,3 @@ def _form(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return np.zeros(value.shape, value.dtype)
     return type(value)() if type(value) in (bool, int, float, str) else type(value).__name__
-
-
-class Comparison:
-    """The options of a run."""
-
-    def __init__(self, **options: Any) -> None:
-        eqreg.check_options(**options)
-        self._options = options
-
-    def __enter__(self) -> Comparison:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def equal(self, a: object, b: object) -> bool:
-        return eqreg.equal(a, b, **self._options)
-
-    def diff(self, a: object, b: object) -> eqreg.Diff:
-        return eqreg.diff(a, b, **self._options)

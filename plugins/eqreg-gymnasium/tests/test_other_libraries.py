@@ -1,4 +1,3 @@
-import copy
 import pickle
 from functools import partial
 
@@ -236,8 +235,8 @@ def test_an_environment_is_its_state_without_caches_and_clocks(make):
         record(env, seed=0, steps=40)
     assert verdict(a, b)
     for name in ("scale", "_scale"):
-        changed = copy.copy(b)
-        setattr(changed, name, 2)
-        assert findings(a, changed) == [(name, "missing")]
+        setattr(b, name, 2)
+        assert findings(a, b) == [(name, "missing")]
+        delattr(b, name)
     record(b, seed=1, steps=1)
     assert not verdict(a, b)
