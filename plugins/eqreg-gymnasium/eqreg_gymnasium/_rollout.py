@@ -188,10 +188,11 @@ class Rollout:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot, with all that a replay needs. See `eqreg.save`."""
-        # A snapshot passes over what is not data if it cannot be saved, but a replay needs these.
-        eqreg.fingerprint({"options": self.options})
+        _check_storable(self.options)
         data = {"check_private": False}
-        eqreg.save(self, path, check_private=True, at={"start": data, "steps": data})
+        eqreg.save(
+            self, path, check_private=True, at=dict.fromkeys(["start", "steps", "spaces.*"], data)
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Rollout:
@@ -207,11 +208,12 @@ class Rollout:
                 for step in saved.steps
             ]
             observation, info = saved.start
-            eqreg.fingerprint(saved.options)  # It refuses a placeholder, which reset must not get.
-            known = {"seed": saved.seed, "options": saved.options}
-            rollout = cls(
-                observation, steps, info=info, spaces=getattr(saved, "spaces", None), **known
-            )
+            # `eqreg.save` keeps the data alone, unless it is asked for private state.
+            names = ("seed", "options") if hasattr(saved, "seed") else ()
+            known = {name: getattr(saved, name) for name in names}
+            _check_storable(known.get("options"))
+            spaces = getattr(saved, "spaces", None)
+            rollout = cls(observation, steps, info=info, spaces=spaces, **known)
             return rollout._built_from(getattr(saved, "_columns", None))
         except (AttributeError, TypeError, eqreg.ComparisonError):
             raise ValueError(f"{path} does not hold a whole rollout") from None
@@ -260,6 +262,19 @@ class Rollout:
             return self.start
         step = self.steps[number - 1]
         return step.reset or Reset(step.observation, step.info)
+
+
+def _check_storable(options: object) -> None:
+    """Raise if a snapshot cannot give these back, so that ``reset`` never gets a placeholder."""
+    eqreg.fingerprint({"options": options})  # It refuses what is opaque, and cycles.
+    pending: list[tuple[tuple[Any, ...], object]] = [(("options",), options)]
+    while pending:
+        path, value = pending.pop()
+        found = eqreg.view(value)
+        if found.label in ("function", "builtin_function_or_method", "type"):
+            raise eqreg.ComparisonError("a snapshot holds no code, so it could not replay", path)
+        if isinstance(value, (dict, list, tuple)):
+            pending += [((*path, key), part) for key, part in found.parts.items()]
 
 
 def concat_rollouts(

@@ -328,9 +328,14 @@ def test_a_buffer_is_copied_though_what_lies_beside_it_cannot_be(container):
 
 
 def test_a_rollout_whose_options_were_not_saved_is_not_loaded(tmp_path):
-    eqreg.save(Rollout(0, seed=0, options={"shape": len}), tmp_path / "part.eqreg")
-    with pytest.raises(ValueError, match="does not hold a whole rollout"):
-        Rollout.load(tmp_path / "part.eqreg")
+    path = tmp_path / "part.eqreg"
+    for option in (len, threading.Lock()):
+        rollout = Rollout(0, seed=0, options={"shape": option})
+        eqreg.save(rollout, path, check_private=True)
+        with pytest.raises(ValueError, match="does not hold a whole rollout"):
+            Rollout.load(path)
+    eqreg.save(rollout, path)
+    assert Rollout.load(path).seed is None
 
 
 def test_actions_may_come_from_one_refilled_buffer():

@@ -159,7 +159,9 @@ def test_a_malformed_sample_is_reported_even_against_itself(value, path):
         (path, "form")
     ]
     assert [str(each.path) for each in diff_samples(SPACE, {"arm": ([0, 0], 3)}, value)] == [path]
-    assert not diff_samples(SPACE, value, value, ignore=path)
+    beside = Tuple([SPACE, Discrete(2)])
+    place = {"<root>": "[0]"}.get(path, f"[0].{path}")
+    assert not diff_samples(beside, (value, 1), (value, 1), ignore=place)
 
 
 def test_casting_never_hides_a_difference():
