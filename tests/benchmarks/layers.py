@@ -1,14 +1,16 @@
 """Runs diff_layers on pretrained models, with and without planted bugs. It downloads 0.7 GB.
 
-python -m tests.benchmarks.layers [part of a model's name]
+python -m tests.benchmarks.layers [part of a model's name, port or experts]
 """
 
+import copy
 import sys
 from contextlib import contextmanager
 from unittest import mock
 
 import torch
 import transformers
+from torch import nn
 
 from eqreg_torch import diff_layers
 
@@ -147,8 +149,118 @@ def try_model(name, bugs):
                 report(bug.__name__, compare(bug is gradient), dtype, holder)
 
 
+class PortedBlock(nn.Module):
+    """A block of GPT-2 as it is often written anew: other names, Linear, and unfused q, k and v."""
+
+    def __init__(self, block):
+        super().__init__()
+        attention, mlp = block.attn, block.mlp
+        self.norm1, self.norm2 = copy.deepcopy((block.ln_1, block.ln_2))
+        parts = zip(
+            attention.c_attn.weight.chunk(3, 1), attention.c_attn.bias.chunk(3), strict=True
+        )
+        self.mixer = Mixer(
+            *(linear(*part) for part in parts), linear(*attention.c_proj.parameters())
+        )
+        up, down = (linear(*each.parameters()) for each in (mlp.c_fc, mlp.c_proj))
+        self.ffn = nn.Sequential(up, nn.GELU("tanh"), down)
+
+    def forward(self, x):
+        x = x + self.mixer(self.norm1(x))
+        return x + self.ffn(self.norm2(x))
+
+
+class Mixer(nn.Module):
+    def __init__(self, *projections):
+        super().__init__()
+        self.q, self.k, self.v, self.out = projections
+        self.scaling = 64**-0.5
+
+    def forward(self, x):
+        heads = (f(x).unflatten(-1, (-1, 64)).transpose(1, 2) for f in (self.q, self.k, self.v))
+        mixed = nn.functional.scaled_dot_product_attention(
+            *heads, is_causal=True, scale=self.scaling
+        )
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Port(nn.Module):
+    def __init__(self, gpt):
+        super().__init__()
+        self.tokens, self.places, self.norm = copy.deepcopy((gpt.wte, gpt.wpe, gpt.ln_f))
+        self.blocks = nn.ModuleList(map(PortedBlock, gpt.h))
+
+    def forward(self, ids):
+        x = self.tokens(ids) + self.places(torch.arange(ids.shape[1])[None])
+        for block in self.blocks:
+            x = block(x)
+        return self.norm(x)
+
+
+def linear(weight, bias):
+    made = nn.Linear(*weight.shape, device="meta")
+    made.weight, made.bias = (
+        nn.Parameter(x.detach().contiguous().clone()) for x in (weight.T, bias)
+    )
+    return made
+
+
+def reordered(*order):
+    return lambda port: mock.patch.dict(
+        port._modules, blocks=nn.ModuleList(port.blocks[n] for n in order)
+    )
+
+
+def dead_token(module):
+    return around(module, lambda forward, x: forward(x).index_fill(1, torch.tensor(-1), 0))
+
+
+PORT_BUGS = [
+    ("scale", scale, "blocks.3.mixer"),
+    ("eps", eps, "blocks.0.norm1"),
+    ("relu", relu, "blocks.4.ffn.1"),
+    ("swapped_halves", swapped_halves, "blocks.5.mixer.out"),
+    ("residual", residual, "blocks.2"),
+    ("dead_token", dead_token, "blocks.1.ffn.2"),
+    ("missing", reordered(0, 1, 3, 4, 5), ""),
+    ("swapped", reordered(0, 1, 3, 2, 4, 5), ""),
+]
+
+
+def try_port():
+    name = "distilbert/distilgpt2"
+    ids = transformers.AutoTokenizer.from_pretrained(name)(TEXTS[0], return_tensors="pt").input_ids
+    reference = transformers.AutoModel.from_pretrained(name, use_cache=False)
+    for dtype in (torch.float32, torch.bfloat16):
+        port = Port(reference).to(dtype)
+        print(f"{name} against a port in {dtype}, with no names given")
+        report("no bug", diff_layers(reference, port, ids), dtype)
+        for title, bug, holder in PORT_BUGS:
+            with bug(port.get_submodule(holder)):
+                found = diff_layers(reference, port, ids)
+            print(f"  {title:<16}{'right' if found.culprits == [holder] else found.culprits}")
+
+
+def try_experts(seeds=range(10)):
+    sizes = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
+    experts = {"num_experts": 32, "num_experts_per_tok": 4, "moe_intermediate_size": 32}
+    config = transformers.Qwen3MoeConfig(
+        **sizes, **experts, vocab_size=256, num_hidden_layers=2, initializer_range=0.08
+    )
+    flagged = 0
+    for seed in seeds:
+        torch.manual_seed(seed)
+        model = transformers.Qwen3MoeForCausalLM(config).eval()
+        tokens = torch.randint(256, (3, 48))
+        flagged += bool(diff_layers(model, copy.deepcopy(model).bfloat16(), tokens))
+    print(f"clean mixtures of experts in bfloat16: {flagged} of {len(seeds)} flagged")
+
+
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
     for name, bugs in MODELS.items():
         if "".join(sys.argv[1:2]) in name:
             try_model(name, bugs)
+    for name, trial in ("experts", try_experts), ("port", try_port):
+        if "".join(sys.argv[1:2]) in name:
+            trial()

@@ -309,14 +309,14 @@ def test_dropout_drops_the_same_values_even_after_an_extra_draw(x):
 def test_names_and_calls_with_no_partner(x):
     a = Code(lambda m, x: m.act(m.fc(x)), fc=linear(), act=nn.ReLU())
     b = Code(lambda m, x: m.relu(m.dense(x)), dense=linear(), relu=nn.ReLU6())
+    assert diff_layers(a, b, x, backward=True).unpaired == {"reference": [], "candidate": []}
+    assert diff_layers(a, b, 99 * x).culprits == ["relu"]
+    c = Code(lambda m, x: m.dense(x).clamp(0, 6), dense=linear())
+    found = diff_layers(a, c, 99 * x, names={"^dense$": "fc"})
+    assert found.culprits == [""]
+    assert "calls of the reference with no partner: act" in str(found)
     with pytest.raises(eqreg.ComparisonError, match="names="):
-        diff_layers(a, b, x)
-    found = diff_layers(a, b, x, names={"^dense$": "fc"}, backward=True)
-    assert not found
-    assert found.unpaired == {"reference": ["act"], "candidate": ["relu"]}
-    assert "calls of the candidate with no partner: relu" in str(found)
-    assert diff_layers(a, b, 99 * x, names={"dense": "fc"}).culprits == [""]
-    assert diff_layers(a, b, 99 * x, names={"dense": "fc", "relu": "act"}).culprits == ["relu"]
+        diff_layers(a, Code(lambda m, x: m.wide(x), wide=nn.Linear(16, 32)), x)
 
 
 WRONG_GRADIENTS = {
@@ -405,7 +405,7 @@ def keeps_count(m, x):
     [
         lambda a, b, x: trace(b, x),
         diff_layers,
-        lambda a, b, x: diff_layers(b, b, x).culprits and pytest.fail("blames itself"),
+        lambda a, b, x: diff_layers(b, b, x, candidate_args=x) and pytest.fail("blames itself"),
         lambda a, b, x: diff_layers(a, b, x, backward=True),
     ],
 )

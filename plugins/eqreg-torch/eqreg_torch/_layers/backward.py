@@ -15,7 +15,7 @@ from eqreg_torch._layers.ledger import Entry, Ledger, path_of, relative_name
 from eqreg_torch._layers.nests import Keys
 from eqreg_torch._layers.recording import Record, Recording
 from eqreg_torch._layers.replay import Replay
-from eqreg_torch._layers.tensors import is_dense
+from eqreg_torch._layers.tensors import is_dense, widened
 
 _SAME_WEIGHTS = 0.1
 
@@ -23,7 +23,7 @@ _SAME_WEIGHTS = 0.1
 def compare_gradients(recording: Recording, replay: Replay) -> None:
     """Run both backward passes, and enter the gradients of parameters after all others."""
     ledger = replay.ledger
-    _seed(recording.records["", "output"], replay.results, ledger)
+    _seed(recording.records["", "output"], replay.results.values(), ledger)
     expected = recording.taps.backward(recording.model)
     actual = replay.taps.backward(replay.model)
 
@@ -34,7 +34,7 @@ def compare_gradients(recording: Recording, replay: Replay) -> None:
         holders[parameter].add(call.module_name)
     for module, name, parameter, call in ours:
         path = path_of(call, ("parameter_grad", relative_name(_join(module, name), call)))
-        partner = theirs.get(_join(module and replay.rename(module), name))
+        partner = theirs.get(_join(replay.partners.their_name(module), name))
         if partner is None or not _same_weights(partner, parameter):
             ledger.skipped.append(path)
         elif partner.requires_grad:
@@ -88,7 +88,9 @@ def _join(module: str, name: str) -> str:
 
 def _same_weights(a: torch.Tensor, b: torch.Tensor) -> bool:
     """Tell whether gradients can be alike, which they cannot if a port transposed a matrix."""
-    return eqreg.equal(a.detach(), b.detach(), check_dtype=False, rel_l2=_SAME_WEIGHTS)
+    return eqreg.equal(
+        a.detach(), b.detach(), check_dtype=False, rel_l2=_SAME_WEIGHTS, equal_nan=True
+    )
 
 
 def _or_zeros(gradient: Gradient, parameter: torch.Tensor) -> torch.Tensor:
@@ -103,5 +105,5 @@ def _bias_scale(parameter: torch.Tensor, outputs: Record | None) -> float:
     if parameter.ndim > 1 or outputs is None:
         return 0
     terms = [each for each in outputs.gradients.values() if each is not None and is_dense(each)]
-    norm = math.hypot(*(float(each.abs().double().norm()) for each in terms))
+    norm = math.hypot(*(float(widened(each, each)[1].norm()) for each in terms))
     return norm / math.sqrt(parameter.numel() or 1) if math.isfinite(norm) else 0

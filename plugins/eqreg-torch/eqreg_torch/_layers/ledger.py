@@ -15,6 +15,11 @@ from eqreg_torch._layers.calls import Call, Role
 from eqreg_torch._layers.nests import Keys
 
 ROOT = "<root>"
+MAX_BOUND = 0.5
+
+# The default bounds, in eps. Kernels for narrow floats sum in float32 and round once, while
+# those for wide ones round at each step, most of all in the backward pass of a softmax.
+_NARROW, _WIDE, _WIDE_GRADIENT = 4, 16, 128
 
 
 def path_of(call: Call, keys: Keys) -> eqreg.Path:
@@ -60,9 +65,10 @@ class Ledger:
     """What was found in the candidate's run, in the order of execution."""
 
     where: torch.Tensor | None
-    where_fitted: bool = False
-    partners: dict[Call, Call] = field(default_factory=dict)
+    rel_l2: float | None
+    partners: dict[Call, Call]
     """The reference's call for each of the candidate's that has one."""
+    where_fitted: bool = False
     entries: list[Entry] = field(default_factory=list)
     skipped: list[eqreg.Path] = field(default_factory=list)
     """Tensors that only one side has, or that are of unlike kinds."""
@@ -102,6 +108,23 @@ class Ledger:
         if not (hands_on_right_value or hands_on_blamed_value):
             self.entries.append(Entry(call, path_of(call, keys), expected, actual, where, gradient))
         return actual if unchanged else values
+
+    def blame(self, call: Call, keys: Keys, misfit: str) -> None:
+        """Enter a fault that no pair of tensors can show."""
+        nothing = torch.empty(0)
+        self.entries.append(Entry(call, path_of(call, keys), nothing, nothing, misfit=misfit))
+
+    def bound(self, call: Call, *values: torch.Tensor, is_gradient: bool = False) -> float:
+        """Go by all dtypes that a call handled: float32 logits of bfloat16 weights are coarse."""
+        if self.rel_l2 is not None:
+            return self.rel_l2
+        handled = call.dtypes | self.partners[call].dtypes
+        # Beside float8 weights, a bound for float8 would let any bug in the wider values pass.
+        dtypes = {each for each in handled if each.itemsize > 1} | {x.dtype for x in values}
+        floats = (each for each in dtypes if each.is_floating_point or each.is_complex)
+        eps = max((torch.finfo(each).eps for each in floats), default=0)
+        wide = _WIDE_GRADIENT if is_gradient else _WIDE
+        return min(eps * (_NARROW if eps > torch.finfo(torch.float32).eps else wide), MAX_BOUND)
 
     def unpadded(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """Give the positions of a tensor that `where` selects; None for all."""

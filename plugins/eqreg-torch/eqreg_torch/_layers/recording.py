@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from eqreg_torch._layers.calls import Call, Role, Run
+from eqreg_torch._layers.calls import Buffer, Call, Role, Run
+from eqreg_torch._layers.choices import Choice
 from eqreg_torch._layers.gradients import Gradient
 from eqreg_torch._layers.nests import Keys, Leaves
 from eqreg_torch._layers.state import Restore, saved_torch_generators
@@ -54,8 +56,13 @@ class Record:
 class Recording(Run):
     """Keeps a record of each call."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(
+        self, model: torch.nn.Module, unpadded: Callable[[torch.Tensor], torch.Tensor]
+    ) -> None:
         super().__init__(model)
+        self.buffers: dict[Call, Mapping[str, Buffer]] = {}
+        self.choices: dict[Call, list[Choice]] = defaultdict(list)
+        self._unpadded = unpadded
         self.records: dict[tuple[str, Role], Record] = {}
         self._cached = WeakIdKeyDictionary()
 
@@ -69,14 +76,22 @@ class Recording(Run):
             # Each layer is handed the caches of all before it, which would cost a tap apiece.
             if role != "input" or leaf not in self._cached:
                 record.gradients[keys] = None
-                tapped[keys] = self.taps.tap(leaf, values[keys], partial(_keep, record, keys))
+                tapped[keys] = self.taps.tap(leaf, values[keys], partial(self._keep, record, keys))
             if role == "updated" and len(keys) > 1:
                 self._cached[tapped[keys]] = True
         return tapped
 
+    def visit_buffers(self, call: Call, buffers: Mapping[str, Buffer]) -> None:
+        self.buffers[call] = buffers
 
-def _keep(record: Record, keys: Keys, gradient: Gradient) -> Gradient:
-    if gradient is None:
-        return record.gradients[keys]  # At the model's output, this is where the pass starts.
-    record.gradients[keys] = gradient.clone()
-    return gradient
+    def choose(self, call: Call, choice: Choice) -> torch.Tensor:
+        kept = choice._replace(scores=choice.scores.clone(), indices=choice.indices.clone())
+        self.choices[call].append(kept)
+        return choice.indices
+
+    def _keep(self, record: Record, keys: Keys, gradient: Gradient) -> Gradient:
+        if gradient is None:
+            return record.gradients[keys]  # At the model's output, this is where the pass starts.
+        gradient = self._unpadded(gradient)
+        record.gradients[keys] = gradient.clone()
+        return gradient

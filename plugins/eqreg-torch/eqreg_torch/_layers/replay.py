@@ -5,17 +5,29 @@ So no error travels on, and each call is judged by what it made of the right inp
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
 from functools import partial
+from itertools import islice
 
 import torch
 
-from eqreg_torch._layers.calls import Call, Numbering, Role, Run
+from eqreg_torch._layers.calls import Buffer, Call, Role, Run
+from eqreg_torch._layers.choices import Choice
 from eqreg_torch._layers.gradients import Gradient
 from eqreg_torch._layers.ledger import Entry, Ledger, Site, path_of
 from eqreg_torch._layers.nests import Keys, Leaves, families
+from eqreg_torch._layers.partners import Partners
 from eqreg_torch._layers.recording import Record, Recording
-from eqreg_torch._layers.tensors import as_tensor, cast, like_leaf, same_kind, shape
+from eqreg_torch._layers.tensors import (
+    as_tensor,
+    cast,
+    is_inexact,
+    like_leaf,
+    same_kind,
+    shape,
+    without_padding,
+)
 
 
 class Replay(Run):
@@ -25,20 +37,43 @@ class Replay(Run):
         self,
         model: torch.nn.Module,
         recording: Recording,
-        rename: Callable[[str], str],
+        partners: Partners,
         ledger: Ledger,
+        *,
+        has_own_arguments: bool,
     ) -> None:
         super().__init__(model)
-        self.results: list[Keys] = []
-        """Which of the reference's final outputs have a partner."""
-        self._records, self.rename, self.ledger = recording.records, rename, ledger
-        self._their_numbering = Numbering()
+        self.results: dict[Keys, Keys] = {}
+        """The keys of the reference's final outputs, by those of their partners."""
+        self.partners, self.ledger = partners, ledger
+        self._recording, self._has_own_arguments = recording, has_own_arguments
+        self._choices_made: Counter[Call] = Counter()
+
+    def visit_buffers(self, call: Call, buffers: Mapping[str, Buffer]) -> None:
+        if not (partner := self.ledger.partners.get(call)):
+            return
+        theirs = dict(self._recording.buffers[partner])
+        others = [name for name, each in theirs.items() if each.is_written and name not in buffers]
+        for name, own in buffers.items():
+            renamed = others.pop(0) if others and own.is_written and name not in theirs else name
+            self._compare_buffers(call, name, theirs.pop(renamed, None), own)
+        for name, other in theirs.items():
+            self._compare_buffers(call, name, other, None)
+
+    def choose(self, call: Call, choice: Choice) -> torch.Tensor:
+        partner, number = self.ledger.partners.get(call), self._choices_made[call]
+        self._choices_made[call] += 1
+        for theirs in self._recording.choices[partner][number : number + 1] if partner else ():
+            return choice.following(theirs, self.ledger.bound(call, choice.scores))
+        return choice.indices
 
     def visit(self, call: Call, role: Role, found: Leaves) -> Leaves:
         if role == "input":
-            self._find_partner(call, found)
+            self.partners.pair(call, found)
+            if call.caller is None and self._has_own_arguments:
+                return {}
         partner = self.ledger.partners.get(call)
-        record = self._records.get((partner.name, role)) if partner else None
+        record = self._recording.records.get((partner.name, role)) if partner else None
         if record is None:
             return {}
         # At each step, since two kernels may draw unlike amounts for the same result.
@@ -60,13 +95,16 @@ class Replay(Run):
                 replaced[site.keys] = shared.setdefault((id(leaf), id(expected)), new)
         return replaced
 
-    def _find_partner(self, call: Call, inputs: Leaves) -> None:
-        name = self._their_numbering.next(self.rename(call.module_name) if call.caller else "")
-        if record := self._records.get((name, "input")):
-            # Calls whose first inputs differ in shape do unlike jobs, as with packed tokens.
-            first = list(record.partners(call, "input", inputs).items())[:1]
-            if all(shape(as_tensor(inputs[a])) == shape(record.values[b]) for a, b in first):
-                self.ledger.partners[call] = record.call
+    def _compare_buffers(
+        self, call: Call, name: str, theirs: Buffer | None, ours: Buffer | None
+    ) -> None:
+        """Measure what either side wrote to its module, such as a running mean."""
+        written = [each for each in (theirs, ours) if each and each.is_written]
+        keys = "buffer", name
+        if written and theirs and ours and shape(theirs.values) == shape(ours.values):
+            self.ledger.entries.append(Entry(call, path_of(call, keys), theirs.values, ours.values))
+        elif any(each.is_persistent and is_inexact(each.values) for each in written):
+            self.ledger.blame(call, keys, "it is written to, and has no partner")
 
     def _check_families(self, call: Call, record: Record, found: Leaves) -> None:
         """Blame another distribution or transform, which may have no tensor to differ in."""
@@ -74,16 +112,17 @@ class Replay(Run):
         if not (expected and actual) or expected == actual:
             return
         misfit = f"{', '.join(expected)} != {', '.join(actual)}"
-        blamed = (each.call.module_name for each in self.ledger.entries if each.misfit == misfit)
-        if not any(name.startswith(call.module_name) for name in blamed):  # It hands a child's on.
-            nothing, path = torch.empty(0), path_of(call, ("output", "distribution"))
-            self.ledger.entries.append(Entry(call, path, nothing, nothing, misfit=misfit))
+        blamed = (each.call for each in self.ledger.entries if each.misfit == misfit)
+        if not any(each.number > call.number for each in blamed):  # It hands a child's on.
+            self.ledger.blame(call, ("output", "distribution"), misfit)
 
     def _line_up(
         self, call: Call, role: Role, found: Leaves, record: Record
     ) -> list[tuple[Site, Keys]]:
         """Give the leaves that can be measured, each with its partner, and account for the rest."""
         pairs = record.partners(call, role, found)
+        if call in self.partners.guessed:  # Of its other values, nothing says which is which.
+            pairs = dict(islice(pairs.items(), role != "updated"))
         lined_up, paired = [], set(pairs.values())
         unpaired = [(keys, as_tensor(leaf)) for keys, leaf in found.items() if keys not in pairs]
         unpaired += [(keys, value) for keys, value in record.values.items() if keys not in paired]
@@ -102,10 +141,15 @@ class Replay(Run):
             else:
                 alone.append(keys)
         if role == "output" and call.caller is None:
-            self.results = list(pairs.values())
-        # What one side alone does in place shows, if it matters, in what the caller makes of it.
-        if role != "updated" or is_result:
-            self.ledger.skipped += [path_of(call, (role, *keys)) for keys in alone]
+            self.results = pairs
+        for keys in alone:
+            # No caller is left to answer for a result. Of a distribution, the family is judged.
+            if is_result and role == "output" and not families([keys]):
+                side = "candidate" if keys in found else "reference"
+                self.ledger.blame(call, (role, *keys), f"only the {side} has it")
+            # What one side alone does in place shows, if it matters, in its caller's work.
+            elif (role != "updated" or is_result) and call not in self.partners.guessed:
+                self.ledger.skipped.append(path_of(call, (role, *keys)))
         return lined_up
 
     def _in_place_of(self, leaf: object, values: torch.Tensor) -> object:
@@ -124,4 +168,5 @@ class Replay(Run):
             return None
         expected = torch.zeros_like(record.values[theirs]) if expected is None else expected
         actual = torch.zeros_like(value) if actual is None else actual.clone()
-        return self.ledger.measure(site, expected, actual, gradient=True).clone()
+        gradient = self.ledger.measure(site, expected, actual, gradient=True)
+        return without_padding(self.ledger.where, gradient).clone()

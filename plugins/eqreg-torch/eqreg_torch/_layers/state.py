@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch.nn.parameter import is_lazy
 
 import eqreg
+from eqreg_torch._layers.tensors import is_dense
 
 Restore = Callable[[], object]
 
@@ -29,33 +31,59 @@ def saved_torch_generators() -> Restore:
 
 
 @contextmanager
-def same_random_state() -> Iterator[None]:
-    """Afterwards, set back the global generators of torch, NumPy and Python."""
-    with ExitStack() as stack:
-        stack.callback(saved_torch_generators())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        stack.callback(random.setstate, random.getstate())
-        yield
+def preserved(*models: torch.nn.Module) -> Iterator[Restore]:
+    """Afterwards, set back the random state and each module's weights, attributes and hooks.
 
-
-@contextmanager
-def preserved(model: torch.nn.Module) -> Iterator[None]:
-    """Afterwards, set back the random state and each module's attributes, buffers and hooks.
-
-    Buffers alone would not do: a module that regrows a table also notes the table's new size.
+    It gives the function that does so, to be called between runs. Buffers alone would not do: a
+    module that regrows a table also notes the table's new size.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"expected a torch.nn.Module, not a {type(model).__name__}")
-    if any(map(is_lazy, (*model.parameters(), *model.buffers()))):
-        raise ValueError("a lazy module has no weights yet; call the model once first")
-    with ExitStack() as stack:
-        stack.enter_context(same_random_state())
-        for module in model.modules():
-            state = vars(module)
-            for value in (state, *state.values(), *module.buffers(recurse=False)):
-                if restore := _saved(value):
-                    stack.callback(restore)
-        yield
+    for model in models:
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(f"expected a torch.nn.Module, not a {type(model).__name__}")
+        if any(map(is_lazy, (*model.parameters(), *model.buffers()))):
+            raise ValueError("a lazy module has no weights yet; call the model once first")
+    values = {
+        id(value): value
+        for model in models
+        for module in model.modules()
+        for value in (vars(module), *vars(module).values(), *module.buffers(recurse=False))
+    }
+    steps = [
+        *filter(None, map(_saved, values.values())),
+        _saved_weights({each: None for model in models for each in model.parameters()}),
+        saved_torch_generators(),
+        partial(np.random.set_state, np.random.get_state()),  # noqa: NPY002
+        partial(random.setstate, random.getstate()),
+    ]
+
+    def restore() -> None:
+        with ExitStack() as stack:
+            for step in steps:
+                stack.callback(step)
+
+    try:
+        yield restore
+    finally:
+        restore()
+
+
+def _saved_weights(parameters: Iterable[torch.Tensor]) -> Restore:
+    """Keep a copy on the host, where there is room. Checksums tell on the device what changed."""
+    plain = [
+        x for x in parameters if type(x.data) is torch.Tensor and is_dense(x) and not x.is_meta
+    ]
+    storages = [each.detach() for each in plain]
+    copies, before = [each.to("cpu", copy=True) for each in storages], eqreg.checksums(storages)
+
+    def restore() -> None:
+        after = eqreg.checksums(storages)
+        for number, (weight, storage) in enumerate(zip(plain, storages, strict=True)):
+            if not weight.is_set_to(storage):
+                weight.data = storage
+            if after.get(f"[{number}]") != before.get(f"[{number}]"):
+                weight.data.copy_(copies[number])
+
+    return restore
 
 
 def _saved(value: object) -> Restore | None:
@@ -74,7 +102,7 @@ def _saved_tensor(tensor: torch.Tensor) -> Restore:
 
     def restore() -> None:
         # Through `data`, so that a graph which the user holds does not count it as a change.
-        if not eqreg.equal(tensor.detach(), values):
+        if not (tensor.is_meta or eqreg.equal(tensor.detach(), values)):
             tensor.data = storage
             tensor.data.copy_(values)
 
@@ -86,7 +114,7 @@ def _saved_items(container: Any) -> Restore:
         return [*container, *container.values()] if isinstance(container, dict) else [*container]
 
     before = items()
-    content = dict(container) if isinstance(container, dict) else before
+    content = dict(container) if isinstance(container, dict) else [*before]
 
     def restore() -> None:
         if list(map(id, items())) != list(map(id, before)):

@@ -99,39 +99,59 @@ def both(a: torch.Tensor | None, b: torch.Tensor | None) -> torch.Tensor | None:
     return b if a is None else a if b is None else a & b
 
 
+def widened(expected: torch.Tensor, actual: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Bring both to the candidate's device in at least float32. Some devices have no float64."""
+    dtype = actual.dtype if is_inexact(actual) and actual.itemsize > 4 else torch.float32
+    return expected.to(dtype).to(actual.device), actual.to(dtype)
+
+
+def relative_error(expected: torch.Tensor, actual: torch.Tensor) -> torch.Tensor:
+    """Give the norm of the gaps over that of `expected`."""
+    tiny = torch.finfo(actual.dtype).tiny
+    scale = expected.abs().max().clamp(min=tiny) if expected.numel() else 1  # Squares overflow.
+    return ((expected - actual) / scale).norm() / (expected / scale).norm().clamp(min=tiny)  # type: ignore[no-any-return]
+
+
 def padding_errs_alike(expected: torch.Tensor, actual: torch.Tensor, where: torch.Tensor) -> bool:
     """Tell whether the error outside `where` is of the size of that inside, or of rounding."""
     if not actual.is_floating_point():
         return False
-    a, b = expected.to(actual.device).double(), actual.double()
-    inside, outside = (
-        float((a - b)[part].norm() / a[part].norm().clamp(min=torch.finfo(a.dtype).tiny))
-        for part in (where, ~where)
-    )
-    return outside <= _PADDING_SLACK * (inside + torch.finfo(actual.dtype).eps) < math.inf
+    a, b = widened(expected, actual)
+    inside, outside = (relative_error(a.where(x, 0), b.where(x, 0)) for x in (where, ~where))
+    limit = _PADDING_SLACK * (inside + torch.finfo(actual.dtype).eps)
+    return bool((outside <= limit) & limit.isfinite())
 
 
-def median_vector_error(
+def vector_errors(
     expected: torch.Tensor, actual: torch.Tensor, where: torch.Tensor | None
-) -> float:
-    """Give the median relative error of the vectors along the last axis, such as tokens.
+) -> torch.Tensor:
+    """Give the median and the worst relative error of the vectors along the last axis.
 
-    A transformer has a few tokens of huge norm, which drown all others in the norm of the whole.
-    Images are left out, since a norm layer makes the rows of a flat background all cancel.
+    A transformer has a few tokens of huge norm, which drown all others in the norm of the whole,
+    and one wrong token is lost among many. The worst is set against a vector of at least the
+    median size, since a small one may be what is left of terms that cancel. Images are left out,
+    since a norm layer makes the rows of a flat background all cancel.
     """
-    has_vectors = (
-        is_dense(actual) and actual.ndim in (2, 3) and actual.shape[-1] >= _SHORTEST_VECTOR
-    )
-    if not (has_vectors and actual.is_floating_point()):
-        return 0
-    a, b = expected.to(actual.device).double(), actual.double()
+    has_vectors = is_dense(actual) and actual.ndim in (2, 3) and actual.numel()
+    if not (has_vectors and actual.shape[-1] >= _SHORTEST_VECTOR and actual.is_floating_point()):
+        return torch.zeros(2)
+    a, b = widened(expected, actual)
     counted = a.isfinite() & b.isfinite() & (True if where is None else where)
     a, b = a.where(counted, 0), b.where(counted, 0)
-    sizes = torch.maximum(a.norm(dim=-1), b.norm(dim=-1))
+    scale = torch.maximum(a.abs(), b.abs()).amax(-1, keepdim=True)
+    gaps, left, right = ((x / scale).norm(dim=-1) * scale[..., 0] for x in (a - b, a, b))
+    sizes = torch.maximum(left, right)
     # Near underflow, rounding has no relative bound.
     least = max(torch.finfo(each.dtype).tiny for each in (expected, actual)) * a.shape[-1] ** 0.5
-    errors = ((a - b).norm(dim=-1) / sizes)[sizes > least]
-    return float(errors.median()) if len(errors) else 0
+    sizes = sizes.where(sizes > least, math.nan)
+    worst = (gaps / torch.maximum(sizes, sizes.nanmedian())).nan_to_num(0).max()
+    return torch.stack([(gaps / sizes).nanmedian().nan_to_num(0), worst])
+
+
+def without_padding(where: torch.Tensor | None, gradient: torch.Tensor) -> torch.Tensor:
+    """Zero a gradient at the padding, or the unlike values there would reach every weight's."""
+    mask = None if where is None else unpadded(gradient, where)
+    return gradient if mask is None else gradient.where(mask, 0)
 
 
 def unpadded(tensor: torch.Tensor, where: torch.Tensor) -> torch.Tensor | None:
