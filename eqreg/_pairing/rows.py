@@ -128,8 +128,8 @@ def row_count(view: View) -> int | None:
     for layer in view.layers():
         if _can_take(layer) and not isinstance(layer.comparator, ArrayComparator):
             shape = getattr(layer.subject, "shape", None)
-            if shape is not None or hasattr(layer.subject, "__len__"):
-                return len(layer.subject) if shape is None else next(map(int, shape), None)
+            if shape or (shape is None and hasattr(layer.subject, "__len__")):
+                return int(shape[0]) if shape else len(layer.subject)
     return view.length
 
 

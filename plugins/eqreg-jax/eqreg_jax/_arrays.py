@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eqreg import ArrayComparator, Comparator, ComparisonError, Node, Options
+from eqreg_jax._shards import Shards, drifted_devices, on_host
 
 
 class Arrays(ArrayComparator):
@@ -19,8 +21,14 @@ class Arrays(ArrayComparator):
     covers_subclasses = True
 
     def to_numpy(self, array: jax.Array, /) -> NDArray[Any]:
-        # An array keeps the host copy that it is asked for, so a temporary one is asked.
-        return np.asarray(array if _is_on_host(array) else jnp.copy(array))
+        return Shards(array)[()] if _is_spread(array) else on_host(array)
+
+    def sharded(self, array: jax.Array, /) -> Shards | None:
+        return Shards(array) if _is_spread(array) else None
+
+    def take(self, array: jax.Array, rows: NDArray[np.int64], /) -> jax.Array:
+        # Under an explicit mesh, JAX refuses to guess the sharding of gathered rows.
+        return jax.device_put(self.to_numpy(array)[rows]) if _is_spread(array) else array[rows]
 
     def from_numpy(self, values: NDArray[Any], dtype: str, /) -> jax.Array:
         return jnp.array(values, dtype)
@@ -29,11 +37,22 @@ class Arrays(ArrayComparator):
         _require_values(a)
         _require_values(b)
         is_plain = options.equal_nan and options.where is None
-        return (is_plain and _identical_on_device(a, b)) or None
+        is_same = is_plain and _identical_on_device(a, b)
+        return (is_same and not (drifted_devices(a) or drifted_devices(b))) or None
 
-    def unpack(self, array: jax.Array, options: Options, /) -> jax.Array:
+    def unpack(self, array: jax.Array, options: Options, /) -> object:
         _require_values(array)
+        if _is_spread(array) and (devices := drifted_devices(array)):
+            return DriftedReplicas(devices, [each.data for each in array.addressable_shards])
         return array
+
+
+@dataclass(frozen=True, eq=False)
+class DriftedReplicas:
+    """Stands in for an array that has no one value, since its replicas disagree."""
+
+    devices: list[int]
+    shards: list[jax.Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +78,9 @@ class Keys(Comparator):
         return Key(key.shape, str(jax.random.key_impl(key)), jax.random.key_data(key))
 
     def take(self, key: jax.Array, rows: NDArray[np.int64], /) -> jax.Array:
-        return key[rows]
+        bits = Arrays().take(jax.random.key_data(key), rows)
+        taken: jax.Array = jax.random.wrap_key_data(bits, impl=jax.random.key_impl(key))
+        return taken
 
 
 class Refs(Comparator):
@@ -90,8 +111,12 @@ def _require_values(array: jax.Array) -> None:
         )
 
 
+def _is_spread(array: jax.Array) -> bool:
+    return len(array.sharding.device_set) > 1
+
+
 def _is_on_host(array: jax.Array) -> bool:
-    return [device.platform for device in array.devices()] == ["cpu"]
+    return all(device.platform == "cpu" for device in array.devices())
 
 
 def _identical_on_device(a: jax.Array, b: jax.Array) -> bool:
@@ -99,7 +124,9 @@ def _identical_on_device(a: jax.Array, b: jax.Array) -> bool:
     if _is_on_host(a) or (a.shape, a.dtype, a.sharding) != (b.shape, b.dtype, b.sharding):
         return False
     is_complex = jnp.issubdtype(a.dtype, jnp.complexfloating)
-    return a.is_fully_addressable and not is_complex and bool(_same_bits(a, b))
+    with suppress(ValueError):  # The current mesh may be of other devices.
+        return a.is_fully_addressable and not is_complex and bool(_same_bits(a, b))
+    return False
 
 
 @jax.jit

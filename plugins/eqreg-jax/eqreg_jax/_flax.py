@@ -1,7 +1,8 @@
-"""Flax NNX. A ``State`` needs nothing here: it is a mapping of variables."""
+"""Flax Linen and NNX. A ``State`` needs nothing here: it is a mapping of variables."""
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Any
 
 from flax import nnx
@@ -12,6 +13,22 @@ from eqreg_jax._settings import as_setting
 _BOOKKEEPING = ("_pytree__state", "_pytree__nodes", "_object__state")
 _FLAGS = ("_initializing", "_is_setup")
 _STORAGE = ("hijax", "ref", "eager_sharding")
+
+
+class LinenModules(Comparator):
+    """A Linen module is its fields, which are settings, and any variables that it is bound to."""
+
+    covers_subclasses = True  # Outside setup, which only a bound module runs, they are frozen.
+
+    def unpack(self, module: Any, options: Options, /) -> Node:
+        settings = {
+            each.name: getattr(module, each.name) for each in fields(module) if each.compare
+        }
+        if (scope := module.scope) is None:
+            return Node(settings, attrs=True, exact=list(settings))
+        # The parent of a bound module is its scope or leads there, and that holds a trace.
+        bound = {"variables": scope.variables(), "rngs": scope.rngs, "mutable": scope.mutable}
+        return Node(settings | {"parent": None, "scope": bound}, attrs=True, exact=list(settings))
 
 
 class Modules(Comparator):

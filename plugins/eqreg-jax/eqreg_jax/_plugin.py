@@ -1,7 +1,9 @@
 """The entry point. It names things, and imports none of them."""
 
+import dataclasses
 import sys
 from collections import UserDict, UserList, deque
+from collections.abc import Collection
 from enum import Enum
 from functools import partial
 from types import NoneType, SimpleNamespace
@@ -29,7 +31,9 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     for name in ("BCOO", "BCSR", "COO", "CSR", "CSC"):
         registry.register(f"jax.experimental.sparse.{name}", "eqreg_jax._sparse:SparseArrays")
     registry.register(_is_custom_pytree, "eqreg_jax._pytrees:Pytrees")
+    registry.register(_is_registered_dataclass, "eqreg_jax._pytrees:Dataclasses")
 
+    registry.register("flax.linen.Module", "eqreg_jax._flax:LinenModules")
     registry.register("flax.nnx.Pytree", "eqreg_jax._flax:Modules")
     for name in ("List", "Dict"):  # Under the name that a fingerprint has without this plugin.
         registry.register(f"flax.nnx.helpers.{name}", "eqreg_jax._flax:Containers")
@@ -79,3 +83,15 @@ def _is_custom_pytree(cls: type) -> bool:
     ]
     is_record = any(hasattr(cls, mark) for mark in _RECORD_MARKS)
     return not (is_record or issubclass(cls, (*_STANDARD, *_LEAVES, *known)))
+
+
+def _is_registered_dataclass(cls: type) -> bool:
+    """Accept a dataclass of which only the registration says what is static."""
+    tree_util = sys.modules.get("jax.tree_util")
+    if tree_util is None or not (dataclasses.is_dataclass(cls) and tree_util.is_tree_node(cls)):
+        return False
+    packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    if packages & {"flax", "equinox"} or hasattr(cls, "_flax_dataclass"):
+        return False
+    is_bare = all(field.compare and not field.metadata for field in dataclasses.fields(cls))
+    return is_bare and not issubclass(cls, Collection)

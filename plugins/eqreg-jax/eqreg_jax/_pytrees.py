@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields
+from functools import cached_property
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
@@ -25,6 +27,26 @@ class Pytrees(Comparator):
     def unpack(self, tree: Any, options: Options, /) -> Node:
         opened = _Opened(tree, options)
         return opened.as_items() or opened.as_attributes() or opened.as_registered()
+
+
+class Dataclasses(Comparator):
+    """A registered dataclass is what any record is, but that its static fields are exact."""
+
+    is_catch_all = True
+
+    def attributes(self, record: Any, /) -> Mapping[str, object]:
+        cls, declared = type(record), {field.name for field in fields(record)}
+        return {
+            name: item
+            for name, item in _attributes(record).items()
+            if name not in declared and not isinstance(getattr(cls, name, None), cached_property)
+        }
+
+    def unpack(self, record: Any, options: Options, /) -> Node:
+        names = [field.name for field in fields(record) if hasattr(record, field.name)]
+        children, opened = {name: getattr(record, name) for name in names}, _Opened(record, options)
+        exact = [name for name in names if opened.is_static(children[name])]
+        return Node(children, attrs=True, exact=exact)
 
 
 class _Opened:
@@ -76,11 +98,11 @@ class _Opened:
             }
             if _identities(attributes).keys() != registered:
                 return None
-        exact = [name for name, item in attributes.items() if self._is_static(item)]
+        exact = [name for name, item in attributes.items() if self.is_static(item)]
         meta = {"type": self.meta["type"]}
         return Node(attributes, meta=meta, attrs=True, exact=exact) if attributes else None
 
-    def _is_static(self, attribute: object) -> bool:
+    def is_static(self, attribute: object) -> bool:
         """Tell an attribute that holds no child, or that holds static data beside its children."""
         held = _identities(attribute)
         return not held & self._children or bool((held - self._children) & self._static)

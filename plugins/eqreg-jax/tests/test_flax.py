@@ -160,3 +160,17 @@ def test_accumulating_optimizers_are_their_settings():
 def test_lists_and_dicts_keep_their_released_fingerprints():
     assert eqreg.fingerprint(nnx.List([1])).startswith("v1:3e0cee44ab3639c2")
     assert eqreg.fingerprint(nnx.Dict(a=1)).startswith("v1:4ff6a0792629f582")
+
+
+def test_a_linen_module_that_has_run_equals_its_twin():
+    from flax import linen
+
+    used, x = linen.LayerNorm(), jnp.ones((1, 2))
+    variables = used.init(jax.random.key(0), x)
+    used.apply(variables, x)
+    assert verdict(used, linen.LayerNorm())
+    assert eqreg.fingerprint(used) == eqreg.fingerprint(linen.LayerNorm())
+    assert findings(used, linen.LayerNorm(epsilon=1e-5), atol=1e-3) == [("epsilon", "value")]
+    shifted = jax.tree.map(lambda each: each + 1, variables)
+    assert verdict(used.bind(variables), used.bind(variables))
+    assert not verdict(used.bind(variables), used.bind(shifted))

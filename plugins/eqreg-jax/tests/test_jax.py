@@ -323,3 +323,20 @@ class Layer:
 
 def test_a_dataclass_that_flattens_itself_may_have_private_children():
     check_laws([Layer(2), jax.tree.map(lambda weights: weights + 1, Layer(2))])
+
+
+def test_only_at_lets_a_tolerance_reach_a_static_field_of_a_registered_dataclass():
+    @dataclasses.dataclass
+    class Norm:
+        scale: object
+        eps: float
+
+    def norms():
+        return Norm(jnp.ones(2), 1e-12), Norm(jnp.ones(2) + 1e-4, 1e-4)
+
+    unregistered = eqreg.fingerprint(norms()[0], registry=eqreg.Registry())
+    jax.tree_util.register_dataclass(Norm, data_fields=["scale"], meta_fields=["eps"])
+    registry, (a, b) = eqreg.Registry(), norms()
+    assert findings(a, b, atol=1e-3, registry=registry) == [("eps", "value")]
+    assert verdict(a, b, atol=1e-3, at={"eps": {"atol": 1e-3}}, registry=registry)
+    assert eqreg.fingerprint(a, registry=registry) == unregistered
