@@ -37,6 +37,8 @@ def _split(entry: Any, spans: list[range]) -> list[Any]:
     if isinstance(entry, UnbatchedTensor):
         return [own_copy(entry) for _ in spans]
     if isinstance(entry, Column):
+        if len(spans) > 1:
+            entry.refuse_if_rows_in_payload()
         return [
             own_copy(Column(entry.cells[span.start : span.stop], entry.shared)) for span in spans
         ]

@@ -23,7 +23,8 @@ class Batches(Comparator):
         entries = Entries(batch)
         meta = {"batch_size": tuple(batch.batch_size), "names": tuple(batch.names)}
         children = entries if isinstance(storage(batch), LazyStackedTensorDict) else dict(entries)
-        return Node(children, meta=meta, attrs=is_tensorclass(batch), batch="batch_size")
+        attrs, unbatched = is_tensorclass(batch), entries.unbatched()
+        return Node(children, meta=meta, attrs=attrs, batch="batch_size", unbatched=unbatched)
 
 
 class Columns(Comparator):

@@ -144,6 +144,8 @@ def _join_columns(columns: list[Column]) -> Column:
     ):
         rows = sum(len(column.cells) for column in columns)
         return Column.repeating(first.payload, (rows, *first.cells.shape[1:]))
+    for column in columns:
+        column.refuse_if_rows_in_payload()
     return Column(np.concatenate([column.cells for column in columns]))
 
 

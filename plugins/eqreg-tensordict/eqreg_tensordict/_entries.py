@@ -20,6 +20,7 @@ from tensordict import (
     MemoryMappedTensor,
     NonTensorStack,
     TensorDictBase,
+    UnbatchedTensor,
     is_tensor_collection,
     is_tensorclass,
 )
@@ -65,6 +66,17 @@ class Column:
     def payload(self) -> object:
         """The first payload, or None if there are no cells."""
         return self.cells[(0,) * self.cells.ndim] if self.cells.size else None
+
+    def refuse_if_rows_in_payload(self) -> None:
+        """Raise for one payload that may be meant as rows, as TensorDict makes of a text array."""
+        array, rows = self.payload, self.shape[:1]
+        is_array = self.shared and isinstance(array, np.ndarray) and array.dtype.kind in "OSTU"
+        if is_array and np.shape(array)[:1] == rows > (1,):  # type: ignore[arg-type]
+            raise ValueError(
+                f"an array of {rows[0]} items is one payload of all {rows[0]} rows, so it is "
+                "unclear whether each row owns an item. Store NonTensorStack(*array) if so, "
+                "or else a list"
+            )
 
     @classmethod
     def repeating(cls, payload: object, shape: tuple[int, ...]) -> Column:
@@ -171,6 +183,10 @@ class Entries(Mapping[str, Any]):
             if isinstance(entry, Members) and not _stackable(entry)
         }
         """The keys that are read as `Members`."""
+
+    def unbatched(self) -> list[str]:
+        """Name the entries that declare that they have no rows."""
+        return [key for key, entry in self._entries.items() if isinstance(entry, UnbatchedTensor)]
 
     def __getitem__(self, key: str) -> Any:
         entry = self._entries[key]

@@ -284,3 +284,12 @@ def test_a_tensorclass_field_that_is_none_stays_usable():
         assert piece.note is None
         piece.note = "set"
         assert piece[0].note == "set"
+
+
+def test_a_text_array_that_may_be_rows_is_not_copied_to_every_row():
+    a, b = (TensorDict({"uid": np.array(list(uids))}, [4]) for uids in ("abcd", "efgh"))
+    for call in (lambda: chunk(a, 2), lambda: concat([a, b])):
+        with pytest.raises(ValueError, match="NonTensorStack"):
+            call()
+    shared = TensorDict({"stops": np.array(["a", "b"])}, [4])
+    eqreg.assert_equal(concat(chunk(shared, 2)), shared)

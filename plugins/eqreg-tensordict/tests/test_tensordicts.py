@@ -251,3 +251,26 @@ def test_a_mask_by_path_selects_the_rows_of_one_payload_and_not_its_values():
 
     assert verdict(batch(1, 2), batch(1, 2), where="ok")
     assert not verdict(batch(1, 2), batch(1, 3), where="ok")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_hidden"),
+    [("k[0]", False), ("k[*][0]", True), ("k[*][1]", False), ("k[*][*][0]", False)],
+)
+def test_a_pattern_names_the_rows_of_a_shared_payload_as_those_of_a_stack(pattern, is_hidden):
+    payloads = [["p", "x"], ["q", "x"]]
+    shared = [one(NonTensorData(each, batch_size=[2])) for each in payloads]
+    stacked = [one(stack(each, list(each))) for each in payloads]
+    assert verdict(*shared, ignore=pattern) == verdict(*stacked, ignore=pattern) == is_hidden
+
+
+def test_align_by_leaves_an_unbatched_tensor_alone(tmp_path):
+    def make(uids, mean):
+        return TensorDict(uid=torch.tensor(uids), mean=UnbatchedTensor(mean), batch_size=[3])
+
+    mean = torch.tensor([0.4, 0.5, 0.6])
+    a = make([0, 1, 2], mean)
+    eqreg.save(a, tmp_path / "a.eqreg")
+    for left in (a, eqreg.load(tmp_path / "a.eqreg")):
+        assert verdict(left, make([2, 0, 1], mean), align_by="uid")
+        assert not verdict(left, make([2, 0, 1], mean[[2, 0, 1]]), align_by="uid")
