@@ -158,4 +158,5 @@ class Handles(eqreg.Comparator):
         ours, theirs = (
             each.value if each.slot == _NOWHERE else self._fetch(each) for each in (a, b)
         )
-        return eqreg.diff(ours, theirs, limit=1, registry=self._registry, **keywords)
+        # One leaf may well leave nothing to compare, which is judged for the whole check.
+        return eqreg.Comparison(registry=self._registry, **keywords).diff(ours, theirs, limit=1)

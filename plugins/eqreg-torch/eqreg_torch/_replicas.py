@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch.distributed as dist
 
@@ -45,7 +45,7 @@ def diff_replicas(
         on the left. A DTensor's shard is compared with that of the first rank that has it.
 
     Raises:
-        ComparisonError: On every rank, if any of them cannot tell.
+        ComparisonError: On every rank, if any of them cannot tell, or nothing was compared.
     """
     check_member(group, "diff_replicas")
     return _Check(group, dict(options)).run(value)
@@ -79,7 +79,9 @@ class _Check:
         drawn = attempt(self._draw, value)
         digests = from_all(self._digest(drawn), self._group)
         if len(set(digests)) == 1 and digests[0] is not None:
-            return {}
+            # All ranks are alike, so each can tell by itself whether the pass would be empty.
+            may_be_empty = "at" in self._options or not self._store.finished_handles()
+            return self._compare([cast("bytes", drawn)] * len(self._ranks)) if may_be_empty else {}
 
         outlines: list[Any] = [None] * len(self._ranks)
         dist.gather_object(
@@ -132,11 +134,14 @@ class _Check:
         registry.register(Handle, Handles(everyone, self._fetch, self._options.get("registry")))
         options: dict[str, Any] = self._options | {"registry": registry}
         reference = trees.pop(self._first)
-        return {
+        drifted = {
             rank: found
             for rank, tree in trees.items()
             if (found := eqreg.diff(reference, tree, **options))
         }
+        if trees and not drifted:
+            _require_a_replica(everyone)
+        return drifted
 
     def _fetch(self, handle: Handle) -> object:
         if handle.owner == self._own:
@@ -150,6 +155,17 @@ class _Check:
         box = [message]
         dist.broadcast_object_list(box, self._first, self._group)
         return box[0]
+
+
+def _require_a_replica(everyone: list[Handle]) -> None:
+    """Raise if no two ranks hold the same part of any tensor, so that no value was compared."""
+    held = (each for each in everyone if each.shard is not None or not each.sharding)
+    parts = [(each.path, each.shard) for each in held]
+    if everyone and len(set(parts)) == len(parts):
+        raise eqreg.ComparisonError(
+            "no shard has a replica in this group, so no value was compared. Give the group over "
+            "which they are replicated, or check them with eqreg_torch.sharded_checksums"
+        )
 
 
 def _refuse_unfit(scopes: list[dict[str, Any]]) -> None:

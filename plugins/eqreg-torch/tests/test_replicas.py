@@ -6,13 +6,16 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed._functional_collectives import all_reduce
 from torch.distributed.fsdp import FullyShardedDataParallel, ShardingStrategy, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import (
@@ -149,6 +152,39 @@ def spread(local, *placements):
 @scenario()
 def dtensors(rank):
     return diff_replicas({"copy": spread(rank, Replicate()), "shard": spread(rank, Shard(0))})
+
+
+@scenario()
+def nothing_to_compare(rank):
+    model = fully_shard(torch.nn.Linear(4, 4), mesh=init_device_mesh("cpu", (2,)))
+    return [
+        attempt(assert_replicas_equal, model),
+        attempt(assert_replicas_equal, model.state_dict()),
+        attempt(assert_replicas_equal, {"w": torch.ones(1)}, ignore="w"),
+        attempt(assert_replicas_equal, {"w": torch.ones(1, device="meta")}),
+        attempt(assert_replicas_equal, {"w": torch.ones(1)}, atol=1, at={"typo": {"atol": 0}}),
+    ]
+
+
+@scenario()
+def pending_collectives(rank):
+    time.sleep(0.5 * rank)  # The first rank looks before the second has sent anything.
+    a, b, c = (
+        all_reduce(torch.ones(4) + extra * rank, "sum", dist.group.WORLD) for extra in (0, 5, 0)
+    )
+    twos = torch.full((4,), 2.0)
+    return eqreg.equal(a, b), eqreg.equal(a, twos), eqreg.fingerprint(c) == eqreg.fingerprint(twos)
+
+
+@scenario()
+def hung_on_wrappers(rank):
+    found = []
+    fsdp = partial(FullyShardedDataParallel, device_id=torch.device("cpu"))
+    for wrap in (torch.nn.parallel.DistributedDataParallel, fsdp):
+        wrapper = wrap(torch.nn.Linear(2, 2))
+        wrapper.temperature = float(rank)
+        found.append(diff_replicas(wrapper, ignore=["module", "_fsdp_wrapped_module"]))
+    return found
 
 
 @scenario()
@@ -426,6 +462,20 @@ def test_dtensors(outcome):
         eqreg.ComparisonError,
     ]
     assert list(map(summary, outcome["hybrid_shards"])) == [{}, {3: [("<root>", "value")]}]
+
+
+def test_a_check_that_compared_nothing_does_not_pass(outcome):
+    errors = outcome["nothing_to_compare"]
+    assert list(map(type, errors)) == [eqreg.ComparisonError] * 5
+    assert "no shard has a replica" in str(errors[0])
+
+
+def test_a_pending_collective_is_its_result(outcome):
+    assert outcome["pending_collectives"] == (False, True, True)
+
+
+def test_a_wrapper_has_what_was_hung_on_it_and_not_its_rank(outcome):
+    assert list(map(summary, outcome["hung_on_wrappers"])) == [{1: [("temperature", "value")]}] * 2
 
 
 def test_data_parallel_wrappers(outcome):
