@@ -111,6 +111,12 @@ RECIPES = [
         W,
         lambda w: w.reshape(4, 8, 20).repeat(2, axis=0).reshape(64, 20),
     ),
+    (
+        "cat(rotary_pairs(w[0:24], heads=3), w[24:32])",
+        W,
+        lambda w: cat([pairs(w[:24], 3), w[24:]]),
+    ),
+    ("cat(q * 0.125, k, v)", BIASES, lambda q, k, v: cat([q / 8, k, v])),
     ("cat(w.reshape(640), b)", W | {"b": 32}, lambda w, b: cat([w.ravel(), b])),
 ]
 
@@ -134,7 +140,7 @@ def test_recipes(text, shapes, convert, cast):
     [
         each
         for each in RECIPES
-        if each[0].startswith(("cat(q", "interleave(q", "stack(")) and "zeros" not in each[0]
+        if each[0].startswith(("cat(q", "interleave(q", "stack(")) and not {"z", "*"} & {*each[0]}
     ],
 )
 def test_splitting_undoes_joining(text, shapes, convert, dtype):
@@ -142,6 +148,25 @@ def test_splitting_undoes_joining(text, shapes, convert, dtype):
     found = eqreg.match({"fused": convert(**parts)}, parts)
     assert found.ok, found
     eqreg.assert_equal(found.apply({"fused": convert(**later)}), later)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda a, b: cat([a, b]).T.astype(BF16),
+        lambda a, b: stack([a, b], axis=1),
+        lambda a, b: np.pad(cat([a[1::2], b]), ((3, 5), (0, 0))),
+        lambda a, b: grouped(a, b, groups=2),
+    ],
+)
+def test_a_proof_by_tiles_misses_no_value(convert):
+    source = weights(a=(700, 500), b=(700, 500))
+    target = convert(**source)
+    assert eqreg.match(source, target).unexplained == []
+    for position in (target.size // 2 + 1, target.size - 2):
+        wrong = target.copy()
+        wrong.flat[position] += 1
+        assert eqreg.match(source, wrong).unexplained == [()]
 
 
 def test_the_text_of_splits():
@@ -408,7 +433,7 @@ def test_apply_refuses_another_model():
 def test_what_cannot_be_checked_is_refused():
     with pytest.raises(eqreg.ComparisonError, match="the target has no array"):
         eqreg.match(weights(**W), {"lr": 0.1})
-    with pytest.raises(eqreg.ComparisonError, match="the source has no array"):
+    with pytest.raises(eqreg.ComparisonError, match="leave nothing to compare"):
         eqreg.match(weights(**W), weights(**W), ignore="w")
     with pytest.raises(TypeError, match="not rename"):
         eqreg.match(weights(**W), weights(**W), rename={"a": "b"})

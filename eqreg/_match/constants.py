@@ -164,7 +164,8 @@ def _changes(sample: _Pairs) -> Iterator[_Change]:
     estimates = {"+": offset, "*": scale, "/": scale and 1 / scale}
     steps = [(symbol, x) for symbol, each in estimates.items() for x in _roundings(each, target)]
     for step in sorted(steps, key=lambda step: _digits(step[1])):
-        if step not in (("*", 1), ("/", 1)):
+        is_product = step[0] == "/" and abs(math.frexp(step[1])[0]) == 0.5  # Such as * 0.125.
+        if not (is_product or step == ("*", 1)):
             yield from (_Change(dtype, *step) for dtype in sample.dtypes)
 
 

@@ -24,7 +24,7 @@ BLANK = 0
 _WIDEST = 512
 _FEW_LINES = 1 << 12
 _SMALL = 1 << 14
-_MAX_SMALL_VALUES = 1 << 21
+_MAX_SMALL_VALUES = 1 << 20
 _MULTIPLIERS = np.random.default_rng(0).integers(0, 1 << 63, 2 * _WIDEST, np.uint64) * 2 + 1
 
 
@@ -81,6 +81,7 @@ class Probe(NamedTuple):
 BY_VALUES = Probe(value_keys, 16)
 BY_MORE_VALUES = Probe(value_keys, _WIDEST)
 BY_ORDER = Probe(order_keys, 16, slack=10)
+BY_ONE_VALUE = Probe(value_keys, 1)
 
 
 def line_axes(array: Array) -> list[int]:
@@ -98,15 +99,21 @@ def line_axes(array: Array) -> list[int]:
 def is_small(array: Array) -> bool:
     """Tell whether to trace an array value by value, as a bias must be, which is one line."""
     is_vector = array.size in array.shape
-    return 0 < array.size <= (_MAX_SMALL_VALUES // 4 if is_vector else _SMALL)
+    return 0 < array.size <= (_MAX_SMALL_VALUES // 2 if is_vector else _SMALL)
 
 
-def window_keys(values: Values, width: int, step: int) -> Values:
-    """Key each position of a flat array by the values from there on, `step` apart."""
-    keys, span = np.full(len(values), BLANK, np.uint64), (width - 1) * step + 1
-    if len(values) >= span:
-        windows = np.lib.stride_tricks.sliding_window_view(values, span)[:, ::step]
-        keys[: len(windows)] = value_keys(windows)
+def windows_of(values: Values, width: int, step: int) -> Values:
+    """Give a row for each position of a flat array, with the values from there on, `step` apart."""
+    span = (width - 1) * step + 1
+    if len(values) < span:
+        return np.zeros((0, width), values.dtype)
+    return np.lib.stride_tricks.sliding_window_view(values, span)[:, ::step]
+
+
+def window_keys(values: Values, probe: Probe, step: int) -> Values:
+    """Key each position of a flat array by its window. The last few have none."""
+    keys, windows = np.full(len(values), BLANK, np.uint64), windows_of(values, probe.width, step)
+    keys[: len(windows)] = probe.keys(windows)
     return keys
 
 
@@ -201,13 +208,13 @@ class Index:
         )
         return self._table((length, probe), entries)
 
-    def windows(self, width: int, step: int) -> Table:
+    def windows(self, probe: Probe, step: int) -> Table:
         """Give the table of each position in the small arrays. All these number them alike."""
         entries = (
-            (Lines(array, None), window_keys(self._values(array).reshape(-1), width, step))
+            (Lines(array, None), window_keys(self._values(array).reshape(-1), probe, step))
             for array in self._small_arrays()
         )
-        return self._table((width, step), entries)
+        return self._table((probe, step), entries)
 
     def _table(self, key: Hashable, entries: Iterable[tuple[Lines, Values]]) -> Table:
         if key not in self._tables:

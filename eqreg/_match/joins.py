@@ -26,8 +26,7 @@ def described(trace: Trace) -> Recipe | None:
             weights = np.random.default_rng(0).integers(1, 1 << 31, slabs.shape[1])
             return _joined(trace, axis, slabs @ weights, described)
     if groups.flat[0] == FILLED:
-        value = trace.firsts.flat[0].item()
-        return Fill(trace.shape, value) if trace.groups.size else None
+        return Fill(trace.shape, trace.firsts.flat[0].item())
     return strided(trace) or next(filter(None, _rearranged(trace)), None)
 
 
@@ -41,7 +40,8 @@ def _joined(trace: Trace, axis: int, labels: Values, describe: _Describe) -> Rec
         turns = [np.flatnonzero(labels == label) for label in runs[:kinds, 0]]
         parts = _all(describe(trace.take(each, axis)) for each in turns)
         return parts and Join(parts, axis, len(runs) // kinds)
-    if len(runs) > kinds and (len(runs) > _MAX_RUNS * kinds or lengths.min() == 1):
+    arrays = len(np.unique(trace.groups))
+    if len(runs) > kinds and (len(runs) > _MAX_RUNS * arrays or lengths.min() == 1):
         return None
     if len(runs) == len(labels) and FILLED not in trace.groups:
         parts = _all(describe(trace.take(n, axis)) for n in range(len(labels)))
@@ -92,7 +92,9 @@ def _rearranged(trace: Trace) -> Iterator[Recipe | None]:
             chains = _chains(offsets, forward.min())
             rewinds = np.r_[0, np.cumsum(steps < 0)]
             repeats = np.r_[0, steps == 0]
-            for labels, shortest in ((chains, 2), (rewinds, 4), (repeats, 1)):
+            # A permuted start before a plain end, as when only q and k of a fusion are rotary.
+            ends = np.arange(length) > np.flatnonzero(np.r_[True, steps != forward.min()])[-1]
+            for labels, shortest in ((chains, 2), (rewinds, 4), (repeats, 1), (ends * 1, 8)):
                 sizes = np.bincount(labels)
                 if 1 < len(sizes) <= _MAX_RUNS and sizes.min() >= shortest:
                     yield _joined(trace, axis, labels, strided)

@@ -58,7 +58,7 @@ def match(
     Raises:
         ComparisonError: If a side has no array.
     """
-    from eqreg._match.nests import Nest, nested
+    from eqreg._match.nests import Nest, nested, reaching
     from eqreg._match.search import Search
     from eqreg._match.verdict import Verdict
 
@@ -81,20 +81,12 @@ def match(
     def compare(values: Values, array: Array) -> Difference | None:
         reader, path = targets.readers[array.name], targets.paths[array.name]
         a, b = (nested({path: reader.from_numpy(x, array.dtype)}) for x in (values, array.read()))
-        at = {"at": _reaching(tolerances["at"], path)} if "at" in tolerances else {}
+        at = {"at": reaching(tolerances["at"], path)} if "at" in tolerances else {}
         return next(iter(diff(a, b, registry=reading["registry"], **tolerances | at)), None)
 
     search = Search(sources.arrays, compare, is_tolerant=bool(tolerances))
     verdict = Verdict(sources, targets, search, _on_array)
     return Matching(verdict, sources, targets, reading)
-
-
-def _reaching(at: Mapping[Any, Any], path: Path) -> Mapping[Any, Any]:
-    """Keep the entries of `at` that reach a path. `diff` refuses a strict one that does not."""
-    from eqreg._match.nests import nested
-
-    zero, one = nested({path: 0}), nested({path: 1})
-    return {pattern: each for pattern, each in at.items() if not diff(zero, one, ignore=[pattern])}
 
 
 class _Recipes(dict[Path, "Recipe"]):

@@ -133,6 +133,18 @@ def _selected(paths: Iterable[Path], patterns: Mapping[str, Any]) -> list[Path]:
     return [path for path in paths if path in kept]
 
 
+def reaching(at: Mapping[Any, Any], path: Path) -> dict[Any, Any]:
+    """Keep the entries of `at` that reach a path. `diff` refuses a strict one that does not."""
+
+    def reaches(pattern: Any) -> bool:
+        try:
+            return not _selected([path], {"ignore": [pattern]})
+        except ComparisonError:  # It has left nothing to compare.
+            return True
+
+    return {pattern: settings for pattern, settings in at.items() if reaches(pattern)}
+
+
 def nested(leaves: Mapping[Path, object], sequences: Mapping[Path, type] | None = None) -> Any:
     """Put leaves at their paths, in dicts. Where none of a sequence's items is absent, in that."""
     sequences = sequences or {}

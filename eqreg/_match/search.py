@@ -12,10 +12,11 @@ from eqreg._match.constants import Fitter
 from eqreg._match.index import BY_ORDER, BY_VALUES, Index
 from eqreg._match.joins import described
 from eqreg._match.likeness import Likeness
-from eqreg._match.traces import Trace, line_traces, value_traces
+from eqreg._match.traces import EXACT_WINDOWS, ORDER_WINDOWS, Trace, line_traces, value_traces
 from eqreg._model.difference import Difference
 from eqreg._recipes.algebra import Recipe, Slice
 from eqreg._recipes.arrays import Array, Arrays, Values, tiles
+from eqreg._recipes.proof import rebuilds
 from eqreg._recipes.whole import arrangements
 
 Comparer = Callable[[Values, Array], Difference | None]
@@ -63,7 +64,7 @@ class Search:
         try:
             if not recipe.dtypes(self.sources) <= {target.dtype}:
                 return False
-            if recipe.rebuilds(target, self.sources):
+            if rebuilds(recipe, target, self.sources):
                 return True
             return self._is_tolerant and not self._compare(recipe.build(self.sources), target)
         except (LookupError, ValueError):
@@ -80,11 +81,14 @@ class Search:
         if target.size > 1 and _is_constant(target):
             return Finding(is_ambiguous=self._may_come_of_constants(target))
         failed: list[Recipe] = []
-        exact = chain(line_traces(target, index, BY_VALUES), value_traces(target, index))
+        exact, by_order = (
+            chain(line_traces(target, index, probe), value_traces(target, index, windows))
+            for probe, windows in ((BY_VALUES, EXACT_WINDOWS), (BY_ORDER, ORDER_WINDOWS))
+        )
         return (
             self._by_traces(exact, target, index, failed)
             or self._by_resemblance(target, failed)
-            or self._by_traces(line_traces(target, index, BY_ORDER), target, index, failed)
+            or self._by_traces(by_order, target, index, failed)
             or Finding(nearest=self._nearest(failed, target))
         )
 
@@ -121,7 +125,7 @@ class Search:
         return recipe.cast_to(target.dtype, self.sources)
 
     def _proved(self, recipes: Iterable[Recipe], target: Array) -> list[Recipe]:
-        proved = (recipe for recipe in recipes if recipe.rebuilds(target, self.sources))
+        proved = (recipe for recipe in recipes if rebuilds(recipe, target, self.sources))
         return list(islice(proved, _MAX_RIVALS))
 
     def _finding(self, proved: list[Recipe], index: Index, *, is_guess: bool = False) -> Finding:

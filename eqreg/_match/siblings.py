@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from eqreg._match.search import Finding, Search
 from eqreg._recipes.algebra import DIGITS, Recipe, Reshape, Slice, Span, Take, Transpose
 from eqreg._recipes.arrays import Arrays
+from eqreg._recipes.proof import shape_of
 from eqreg._report.groups import gather
 
 NUMBER = re.compile(r"(?<![^./_#])([0-9]{1,9})(?![^./_#])")
@@ -296,7 +297,7 @@ class Family:
         if mine == common or is_permuted or [*map(len, ours)] != [*map(len, theirs)]:
             return None
         try:
-            fits = expected.build(sources).shape == target.shape
+            fits = shape_of(expected, sources) == target.shape
         except (LookupError, ValueError):
             return None
         return expected if fits and not self._search.holds(expected, target) else None

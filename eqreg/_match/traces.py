@@ -10,6 +10,8 @@ import numpy as np
 from eqreg._match.index import (
     BLANK,
     BY_MORE_VALUES,
+    BY_ONE_VALUE,
+    BY_ORDER,
     BY_VALUES,
     Index,
     Lines,
@@ -17,17 +19,28 @@ from eqreg._match.index import (
     Table,
     is_small,
     line_axes,
+    value_keys,
     window_keys,
+    windows_of,
 )
 from eqreg._recipes.arrays import Array, Shape, Values
 
 FILLED = -1
 """The group of a line that is padding."""
 
-_WINDOWS = ((8, 1, 1), (4, 1, 1), (4, 1, 2), (4, 2, 1), (1, 1, 1))
-"""A width, and the steps in the target and in the source. Rotary layouts take every other value."""
+_Window = tuple[Probe, int, int]
+"""How to key a few values, and how far apart they lie in the target and in the source."""
 
-_GLANCE = 2048
+_LONG, _SHORT = Probe(value_keys, 8), Probe(value_keys, 4)
+EXACT_WINDOWS: list[_Window] = [
+    *((probe, *steps) for probe in (_LONG, _SHORT) for steps in ((1, 1), (1, 2), (2, 1))),
+    (BY_ONE_VALUE, 1, 1),
+]
+"""The rotary permutations take every other value."""
+
+ORDER_WINDOWS: list[_Window] = [(BY_ORDER, 1, 1)]
+
+_GLANCE = 64
 
 
 @dataclass(frozen=True)
@@ -93,32 +106,35 @@ def line_traces(target: Array, index: Index, probe: Probe) -> Iterator[Trace]:
             yield from _in_turns(empty, keys, table)
 
 
-def value_traces(target: Array, index: Index) -> Iterator[Trace]:
+def value_traces(target: Array, index: Index, windows: list[_Window]) -> Iterator[Trace]:
     """Trace a small array value by value. A rounded value is too common to tell alone."""
-    if not is_small(target) or not (table := index.windows(1, 1)).groups:
+    if not is_small(target) or not (table := index.windows(BY_ONE_VALUE, 1)).groups:
         return
     values = target.read().reshape(-1)
-    keys, firsts = window_keys(values, 1, 1), values.reshape(target.shape)
+    windows = [each for each in windows if _is_promising(values, each, index)]
+    if not windows:
+        return
+    keys, firsts = window_keys(values, BY_ONE_VALUE, 1), values.reshape(target.shape)
     empty = Trace(table.groups, firsts, firsts, firsts, None, 1)
     is_repeated = np.r_[False, values[1:] == values[:-1]]
     is_blank = (keys == BLANK) | is_repeated | np.roll(is_repeated, -1)
-    for width, step, source_step in _WINDOWS:
-        windows = index.windows(width, source_step)
-        if not _is_promising(values, width, step, windows):
-            continue
-        found, counts = windows.find(window_keys(values, width, step))
+    for probe, step, source_step in windows:
+        found, counts = index.windows(probe, source_step).find(window_keys(values, probe, step))
         starts, numbers = np.flatnonzero(counts == 1), np.full(len(values), -1)
-        for n in reversed(range(width)):  # A value's own window has the last word.
+        for n in reversed(range(probe.width)):  # A value's own window has the last word.
             numbers[starts + n * step] = found[starts] + n * source_step
         yield from _completed(empty, numbers, keys, table, is_blank=is_blank)
-    if len(values) <= _GLANCE:
-        yield from _in_turns(empty, keys, table)
+        if probe is BY_ONE_VALUE:
+            yield from _in_turns(empty, keys, table)
 
 
-def _is_promising(values: Values, width: int, step: int, table: Table) -> bool:
-    """Look up the start of a long array, so that one that is not there costs little."""
-    keys = window_keys(values[:_GLANCE], width, step)
-    return len(values) <= _GLANCE or not keys.any() or (table.find(keys)[1] == 1).mean() > 0.1
+def _is_promising(values: Values, window: _Window, index: Index) -> bool:
+    """Look up a few windows first, so that an array that is not there costs little."""
+    probe, step, source_step = window
+    windows = windows_of(values, probe.width, step)
+    keys = probe.keys(windows[:: len(windows) // _GLANCE | 1])
+    counts = index.windows(probe, source_step).find(keys[keys != BLANK])[1]
+    return bool(len(counts) and (counts > 0).mean() > 0.05)
 
 
 def _collide(keys: Values, counts: Values) -> bool:

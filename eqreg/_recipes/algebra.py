@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqreg._recipes.arrays import Array, Arrays, Box, Shape, Values, cast, same_values, tiles
+from eqreg._recipes.arrays import Arrays, Box, Shape, Values, cast
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,6 @@ class Recipe:
         """Give the same step, on what `change` makes of each operand."""
         return self
 
-    def within(self, box: Box) -> Recipe | None:
-        """Give the recipe for one box of the result, if that need not build the whole."""
-        return None
-
     def steps(self) -> Iterator[Recipe]:
         """Give this step and all below it, the operands first."""
         for operand in self.operands:
@@ -63,21 +59,6 @@ class Recipe:
         """End with a cast, if one is needed to reach this dtype."""
         return self if self.dtypes(sources) <= {dtype} else Cast(self, dtype)
 
-    def rebuilds(self, target: Array, sources: Arrays) -> bool:
-        """Prove that the values are exactly the target's. Where it can, it goes tile by tile."""
-        boxes = list(tiles(target.shape))
-        parts = [self.within(box) for box in boxes] if len(boxes) > 1 else []
-        if not (parts and parts[0] and self._tiled_shape(sources) == target.shape):
-            return same_values(self.build(sources), target.read())
-        return all(
-            part is not None and same_values(part.build(sources), target.read(box))
-            for part, box in zip(parts, boxes, strict=True)
-        )
-
-    def _tiled_shape(self, sources: Arrays) -> Shape:
-        """Give the shape of a recipe that has `within`, without building it."""
-        return self.operands[0]._tiled_shape(sources)
-
     def __repr__(self) -> str:
         return f"<Recipe: {self}>"
 
@@ -94,14 +75,8 @@ class Take(Recipe):
     def build(self, sources: Arrays) -> Values:
         return sources[self.name].read()
 
-    def within(self, box: Box) -> Recipe:
-        return Slice(self, tuple(Span(each.start, each.stop) for each in box))
-
     def dtypes(self, sources: Arrays) -> set[str]:
         return {sources[self.name].dtype}
-
-    def _tiled_shape(self, sources: Arrays) -> Shape:
-        return sources[self.name].shape
 
     def __str__(self) -> str:
         return self.name
@@ -214,16 +189,6 @@ class Transpose(Unary):
     def on(self, values: Values) -> Values:
         return values.transpose(self.axes)
 
-    def within(self, box: Box) -> Recipe | None:
-        if len(box) != len(self.axes):
-            return None
-        part = self.operand.within(tuple(box[self.axes.index(n)] for n in range(len(box))))
-        return part and replace(self, operand=part)
-
-    def _tiled_shape(self, sources: Arrays) -> Shape:
-        shape = self.operand._tiled_shape(sources)
-        return tuple(shape[axis] for axis in self.axes) if len(shape) == len(self.axes) else ()
-
     def __str__(self) -> str:
         return self._then(".T" if self.axes == (1, 0) else f".transpose({_list(self.axes)})")
 
@@ -289,7 +254,8 @@ class Pad(Unary):
     def on(self, values: Values) -> Values:
         widths = [(0, 0)] * values.ndim
         widths[self.axis] = self.before, self.after
-        return np.pad(values, widths, constant_values=self.value)
+        wide = np.result_type(values, Fill((), self.value).build({}))
+        return np.pad(values.astype(wide, copy=False), widths, constant_values=self.value)
 
     def __str__(self) -> str:
         width = f"({self.before}, {self.after})" if self.before else self.after
@@ -302,10 +268,6 @@ class Elementwise(Unary):
     """A step that leaves each value in its place, and rounds it to `dtype`."""
 
     dtype: str
-
-    def within(self, box: Box) -> Recipe | None:
-        part = self.operand.within(box)
-        return part and replace(self, operand=part)
 
     def dtypes(self, sources: Arrays) -> set[str]:
         return {self.dtype}

@@ -84,10 +84,11 @@ def _signature(array: Array) -> Hashable:
 def _change(source: Array, target: Array) -> str | None:
     """Name what makes one array of the other: nothing, a word, or None if no recipe does."""
     from eqreg._recipes.algebra import Reshape, Transpose
+    from eqreg._recipes.proof import rebuilds
     from eqreg._recipes.whole import arrangements
 
     for recipe in arrangements(source, target.shape):
-        if recipe.rebuilds(target, {source.name: source}):
+        if rebuilds(recipe, target, {source.name: source}):
             kinds = {type(step) for step in recipe.steps()}
             return "transposed" if Transpose in kinds else "reshaped" * (Reshape in kinds)
     return None
