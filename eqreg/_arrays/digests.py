@@ -7,8 +7,9 @@ and a key of its column, and all are added modulo 2**64.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 import xxhash
@@ -110,7 +111,8 @@ def _canonical_long(block: Array) -> tuple[Array, ...]:
 
 
 _LINE = 256
-_LINES_IN_CACHE = 1024
+_LINES_IN_CACHE = 128
+_FEW_WORDS = 16 * _LINE
 _INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
@@ -148,8 +150,8 @@ def _words(values: Array, dtype: str) -> Array:
     elif values.dtype.kind in "fc":
         values = values.view(values.real.dtype)
         # Looking is cheaper than copying. As a signed integer, -0.0 is the least of all.
-        bits = values.view(f"i{values.itemsize}")
-        if np.isnan(values.max()) or bits.min() == np.iinfo(bits.dtype).min:
+        bits, negative_zero = values.view(f"i{values.itemsize}"), -1 << 8 * values.itemsize - 1
+        if math.isnan(values.max()) or bits.min() == negative_zero:
             values = np.where(np.isnan(values), np.nan, values + 0)
     elif dtype in _INTEGERS:
         values = values.astype(dtype, copy=False)  # One library widens what another does not.
@@ -159,31 +161,48 @@ def _words(values: Array, dtype: str) -> Array:
 
 def _sum_run(start: int, words: Array) -> Array:
     first, before = divmod(start * words.shape[1], _LINE)
+    words = words.reshape(-1)
+    if not start and words.size <= _FEW_WORDS:  # One product costs less than laying out lines.
+        return _word_keys()[:, : words.size].dot(words.astype(np.int64)).view(np.uint64)
     after = -(before + words.size) % _LINE
     if before or after:
-        words = np.concatenate([np.zeros(before, "i2"), words.reshape(-1), np.zeros(after, "i2")])
+        words = np.concatenate([np.zeros(before, "i2"), words, np.zeros(after, "i2")])
     lines, column_keys = words.reshape(-1, _LINE).astype("<i2", copy=False), _COLUMN_KEYS
     # A widened bfloat16 has a low word of zero, so half of the work can be spared.
-    if not int(np.bitwise_or.reduce(lines.view("<i4"), axis=None)) & 0xFFFF:
-        lines, column_keys = lines.view("<i4"), _COLUMN_KEYS[:, 1::2] / (1 << 16)
+    pairs = lines.view("<i4")
+    if not (lines[0, 0] or int(np.bitwise_or.reduce(pairs, axis=None)) & 0xFFFF):
+        lines, column_keys = pairs, _COLUMN_KEYS[:, 1::2] / (1 << 16)
     sums = np.empty((2, len(lines)))
+    # A line's sum is at most 2**53, so floats give it exactly, and much faster than integers.
+    # They go through one small buffer, since fresh memory costs more than the arithmetic.
+    buffer = np.empty((min(len(lines), _LINES_IN_CACHE), lines.shape[1]))
     for top in range(0, len(lines), _LINES_IN_CACHE):
-        # A line's sum is at most 2**53, so floats give it exactly, and much faster than integers.
-        some = lines[top : top + _LINES_IN_CACHE].astype(np.float64)
-        for keys, lane in zip(column_keys, sums, strict=True):
-            np.dot(some, keys, out=lane[top : top + _LINES_IN_CACHE])
-    return _sum_lines(np.arange(first, first + len(lines)), sums)
+        some = buffer[: len(lines) - top]
+        some[...] = lines[top : top + _LINES_IN_CACHE]
+        np.dot(some, column_keys[0], out=sums[0, top : top + _LINES_IN_CACHE])
+        np.dot(some, column_keys[1], out=sums[1, top : top + _LINES_IN_CACHE])
+    end = first + len(lines)
+    is_early = end <= _EARLY_LINE_KEYS.shape[1]
+    keys = _EARLY_LINE_KEYS[:, first:end] if is_early else _keys(np.arange(first, end), 2)
+    return _sum_lines(keys, sums)
+
+
+@cache
+def _word_keys() -> Array:
+    """Give each lane the product of both keys, for each of the first words."""
+    lines = _EARLY_LINE_KEYS.view(np.int64)[:, : _FEW_WORDS // _LINE, None]
+    return (lines * _COLUMN_KEYS.astype(np.int64)[:, None]).reshape(2, -1)
 
 
 def _sum_apart(positions: Array, words: Array) -> Array:
     per_line = _LINE // words.shape[1]
     lines, columns = divmod(positions.astype(np.int64), per_line)
     keys = _COLUMN_KEYS.reshape(2, per_line, -1)[:, columns]
-    return _sum_lines(lines, (keys * words).sum(2))
+    return _sum_lines(_keys(lines, 2), (keys * words).sum(2))
 
 
-def _sum_lines(lines: Array, sums: Array) -> Array:
-    return (sums.astype(np.int64).view(np.uint64) * _keys(lines, 2)).sum(1)
+def _sum_lines(keys: Array, sums: Array) -> Array:
+    return (sums.astype(np.int64).view(np.uint64) * keys).sum(1)
 
 
 def _keys(numbers: Array, first: int) -> Array:
@@ -196,3 +215,4 @@ def _keys(numbers: Array, first: int) -> Array:
 
 
 _COLUMN_KEYS = (_keys(np.arange(_LINE), 0).view(np.int64) >> 33).astype(np.float64)
+_EARLY_LINE_KEYS = _keys(np.arange(2048), 2)

@@ -150,7 +150,9 @@ def open_runs(
         both = Journals(journals[0], journals[1], options)
         return both, both.options
     folders = [numbered_checkpoints(path) if path and path.is_dir() else {} for path in paths]
-    if any(folders):
+    formats = [_format(path, reading["format"]) for path in paths]
+    # Beside event files, one numbered name is more likely a stray file than a run.
+    if max(map(len, folders)) > (".tfevents" in formats):
         _require_both(folders, "a folder of numbered checkpoints")
         return Checkpoints(folders[0], folders[1], options, reading), {}
     if options.get("align_by") or options.get("unordered"):
@@ -167,11 +169,10 @@ def open_runs(
     values = [read(path) if path else each for path, each in zip(paths, (a, b), strict=True)]
     if convert := options.get("convert"):
         values, options = list(map(convert, values)), {**options, "convert": None}
-    formats = [_format(path, reading["format"]) for path in paths]
     if formats[0] != formats[1] or formats[0] in _UNTYPED:
         options = {"check_types": False, **options}
     key = key or ("step" if ".tfevents" in formats else None)
-    runs = Values(values[0], values[1], key, options, must_have_steps=any(paths))
+    runs = Values(values[0], values[1], key, options, are_files=any(paths))
     runs.skipped += skipped
     return runs, runs.options
 
@@ -206,11 +207,16 @@ def search(runs: Runs, options: Options) -> Divergence | None:
     """Go through the steps until one differs."""
     with Comparison(**options) as comparison:
         for pair in runs.suspects(comparison):
-            found = runs.compare(pair, comparison) if pair.left and pair.right else _ended(pair)
+            if pair.left and pair.right:
+                found = runs.compare(pair, comparison)
+            else:
+                runs.check_overlap()
+                found = _ended(pair)
             if found.diff:
                 follow = partial(_follow, runs, chain([pair], runs.pairs), options)
                 return Divergence(*_noted(found, runs), runs.compared, follow)
             runs.compared += 1
+        runs.check_overlap()
         outside = runs.conclude(comparison)
         return Divergence(*_noted(outside, runs)) if outside else None
 
@@ -223,10 +229,7 @@ def _ended(pair: Pair) -> Finding:
 
 def left_out(runs: Runs) -> list[str]:
     """Name what has gone uncompared so far."""
-    lone = (
-        f"{count:,} step{'s' * (count > 1)} that only the {side} run has"
-        for side, count in runs.passed_over.items()
-    )
+    lone = (f"the steps that only the {side} run has" for side in sorted(runs.passed_over))
     return [*lone, *runs.skipped]
 
 

@@ -155,14 +155,18 @@ def _children(value: object) -> Any:
 
 
 def _shards(value: object, path: tuple[Hashable, ...]) -> Iterator[tuple[Path, Any, Hashable]]:
-    """Find the arrays that lack values, each with its parent and its key in that."""
+    """Find the sharded arrays, each with its parent and its key in that."""
     children = _children(value) or ()
     for key in children if isinstance(children, dict) else range(len(children)):
         child = children[key]
-        if isinstance(child, Logged) and child.count != math.prod(child.shape):
+        if isinstance(child, Logged) and (child.corner or _lacks_values(child)):
             yield Path([*path, key]), children, key
         else:
             yield from _shards(child, (*path, key))
+
+
+def _lacks_values(array: Logged) -> bool:
+    return array.count != math.prod(array.shape)
 
 
 def _own_shard(value: Any, path: Path) -> Logged | None:
@@ -205,12 +209,12 @@ class Journals(Runs):
         ):
             if ended := [rank for rank in theirs if rank in files and rank not in ours]:
                 return _lacking(pair.step, f"the {side} run has no record of this rank", ended[0])
+        _require_whole(left, right, pair.step)
         results = [
             (rank, *_compare_rank(a, b, comparison)) for rank, a, b in _rank_pairs(left, right)
         ]
         parted = [each for each in results if each[1]]
         if not parted:
-            _require_whole(left, right, pair.step)
             return Finding(pair.step, Diff())
         rank, found, last = min(parted, key=lambda each: (*each[1][0][:3], each[0]))
         differences = [each.difference for each in found]
@@ -230,12 +234,13 @@ def _lacking(step: int, message: str, rank: int) -> Finding:
 
 def _require_whole(left: dict[int, _Step], right: dict[int, _Step], step: int) -> None:
     for each in (*left.values(), *right.values()):
-        for path, _, _ in _shards(each.rounds, ()):
-            raise ComparisonError(
-                f"at step {step}, the journal lacks shards of this array. Have every rank log "
-                "it, and gather their files in one folder",
-                path[1:],
-            )
+        for path, parent, key in _shards(each.rounds, ()):
+            if _lacks_values(parent[key]):
+                raise ComparisonError(
+                    f"at step {step}, the journal lacks shards of this array. Have every rank log "
+                    "it, and gather their files in one folder",
+                    path[1:],
+                )
 
 
 def _rank_pairs(

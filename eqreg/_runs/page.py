@@ -44,7 +44,7 @@ def render_page(headline: str, report: str, growth: Mapping[str, Curve]) -> str:
         f'<li style="color: {colour}">{escape(story(*each))}</li>'
         for colour, each in zip(_COLOURS, curves, strict=False)
     )
-    plot = _plot([curve for _, curve in curves])
+    plot = _plot([curve for _, curve in curves]) if curves else ""
     section = f"<h2>How the gap grows</h2>{plot}<ul>{legend}</ul>" if curves else ""
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'

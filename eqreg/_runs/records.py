@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,19 +30,19 @@ _MAX_DEPTH = 100
 _SCALARS = (type(None), bool, int, float, str)
 _USUAL_META = frozenset({"shape", "dtype", "device", "layout"})
 _NUMERIC = re.compile(r"bool|u?int\d+|b?float(?!96|128)\d.*|complex(32|64|128)")
-_SECRET_NAME = re.compile(r"(token|secret|password|api[-_ ]?key)$", re.IGNORECASE)
-_CREDENTIAL = re.compile(r"(?=.*\d)[A-Za-z0-9_+/=.-]{16,}")
+_SECRET = "secret"
 _LANE = 1 << 64
 
 Json = Any
+Keys = tuple[Hashable, ...]
 Boxes = Sequence[tuple[Sequence[int], object]]
 
 
-def encode(value: object, registry: Registry | None, keys: tuple[Hashable, ...] = ()) -> Json:
-    """Give what JSON can hold of a value that lies at `keys`."""
-    if type(value) is str and keys and _is_credential(keys[-1], value):
-        return {"digest": fingerprint(value), "class": "secret"}
-    if type(value) in _SCALARS:
+def encode(
+    value: object, registry: Registry | None, keys: Keys = (), *, is_hidden: bool = False
+) -> Json:
+    """Give what JSON can hold of a value that lies at `keys`, perhaps in a hidden field."""
+    if type(value) in _SCALARS and type(value) is not str:
         return value
     if len(keys) > _MAX_DEPTH:
         cause = f"it contains itself, or is over {_MAX_DEPTH} levels deep"
@@ -52,34 +52,45 @@ def encode(value: object, registry: Registry | None, keys: tuple[Hashable, ...] 
         if shard := found.comparator.shard(found.subject):
             return _encode_shard(*shard, registry)
         found = found.resolved()
+        if found.is_secret(keys, in_hidden_field=is_hidden):
+            return {"digest": fingerprint(value, registry=registry), "class": _SECRET}
         if found.array and not found.all_attributes():
             return _encode_array(found, registry)
-        if found.node is None or isinstance(found.node.children, (set, frozenset)):
-            if type(found.subject) in _SCALARS and found.outer:
-                return encode(found.subject, registry, keys)
-            return {"digest": fingerprint(value, registry=registry), "class": found.class_name}
+        if type(found.subject) in _SCALARS and not found.all_attributes():
+            return found.subject
+        if found.node is None or isinstance(found.node.children, Set):
+            return _encode_digest(found, registry)
     except ComparisonError as error:
         raise ComparisonError(error.args[0], keys + error.path) from error
-    return _encode_node(found, registry, keys)
+    return _encode_node(found, registry, keys, is_hidden)
 
 
-def _is_credential(name: object, text: str) -> bool:
-    return isinstance(name, str) and bool(_SECRET_NAME.search(name) and _CREDENTIAL.fullmatch(text))
+def _encode_digest(found: View, registry: Registry | None) -> Json:
+    outermost = found.layers()[0]
+    return {"digest": fingerprint(outermost.value, registry=registry), "class": outermost.label}
 
 
-def _encode_node(found: View, registry: Registry | None, keys: tuple[Hashable, ...]) -> Json:
-    node, parts = found.node, found.parts.items()
+def _encode_node(found: View, registry: Registry | None, keys: Keys, is_hidden: bool) -> Json:
+    node, hidden = found.node, found.hidden
     assert node is not None
+    parts = {
+        key: encode(part, registry, (*keys, key), is_hidden=is_hidden or key in hidden)
+        for key, part in found.parts.items()
+    }
     if found.label in ("list", "tuple"):
-        items = [encode(part, registry, (*keys, index)) for index, part in parts]
-        return items if found.label == "list" else {"tuple": items}
-    pairs = [[encode(key, registry), encode(part, registry, (*keys, key))] for key, part in parts]
+        return [*parts.values()] if found.label == "list" else {"tuple": [*parts.values()]}
+    pairs = [[encode(key, registry, is_hidden=is_hidden), part] for key, part in parts.items()]
     if isinstance(found.value, Mapping) and node.meta is None:
         return {"dict": pairs}
     meta = node.meta if isinstance(node.meta, Mapping) else {"meta": node.meta}
     form = {key: each for key, each in meta.items() if key != "device" and each is not None}
-    exact = [encode(key, registry) for key in node.exact]
-    return {"node": pairs, "class": found.label, "meta": encode(form, registry), "exact": exact}
+    form |= {"key_order": list(parts)} if node.ordered else {}
+    return {
+        "node": pairs,
+        "class": found.label,
+        "meta": encode(form, registry, keys, is_hidden=is_hidden),
+        "exact": [encode(key, registry) for key in node.exact],
+    }
 
 
 def _encode_array(found: View, registry: Registry | None) -> Json:
@@ -87,7 +98,7 @@ def _encode_array(found: View, registry: Registry | None) -> Json:
     assert source is not None
     shape, head = source.shape, {"shape": list(source.shape), "dtype": source.dtype}
     if not (_NUMERIC.fullmatch(source.dtype) and source.meta.keys() <= _USUAL_META):
-        return {"digest": fingerprint(found.value, registry=registry), "class": found.class_name}
+        return _encode_digest(found, registry)
     if math.prod(shape) <= _MAX_WHOLE:
         return head | _packed(_values(found))
     [checksum] = checksums(found.value, registry=registry).values()
@@ -138,7 +149,8 @@ class Digest:
     fingerprint: str
 
     def __repr__(self) -> str:
-        return f"<{self.label} {self.fingerprint[:11]}>"
+        hint = "" if self.label == _SECRET else f" {self.fingerprint[:11]}"
+        return f"<{self.label}{hint}>"
 
 
 @dataclass

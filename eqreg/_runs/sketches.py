@@ -40,6 +40,7 @@ class Sketcher:
         self._shape = tuple(shape)
         self._buckets: Any = None
         self._squares: Any = 0.0
+        self._end = 0
 
     def add(self, box: View, corner: Sequence[int]) -> None:
         """Take in the values that lie from the index `corner` on."""
@@ -52,7 +53,11 @@ class Sketcher:
             starts = range(0, flat.shape[0], _DEVICE_RUN)
             blocks = (backend.widen(flat[start : start + _DEVICE_RUN]) for start in starts)
         else:
-            blocks = source.blocks()
+            blocks = (
+                block[start : start + _BLOCK]  # What is made of so few stays in the cache.
+                for block in source.blocks()
+                for start in range(0, len(block), _BLOCK)
+            )
         with np.errstate(all="ignore"):
             for start, values in _placed(blocks, *self._runs(source.shape, corner)):
                 if "complex" in source.dtype:
@@ -66,7 +71,7 @@ class Sketcher:
             return 0.0, np.zeros(SUMS)
         is_here = isinstance(self._buckets, np.ndarray)
         buckets = self._buckets if is_here else np.array(self._buckets.tolist())
-        used = 2 * math.prod(self._shape)  # A small array leaves most buckets empty.
+        used = self._end  # A small array leaves most buckets empty.
         with np.errstate(all="ignore"):
             return float(self._squares), buckets[:used] @ _mixing()[:used]
 
@@ -83,6 +88,7 @@ class Sketcher:
         if values.dtype not in (xp.float32, xp.float64):
             values = xp.asarray(values, dtype=xp.float64)
         size, before, device = values.shape[0], start % _WIDTH, values.device
+        self._end = max(self._end, start + size)
         rows = xp.empty(-(-(before + size) // _WIDTH) * _WIDTH, dtype=values.dtype, device=device)
         rows[:before] = 0
         rows[before + size :] = 0

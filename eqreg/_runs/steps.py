@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -74,13 +73,16 @@ class Runs:
     Attributes:
         pairs: The steps that both have, and then the first one past the end of either.
         compared: How many of them have been found to agree.
-        passed_over: For each side, how many steps the other one lacked.
+        passed_over: The sides that had steps which the other one lacked.
         skipped: What the files hold beside their steps.
     """
 
+    may_be_empty = False
+    """Two lists may be really empty, but logs or streams without steps come of a failure."""
+
     def __init__(self, left: Iterable[Entry], right: Iterable[Entry]) -> None:
         self.compared = 0
-        self.passed_over: Counter[str] = Counter()
+        self.passed_over: set[str] = set()
         self.skipped: list[str] = []
         self.pairs = self._merge(iter(left), iter(right))
 
@@ -98,9 +100,12 @@ class Runs:
 
     def conclude(self, comparison: Comparison) -> Finding | None:
         """Compare what belongs to no step, once all steps have agreed."""
-        if not self.compared:
-            raise no_common_step()
         return None
+
+    def check_overlap(self) -> None:
+        """Raise if either run has ended before anything was compared."""
+        if not (self.compared or self.may_be_empty):
+            raise ComparisonError("the runs have no step in common, so nothing was compared")
 
     def _merge(self, left: Iterator[Entry], right: Iterator[Entry]) -> Iterator[Pair]:
         """Never read ahead: a generator may yield the same buffer for each step."""
@@ -119,26 +124,19 @@ class Runs:
                 yield last._replace(right=b)
                 b = next(right, None)
             elif not (a and b):
-                if self.passed_over and not last:
-                    raise no_common_step()
                 yield Pair(_number(a, b, last), a, b)
                 return
             elif a.step < b.step:
-                self.passed_over["left"] += 1
+                self.passed_over.add("left")
                 a = next(left, None)
             else:
-                self.passed_over["right"] += 1
+                self.passed_over.add("right")
                 b = next(right, None)
 
 
 def _number(a: Entry | None, b: Entry | None, last: Pair | None) -> Any:
     numbers = (each.step for each in (a, b, last) if each and each.step is not None)
     return next(numbers, 0)
-
-
-def no_common_step() -> ComparisonError:
-    """Make the error for two runs of which nothing could be compared."""
-    return ComparisonError("the runs have no step in common, so nothing was compared")
 
 
 def is_set(options: Options, *names: str) -> bool:

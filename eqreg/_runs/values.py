@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from numbers import Real
@@ -26,6 +27,7 @@ from eqreg._runs.steps import (
 from eqreg._views.view import View
 
 _MAX_BLOCK = 1024
+_BLOCK_VALUES = 1 << 22
 _MASK = "<where>"
 _ROOT = Path()
 
@@ -46,7 +48,7 @@ class Stream:
         if key is None:
             return (Entry(row[0], row) for row in rows)
         entries = (
-            Entry(_step(view(row[1], registry=self._registry).resolved().parts.get(key), key), row)
+            Entry(_step(view(row[1], registry=self._registry).resolved().parts.get(key)), row)
             for row in rows
         )
         return _in_order(list(entries) if isinstance(self._steps, (list, tuple)) else entries, key)
@@ -64,6 +66,7 @@ class _Column:
         assert opened is not None
         self.path, self.cells, self._view = path, opened.children, found
         self.is_list = not found.array
+        self.row_size = math.prod(found.array.shape[1:]) if found.array else _MAX_BLOCK
 
     def row(self, index: int, numbering: Numbering) -> object:
         cell = self.cells[index]
@@ -99,17 +102,23 @@ class Columns:
         if mask is not None and isinstance(self._nest, _Nest):
             self._nest[_MASK] = self._open(mask, Path([_MASK]))
         self.lists: Collection[Path] = {each.path for each in self._columns if each.is_list}
+        # A block of rows is a copy, and a row may be a batch of images.
+        self.block_rows = 1 + _BLOCK_VALUES // (1 + sum(each.row_size for each in self._columns))
 
     def entries(self, key: str | None) -> Iterable[Entry]:
         """Number the rows by their place, or by the column `key`."""
         if key is None:
-            return (Entry(row, (row,)) for row in range(self.length))
+            return self.rows_from(0)
         column = self._nest.get(key) if isinstance(self._nest, _Nest) else None
         if not isinstance(column, _Column):
             names = ", ".join(str(each.path) for each in self._columns[:10])
             raise ComparisonError(f"step={key!r} names no column; the run has {names}")
         cells = enumerate(column.cells)
-        return _in_order([Entry(_step(cell, key), (row,)) for row, cell in cells], key)
+        return _in_order([Entry(_step(cell), (row,)) for row, cell in cells], key)
+
+    def rows_from(self, start: int) -> Iterator[Entry]:
+        """Number the rows by their place, from one on."""
+        return (Entry(row, (row,)) for row in range(start, self.length))
 
     def row(self, content: tuple[int], numbering: Numbering, is_first: bool) -> object:
         """Give a nest with one row of each column."""
@@ -172,12 +181,13 @@ class Batch(Columns):
         axis = batch.names.index("time") if "time" in batch.names else len(batch.batch_size) - 1
         self._batch, self._before = batch, (slice(None),) * axis
         self.length, self.lists = batch.batch_size[axis], ()
+        self.block_rows = 1 + _BLOCK_VALUES * self.length // (1 + batch.bytes())
 
     def entries(self, key: str | None) -> Iterable[Entry]:
         if key is None:
             return super().entries(None)
         cells = (self._batch[(*self._before, row)].get(key, None) for row in range(self.length))
-        return _in_order([Entry(_step(cell, key), (row,)) for row, cell in enumerate(cells)], key)
+        return _in_order([Entry(_step(cell), (row,)) for row, cell in enumerate(cells)], key)
 
     def row(self, content: tuple[int], numbering: Numbering, is_first: bool) -> object:
         return self._batch[(*self._before, content[0])]
@@ -210,16 +220,14 @@ def _rebuilt(nest: object, read: Callable[[_Column], object], with_constants: bo
     }
 
 
-def _step(cell: Any, key: str) -> object:
+def _step(cell: Any) -> object:
     """Read the number of a step, which may be an array, or a float as in a column with gaps."""
     if isinstance(cell, frozenset) and len(cell) == 1:  # So a table gives the labels of its index.
         [cell] = cell
     if getattr(cell, "shape", None) in ((), (1,)):
         cell = cell.item()
-    if cell is None or cell != cell:  # noqa: PLR0124
+    if not isinstance(cell, Real) or math.isnan(cell):
         return None
-    if not isinstance(cell, Real):
-        raise ComparisonError(f"step={key!r} holds a {type(cell).__name__}, and not a number")
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
@@ -241,7 +249,7 @@ def _in_order(entries: Iterable[Entry], key: str) -> Iterator[Entry]:
             latest = entry.step
         yield entry
     if unnumbered and latest is None:
-        raise ComparisonError(f"step={key!r} names nothing that the rows of the run hold")
+        raise ComparisonError(f"step={key!r} names no number in any row of the run")
 
 
 def _timeline(value: object, registry: Registry | None, mask: object) -> Stream | Columns:
@@ -265,15 +273,14 @@ class Values(Runs):
     """
 
     def __init__(
-        self, a: object, b: object, key: str | None, options: Options, *, must_have_steps: bool
+        self, a: object, b: object, key: str | None, options: Options, *, are_files: bool
     ) -> None:
         if a is b and isinstance(a, Iterator):
             raise ValueError("both runs are the same iterator, which can be read only once")
         mask = options.get("where")
         mask = None if isinstance(mask, (str, Path)) else mask
         self._wholes, self._is_numbered = (a, b), key is not None
-        # Two lists may be really empty, but two logs or streams without steps come of a failure.
-        self._must_have_steps = must_have_steps or any(isinstance(x, Iterator) for x in (a, b))
+        self.may_be_empty = not (key or are_files or any(isinstance(x, Iterator) for x in (a, b)))
         self._a, self._b = (_timeline(each, options.get("registry"), mask) for each in (a, b))
         self._lists = {*self._a.lists} & {*self._b.lists}
         has_mask_column = mask is not None and type(self._a) is type(self._b) is Columns
@@ -293,8 +300,13 @@ class Values(Runs):
         """Compare columns in blocks that double, and go row by row only in one that differs."""
         # An allowance is a share of what it is given, so a block could hide one bad row.
         if not self._are_columns or is_set(self.options, "rel_l2", "max_mismatch", "convert"):
-            yield from self.pairs
-            return
+            return self.pairs
+        if not self._is_numbered:
+            self.compared = start = self._count_agreeing_rows(comparison)
+            self.pairs = self._merge(*(each.rows_from(start) for each in self._columns()))
+        return self._screened(comparison)
+
+    def _screened(self, comparison: Comparison) -> Iterator[Pair]:
         pairs, size = self.pairs, 1
         while block := list(islice(pairs, size)):
             common = [pair for pair in block if pair.left and pair.right]
@@ -306,13 +318,29 @@ class Values(Runs):
                 rest = iter(block)
                 self.pairs = chain(rest, pairs)
                 yield from rest
-            size = min(2 * size, _MAX_BLOCK)
+            size = min(2 * size, _MAX_BLOCK, self._columns()[0].block_rows)
+
+    def _count_agreeing_rows(self, comparison: Comparison) -> int:
+        """Pass over rows that pair by their place, with no work for each one."""
+        a, b = self._columns()
+        start, size, end = 0, 1, min(a.length, b.length)
+        while size and (rows := range(start, min(start + size, end))):
+            numbering = dict.fromkeys(self._lists, rows)
+            if comparison.diff(*(each.rows(rows, numbering, not start) for each in (a, b))):
+                end, size = rows.stop, len(rows) // 2
+            else:
+                start, size = rows.stop, min(2 * size, a.block_rows)
+        return start
+
+    def _columns(self) -> tuple[Columns, Columns]:
+        assert isinstance(self._a, Columns)
+        assert isinstance(self._b, Columns)
+        return self._a, self._b
 
     def conclude(self, comparison: Comparison) -> Finding | None:
         """Compare the classes and the metadata of two nests, which no row shows."""
-        if self._is_numbered or (self._must_have_steps and not self.compared):
-            return super().conclude(comparison)
-        if not self._are_columns or (self.compared and is_set(self.options, "where")):
+        is_masked = self.compared and is_set(self.options, "where")
+        if self._is_numbered or is_masked or not self._are_columns:
             return None
         found = comparison.diff(*self._wholes)
         forms = [each for each in found if each.kind != "value" or not self.compared]
@@ -330,8 +358,7 @@ class Values(Runs):
         return self._a.row(left, numbering, is_first), self._b.row(right, numbering, is_first)
 
     def _blocks(self, pairs: Sequence[Pair]) -> tuple[object, object]:
-        assert isinstance(self._a, Columns)
-        assert isinstance(self._b, Columns)
+        a, b = self._columns()
         left, right = ([pair.contents[side][0] for pair in pairs] for side in (0, 1))
         numbering, is_first = dict.fromkeys(self._lists, left), not self.compared
-        return self._a.rows(left, numbering, is_first), self._b.rows(right, numbering, is_first)
+        return a.rows(left, numbering, is_first), b.rows(right, numbering, is_first)

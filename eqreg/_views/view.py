@@ -15,6 +15,7 @@ from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.lazy import LazyDict
 from eqreg._model.options import Options
+from eqreg._model.secrets import is_secret
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rule, Rules
 from eqreg._views.stored import STORED_CLASSES, Stored
@@ -139,6 +140,10 @@ class View:
                 extras = self.rule.extras and self.rule.extras.under(self.options)
                 self._attributes = extras.read(self.value, self.options) if extras else None
         return self._attributes  # type: ignore[no-any-return]
+
+    def is_secret(self, keys: Sequence[Hashable], *, in_hidden_field: bool) -> bool:
+        """Tell whether the value, at this path, is text that must not be shown or stored."""
+        return is_secret(self.subject, keys, in_hidden_field=in_hidden_field)
 
     def inner(self, value: object) -> View:
         """Give the view of a value that stands in for this one."""

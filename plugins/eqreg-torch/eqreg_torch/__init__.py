@@ -12,6 +12,7 @@ __all__ = [
     "diff_replicas",
     "sharded_checksums",
     "trace",
+    "watch",
 ]
 
 if TYPE_CHECKING:
@@ -19,12 +20,14 @@ if TYPE_CHECKING:
     from eqreg_torch._checksums import sharded_checksums
     from eqreg_torch._layers import LayerDiff, diff_layers, trace
     from eqreg_torch._replicas import assert_replicas_equal, diff_replicas
+    from eqreg_torch._watch import watch
 else:
     _HOMES = {
         **dict.fromkeys(["chunk_nested", "concat_nested"], "_batching"),
         "sharded_checksums": "_checksums",
         **dict.fromkeys(["LayerDiff", "diff_layers", "trace"], "_layers"),
         **dict.fromkeys(["assert_replicas_equal", "diff_replicas"], "_replicas"),
+        "watch": "_watch",
     }
 
     def __getattr__(name: str) -> object:

@@ -137,6 +137,27 @@ def _read(value: object, ignore: Any) -> _Share:
     return _Share(bases, shards)
 
 
+_headers: dict[tuple[torch.Size, torch.dtype], str] = {}
+
+
+def describe_shard(tensor: DTensor) -> tuple[Sequence[int], str, list[Any], str]:
+    """Give what `eqreg.Comparator.shard` does, without asking any other rank."""
+    pieces, form = local_pieces(tensor), (tensor.shape, tensor.dtype)
+    if form not in _headers:
+        [_headers[form]] = _read(tensor, ()).bases.values()
+    # The header of the checksum must be counted once, so it goes with the first value.
+    is_first = any(piece.start == 0 for piece in pieces)
+    checksum = _headers[form] if is_first else _headers[form].partition(":")[0] + ":0"
+    add_up = sum_pieces if tensor.is_cuda else sum_by_torch
+    for sums in add_up(pieces):
+        checksum = _plus(checksum, sums)
+    boxes = [
+        ([start // step % size for step, size in zip(steps, tensor.shape, strict=True)], values)
+        for values, start, steps in pieces
+    ]
+    return tensor.shape, str(tensor.dtype).removeprefix("torch."), boxes, checksum
+
+
 def _contribution(path: str, shard: _Shard, holders: tuple[_Index, ...], rank: int) -> list[int]:
     """Give this rank's terms of both sums, and of a total that is zero if replicas agree.
 

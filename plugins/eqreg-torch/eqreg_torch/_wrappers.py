@@ -41,6 +41,11 @@ class DTensors(_Wrappers):
     def unpack(self, tensor: Any, options: Options, /) -> object:
         return tensor.to_local() if is_whole(tensor) else tensor
 
+    def shard(self, tensor: Any, /) -> Any:
+        from eqreg_torch._checksums import describe_shard
+
+        return None if is_whole(tensor) else describe_shard(tensor)
+
     def equal(self, a: Any, b: Any, options: Options, /) -> None:
         if not (is_whole(a) and is_whole(b)):
             raise ComparisonError(
