@@ -151,9 +151,9 @@ def test_a_folder_without_weights_stands_for_nothing(cli, command):
 
 def test_a_file_that_only_cannot_look_into_is_named_if_it_differs():
     Path("a/blob").write_text("eps,1")
-    Path("b/extra.csv").write_text("eps,2")
+    Path("b/extra.dat").write_text("eps,2")
     found = eqreg.diff_files("a", "b", only="**.eps", ignore="['args.pkl']")
-    assert (list(found), list(found.skipped)) == ([], ["blob", "extra.csv"])
+    assert (list(found), list(found.skipped)) == ([], ["blob", "extra.dat"])
     assert not eqreg.diff_files("a", "b", only="['config.json'].eps").skipped
 
 

@@ -14,18 +14,20 @@ import math
 import pickle
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import tomli  # Before Python 3.15, the standard library's copy knows only TOML 1.0.
 import yaml
+from xxhash import xxh32_hexdigest
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from eqreg._files.archives import MAX_RATIO, MAX_UNPACKED_MIB, TOO_ENORMOUS
 from eqreg._files.loading import Documents
 from eqreg._files.trouble import decoding
 from eqreg._model.lazy import LazyList
@@ -33,8 +35,8 @@ from eqreg._model.lazy import LazyList
 _GZIP_MAGIC = b"\x1f\x8b"
 _MAX_TEXT_READ_WHOLE = 1 << 21
 _BLOCK = 1 << 20
-_MAX_UNPACKED_MIB = 256
-_MAX_RATIO = 100
+
+_Note = Callable[[str], None]
 
 
 def exact_number(text: str) -> float | Decimal:
@@ -61,8 +63,16 @@ _decode = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=exact
 _decode_once = lru_cache(maxsize=1)(_decode)
 
 
-def load_json(path: Path) -> object:
-    """Read one JSON document."""
+def cut_off(text: str, line: int, is_tolerated: bool, note_skipped: _Note) -> str:
+    """Give what stands for the last row of a killed run's log, so that the others are compared."""
+    if not is_tolerated:
+        raise ValueError(f"line {line:,} is cut off")
+    note_skipped(f"line {line:,}, which is cut off")
+    return f"<cut off {xxh32_hexdigest(text.encode())}>"  # The text may hold a secret.
+
+
+def load_json(path: Path, *, may_stream: bool, note_skipped: _Note) -> object:
+    """Read one JSON document, or the `Documents` of a log that has one on each line."""
     _refuse_enormous(path)
     with _open(path) as file:
         data = file.read()
@@ -72,21 +82,39 @@ def load_json(path: Path) -> object:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise
-        raise ValueError(
-            f"line {error.lineno}: a second value follows. For JSON Lines, the format is jsonl"
-        ) from error
+        if error.doc[: error.pos].strip().count("\n") or error.lineno == 1:
+            raise ValueError(f"line {error.lineno}: a second value follows") from error
+    return Documents(load_json_lines(path, may_stream=may_stream, note_skipped=note_skipped))
 
 
-def load_json_lines(path: Path, *, may_stream: bool) -> list[object] | LazyList:
+def load_json_lines(path: Path, *, may_stream: bool, note_skipped: _Note) -> Sequence[object]:
     """Read a JSON document from each line that is not blank, or stream those of a large file."""
     _refuse_enormous(path)
     count = size = 0
-    for _, line in _lines(path) if may_stream else ():
+    last, cut = (0, ""), []
+    for last in _lines(path):
         count += 1
-        size += len(line)
-    if size <= _MAX_TEXT_READ_WHOLE:
-        return list(_rows(path, _decode))
-    return LazyList(count, partial(_rows, path, _decode_once))
+        size += len(last[1])
+    if count > 1 and _is_cut(last[1]):
+        cut = [cut_off(last[1], last[0], may_stream, note_skipped)]
+
+    def rows(decode: Callable[[str], object]) -> Iterator[object]:
+        return chain(islice(_rows(path, decode), count - len(cut)), cut)
+
+    if size <= _MAX_TEXT_READ_WHOLE or not may_stream:
+        return list(rows(_decode))
+    return LazyList(count, partial(rows, _decode_once))
+
+
+def _is_cut(line: str) -> bool:
+    """Tell a last line that begins a row, and neither finishes it nor has an end."""
+    if line.endswith("\n") or not line.lstrip().startswith(("{", "[")):
+        return False
+    try:
+        json.loads(line)
+    except json.JSONDecodeError as error:
+        return error.msg != "Extra data"
+    return False
 
 
 def _rows(path: Path, decode: Callable[[str], object]) -> Iterator[object]:
@@ -119,11 +147,8 @@ def _refuse_enormous(path: Path) -> None:
         return
     with path.open("rb") as packed, gzip.GzipFile(fileobj=packed) as file:
         while file.read(_BLOCK):
-            if file.tell() > max(_MAX_UNPACKED_MIB << 20, _MAX_RATIO * packed.tell()):
-                raise ValueError(
-                    f"it unpacks to over {_MAX_UNPACKED_MIB} MiB at over {_MAX_RATIO} to 1, which "
-                    "is the limit. If that is meant, unpack it first"
-                )
+            if file.tell() > max(MAX_UNPACKED_MIB << 20, MAX_RATIO * packed.tell()):
+                raise ValueError(TOO_ENORMOUS)
 
 
 _STANDARD = "tag:yaml.org,2002:"

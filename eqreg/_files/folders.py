@@ -12,7 +12,8 @@ from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_128
 
-from eqreg._files.loading import Formats, Reader, Source, parts_of
+from eqreg._files.archives import unpack
+from eqreg._files.loading import ZIP, Formats, Reader, Source, parts_of, read_whole
 from eqreg._files.trouble import LFS_POINTER, UnreadableError, is_lfs_pointer, one_line
 from eqreg._model.difference import Difference
 from eqreg._model.lazy import LazyDict
@@ -161,6 +162,20 @@ def folder_value(path: Path, reader: Reader) -> object:
     if isinstance(weights, (dict, LazyDict)) and not weights.keys() & {TOP, *files}:
         return LazyDict({key: partial(weights.__getitem__, key) for key in weights} | files)
     return LazyDict({TOP: lambda: weights, **files})
+
+
+def load_zip(path: Path, *, allow_pickle: bool, note_skipped: Callable[[str], None]) -> object:
+    """Read the files of a zip by their names. A zip in it goes by its bytes, which ends nesting."""
+    with Reader(allow_pickle=allow_pickle, may_stream=False, mmap=False) as reader:
+        scratch = reader.scratch()
+        entries = Folder(unpack(path, scratch), reader.formats).entries
+        value = {
+            name: _digest(x.file) if x.loader is ZIP else read_whole(_file_value(x, reader))
+            for name, x in entries.items()
+        }
+    for what in reader.skipped:
+        note_skipped(what.removeprefix(f"{scratch / path.name}/"))
+    return value
 
 
 def _file_value(source: Source, reader: Reader) -> object:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eqreg._comparators.refusal import needs_plugin
+from eqreg._files.archives import unpack
 from eqreg._files.trouble import LFS_POINTER, UnreadableError, explaining, is_lfs_pointer
 from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.loader import Loader
@@ -28,12 +29,15 @@ CORE_FORMATS = {
         "eqreg._files.core_formats:load_yaml": ".yaml .yml",
         "eqreg._files.core_formats:load_toml": ".toml",
         "eqreg._files.core_formats:load_pickle": ".pkl .pickle",
+        "eqreg._files.delimited:load_delimited": ".csv .tsv",
+        "eqreg._files.folders:load_zip": ".zip",
         "eqreg._snapshots.reader:read_snapshot": ".eqreg",
     }.items()
     for suffix in suffixes.split()
 }
 SETTINGS_FORMATS = [CORE_FORMATS[suffix] for suffix in (".json", ".yaml", ".toml")]
 """In a folder these hold settings, which a tolerance that is meant for weights must not reach."""
+DELIMITED, ZIP = CORE_FORMATS[".csv"], CORE_FORMATS[".zip"]
 
 
 class Source(NamedTuple):
@@ -71,7 +75,8 @@ class Formats:
         self._loaders |= {key: {"": loader} for key, loader in registry._formats.items()}
         keys = dict.fromkeys([*self._loaders, *PLUGIN_OF_FORMAT])
         self._suffixes = sorted((key for key in keys if key[0] == "."), key=len, reverse=True)
-        self._markers = [key for key in keys if key[0] == "/"]
+        # A marker with a star is a log or a table, which yields to weights beside it.
+        self._markers = sorted((key for key in keys if key[0] == "/"), key=lambda key: "*" in key)
 
     def of_file(self, file: Path, name: str) -> Source:
         """Go by the longest suffix that fits `name`."""
@@ -83,8 +88,9 @@ class Formats:
 
         One that is a part of another does not, as when an index lists ``model.safetensors``.
         """
-        inside = {f"/{file.name.lower()}": file for file in files}
+        inside = {f"/{file.name.lower()}": file for file in sorted(files)}
         keys = [key for key in self._markers if key in self._loaders or not installed]
+        inside |= {key: inside[name] for key in keys for name in _matching(inside, key)[:1]}
         found = list(
             self._sources((key, inside[key], str(inside[key])) for key in keys if key in inside)
         )
@@ -144,6 +150,10 @@ class Formats:
         return loader
 
 
+def _matching(names: Iterable[str], key: str) -> list[str]:
+    return [name for name in names if fnmatchcase(name, key)] if "*" in key else []
+
+
 def _true_format(key: str, file: Path) -> str:
     """Many a ``.pkl`` is an archive of ``torch.save``, and no pickle begins as a zip does."""
     if key not in (".pkl", ".pickle"):
@@ -194,9 +204,9 @@ def load(
     """
     lazy = lazy and (Path(path).is_file() or Path(path).is_dir())  # A pipe's copy does not last.
     with Reader(registry, allow_pickle=allow_pickle, may_stream=lazy, mmap=mmap or lazy) as reader:
-        [opened] = reader.open([path], format)
+        [opened] = reader.open([path], format, unpacks=False)
         source = reader.formats.main_source(opened) if isinstance(opened, Path) else opened
-        value = reader.read(source) if lazy else _read_whole(reader.read(source))
+        value = reader.read(source) if lazy else read_whole(reader.read(source))
     if note_skipped:
         for what in reader.skipped:
             note_skipped(what)
@@ -228,8 +238,10 @@ class Reader(ExitStack):
             "may_stream": may_stream,
         }
 
-    def open(self, paths: list[StrPath], format: str | None) -> list[Source | Path]:  # noqa: A002
-        """Give the source of each file, and each folder as it is.
+    def open(
+        self, paths: list[StrPath], format: str | None, *, unpacks: bool = True
+    ) -> list[Source | Path]:  # noqa: A002
+        """Give the source of each file, each folder as it is, and the folder in each zip.
 
         `format` is for the files whose names tell nothing or, if there are none, for all files.
         """
@@ -242,7 +254,17 @@ class Reader(ExitStack):
                 raise ValueError("a format is for files; the files in a folder go by their names")
             for source in [each for each in files if not each.is_known] or files:
                 found[source.name] = self.formats.named(format, source.file, source.name)
+        for name, source in found.items():
+            if unpacks and isinstance(source, Source) and source.loader is ZIP:
+                with explaining(source.file, name):
+                    found[name] = unpack(source.file, self.scratch())
         return [found[name] for name in names]
+
+    def scratch(self) -> Path:
+        """Make a folder that lasts until this is closed."""
+        import tempfile
+
+        return Path(self.enter_context(tempfile.TemporaryDirectory()))
 
     def _open(self, name: str) -> Source | Path:
         if not name:  # An unset variable in a script must not mean the working folder.
@@ -252,12 +274,11 @@ class Reader(ExitStack):
             return path
         if not path.is_file():  # A pipe can be neither mapped nor read twice.
             import shutil
-            import tempfile
 
             pipe = (
                 sys.stdin.buffer if name == _STANDARD_INPUT else self.enter_context(path.open("rb"))
             )
-            path = Path(self.enter_context(tempfile.TemporaryDirectory()), "pipe")
+            path = self.scratch() / "pipe"
             with explaining(path, name), path.open("wb") as copy:
                 shutil.copyfileobj(pipe, copy)
             self._copies.add(path)
@@ -317,8 +338,8 @@ def _on_demand(nest: object, guard: _Guard) -> object:
         return nest() if callable(nest) else nest
 
 
-def _read_whole(value: object) -> object:
+def read_whole(value: object) -> object:
     """Replace the containers that read on demand by plain ones."""
     if isinstance(value, LazyDict):
-        return {key: _read_whole(item) for key, item in value.items()}
-    return list(map(_read_whole, value)) if isinstance(value, LazyList) else value
+        return {key: read_whole(item) for key, item in value.items()}
+    return list(map(read_whole, value)) if isinstance(value, LazyList) else value

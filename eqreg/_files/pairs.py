@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from eqreg._engine.call import Call
 from eqreg._files.folders import Folder, Subtree, diff_bytes, paired_entries, same_bytes
-from eqreg._files.loading import SETTINGS_FORMATS, Documents, Reader, Source
+from eqreg._files.loading import DELIMITED, SETTINGS_FORMATS, Documents, Reader, Source
 from eqreg._files.losses import line_up, with_notes
 from eqreg._files.trouble import UnreadableError, one_line
 from eqreg._model.difference import ABSENT, Difference
@@ -211,7 +211,8 @@ class Comparison(Transform):
             x, y = with_notes(x, y, reader.notes(a.source), reader.notes(b.source))
         stated = self._options.keys() | scope.settings.keys()
         is_stream = Documents in (type(x), type(y))  # Only its class tells it from a list.
-        if left.read != right.read and not (is_stream or "check_types" in stated):
+        is_untyped = left.read != right.read or left == DELIMITED  # A spreadsheet saves 1.0 as 1.
+        if is_untyped and not (is_stream or "check_types" in stated):
             scope = scope.but(check_types=False).noting(keeps_booleans=True)
         self._last = _Opened(x, y, scope)
         return self._last

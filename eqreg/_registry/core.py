@@ -86,7 +86,16 @@ OFFICIAL_PLUGINS = {
             "polars.Series",
             "datasets.Dataset",
         ],
-        [".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"],
+        [
+            ".parquet",
+            ".pq",
+            ".arrow",
+            ".arrows",
+            ".feather",
+            ".ipc",
+            ".tfevents.*",
+            "/*.tfevents.*",
+        ],
     ),
     "science": Provides(
         [

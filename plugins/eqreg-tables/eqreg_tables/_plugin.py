@@ -41,10 +41,26 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 
 @eqreg.hookimpl
 def eqreg_loaders() -> dict[str, eqreg.Loader]:
-    """Name the readers of Parquet and Arrow files."""
+    """Name the readers of Parquet, Arrow and TensorBoard files, and of folders of them."""
     parquet = eqreg.Loader("eqreg_tables._files:load_parquet", self_contained=True)
     arrow = eqreg.Loader("eqreg_tables._files:load_arrow", self_contained=True)
+    parts = eqreg.Loader(
+        "eqreg_tables._parts:load_parts",
+        parts="eqreg_tables._parts:list_parts",
+        stands_for="eqreg_tables._parts:table_path",
+        self_contained=True,
+    )
+    events = eqreg.Loader("eqreg_tables._events:load_event_file", self_contained=True)
+    log = eqreg.Loader(
+        "eqreg_tables._events:load_event_folder",
+        parts="eqreg_tables._events:list_event_files",
+        stands_for="eqreg_tables._events:log_path",
+        self_contained=True,
+    )
     return {
+        **dict.fromkeys(["/*.parquet", "/*=*"], parts),
+        **dict.fromkeys([".tfevents", ".tfevents.*"], events),
+        "/*.tfevents.*": log,
         **dict.fromkeys([".parquet", ".pq"], parquet),
         **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], arrow),
     }
