@@ -72,6 +72,12 @@ def test_no_files_import_each_other_in_a_circle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)
 
 
+def test_the_tools_for_runs_use_public_names_only():
+    for path in ROOT.glob("eqreg/_runs/*.py"):
+        used = [x for x in imports(path) if x.startswith("eqreg.") and "._runs." not in x]
+        assert {name.rpartition(".")[2] for name in used} <= {*eqreg.__all__}, path
+
+
 def test_one_file_knows_pluggy():
     knowing = [path.name for path in CORE if any(x.startswith("pluggy") for x in imports(path))]
     assert knowing == ["plugins.py"]

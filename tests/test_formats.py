@@ -173,7 +173,7 @@ def test_merges_of_merges_do_not_multiply(tmp_path):
         ("a.yaml", "[1]: a\n[1]: b", "line 2: the key (1,) appears twice"),
         ("a.yaml", "a: {{ template }}", "line 1: a key is neither"),
         ("a.yaml", "!!python/object/apply:os.mkdir [ran]", "python/object/apply"),
-        ("a.json", "1\n2\n", "the format is jsonl"),
+        ("a.json", "1 2\n", "a second value follows"),
         ("a.toml", "a = 1\na = 2\n", "line 2"),
         *((name, LFS_POINTER, "Git LFS") for name in ("a.json", "a.yaml", "a.pkl")),
     ],
@@ -266,7 +266,7 @@ def test_a_row_that_both_streams_share_still_obeys_the_options(cli):
 
 
 def test_damage_late_in_a_streamed_file_is_trouble(cli):
-    write_rows("a.jsonl", "{")
+    write_rows("a.jsonl", "{\n")
     status, text = cli("diff", "a.jsonl", "a.jsonl")
     assert (status, "a.jsonl: line 3001" in text) == (2, True)
 

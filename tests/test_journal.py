@@ -1,5 +1,7 @@
+import base64
 import dataclasses
 import datetime as dt
+import hashlib
 import json
 import subprocess
 import sys
@@ -79,7 +81,7 @@ def test_a_journal_tells_apart_what_diff_does(part, a, b):
 def test_small_values_take_any_option(part):
     a, b = ({"w": np.float32([1, 2 + gap]), "t": gap} for gap in (0.0, 0.25))
     assert "gap 0.25" in str(part(a, b))
-    assert part(a, b, atol=0.3) is part(a, b, ignore=["x.w", "x.t"]) is None
+    assert part(a, b, atol=0.3) is part(a, b, ignore="x.w", at={"x.t": {"rtol": 1}}) is None
 
 
 def test_secrets_are_compared_but_not_kept(tmp_path):
@@ -144,6 +146,24 @@ def test_the_format_stays(tmp_path):
     assert header == '{"eqreg_journal":1,"rank":null,"ranks":1}'
     assert len(record) < 1000
     assert eqreg.fingerprint(json.loads(record)) == "v1:7bb27b38ed5ccd649dbfa02b7134cd82"
+
+
+def test_a_sketch_is_what_the_docs_specify(tmp_path):
+    def signs(name):
+        stream = hashlib.shake_128(f"eqreg sketch 1 {name}".encode()).digest(1 << 15)
+        return 1 - 2.0 * np.unpackbits(np.frombuffer(stream, "u1"))
+
+    values, width = noise(300, 500, dtype="f8"), 4093
+    block, within = np.divmod(np.arange(values.size, dtype="u8"), 16 * width)
+    offsets = ((block + 1) * 0x9E3779B97F4A7C15 >> 32) % (16 * width)
+    signed = values.reshape(-1) * signs("values")[offsets + within]
+    expected = [signed @ signs("buckets")[64 * (within % width) + k] for k in range(64)]
+    with Journal(tmp_path) as journal:
+        journal.log(0, x=values)
+    record = json.loads((tmp_path / "rank-0.journal").read_text().splitlines()[-1])["values"]["x"]
+    assert np.frombuffer(base64.b64decode(record["sketch"]), "<f8") == pytest.approx(expected)
+    assert record["norm"] == pytest.approx(np.linalg.norm(values))
+    assert [record["checksum"]] == [*eqreg.checksums(values).values()]
 
 
 def test_all_that_is_logged_at_a_step_is_kept_in_order(tmp_path):

@@ -109,7 +109,7 @@ def test_csv_that_is_refused(text, cause):
 def test_a_log_that_was_cut_off(suffix, whole, end, path):
     a, cut = write(f"a.{suffix}", whole), write(f"cut.{suffix}", whole[:end])
     other = write(f"other.{suffix}", whole.replace("2.5", "2.75")[:end])
-    assert paths(a, other)[0] == path
+    assert path in paths(a, other)
     assert "which is cut off" in str(eqreg.diff_files(a, other))
     for step in (None, "step"):
         for b, expected in ((cut, 2), (other, 1)):

@@ -239,8 +239,12 @@ class Reader(ExitStack):
         }
 
     def open(
-        self, paths: list[StrPath], format: str | None, *, unpacks: bool = True
-    ) -> list[Source | Path]:  # noqa: A002
+        self,
+        paths: list[StrPath],
+        format: str | None,
+        *,
+        unpacks: bool = True,  # noqa: A002
+    ) -> list[Source | Path]:
         """Give the source of each file, each folder as it is, and the folder in each zip.
 
         `format` is for the files whose names tell nothing or, if there are none, for all files.

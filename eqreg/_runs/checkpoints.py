@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from eqreg._api import Comparison
 from eqreg._files.comparing import diff_files, stats_files
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._report.diff import Diff
-from eqreg._runs.steps import Comparison, Entry, Finding, Gaps, Options, Pair, Runs, gaps_of
+from eqreg._runs.steps import Entry, Finding, Gaps, Options, Pair, Runs, gaps_of
 
 Numbered = dict[int, list[pathlib.Path]]
 
@@ -28,8 +29,11 @@ _NUMBERS = [
     )
 ]
 _SUFFIXES = re.compile(r"(\.[a-z][a-z\d]*)+$", re.IGNORECASE)
-# Shards and the parts of a log have numbers too, but are one value together.
-_PARTS = re.compile(r"^\.|\d-of-\d|tfevents|\.parquet$", re.IGNORECASE)
+# Shards, event files, and a table's parts and partitions have numbers too, but are one value.
+_PARTS = re.compile(
+    r"^\.|\d-of-\d|tfevents|^(part[-._]|data_|[\da-f]{32}-).*\.parquet$|^(?!.*(step|iter|epoch)).*=",
+    re.IGNORECASE,
+)
 
 
 def numbered_checkpoints(folder: pathlib.Path) -> Numbered:

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from eqreg._api import check_options
+from eqreg._api import Comparison, check_options
 from eqreg._engine.keywords import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._model.difference import Difference
@@ -21,7 +21,7 @@ from eqreg._model.errors import ComparisonError
 from eqreg._report.diff import Diff
 from eqreg._runs.checkpoints import Checkpoints, numbered_checkpoints
 from eqreg._runs.journal import journal_files
-from eqreg._runs.steps import Comparison, Finding, Options, Pair, Runs, subject_of
+from eqreg._runs.steps import Finding, Options, Pair, Runs, subject_of
 from eqreg._runs.values import Values
 
 if TYPE_CHECKING:
@@ -234,8 +234,8 @@ def left_out(runs: Runs) -> list[str]:
 
 
 def _noted(found: Finding, runs: Runs) -> Finding:
-    old = found.diff
-    new = Diff(old, truncated=old.truncated, unmatched=old.unmatched, skipped=left_out(runs))
+    old, skipped = found.diff, [*found.diff.skipped, *left_out(runs)]
+    new = Diff(old, truncated=old.truncated, unmatched=old.unmatched, skipped=skipped)
     return found._replace(diff=new)
 
 

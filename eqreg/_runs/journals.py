@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from eqreg._api import Comparison
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
@@ -19,7 +20,7 @@ from eqreg._registry.registry import default_registry
 from eqreg._report.diff import Diff
 from eqreg._runs.journal import HEADER, VERSION
 from eqreg._runs.records import Container, Logged, decode, register_records
-from eqreg._runs.steps import Comparison, Entry, Finding, Gaps, Options, Pair, Runs, gaps_between
+from eqreg._runs.steps import Entry, Finding, Gaps, Options, Pair, Runs, gaps_between
 
 _STEP = re.compile(rb'\{"step":(-?\d+),')
 

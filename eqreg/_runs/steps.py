@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from eqreg._api import diff
+from eqreg._api import Comparison
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._noise import stats
@@ -14,22 +14,6 @@ from eqreg._report.stats import Stats
 
 Options = Mapping[str, Any]
 Gaps = Iterator[tuple[Path, float]]
-
-
-class Comparison:
-    """Compares many pairs under the same options."""
-
-    def __init__(self, **options: Any) -> None:
-        self._options = options
-
-    def __enter__(self) -> Comparison:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def diff(self, a: object, b: object) -> Diff:
-        return diff(a, b, **self._options)
 
 
 class Entry(NamedTuple):

@@ -8,13 +8,12 @@ from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
-from eqreg._api import view
+from eqreg._api import Comparison, view
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._registry.registry import Registry
 from eqreg._report.diff import Diff
 from eqreg._runs.steps import (
-    Comparison,
     Entry,
     Finding,
     Gaps,

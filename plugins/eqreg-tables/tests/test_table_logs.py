@@ -30,7 +30,7 @@ def test_scalars_by_step(tmp_path):
     }
     found = eqreg.diff_files(a, log(tmp_path / "b", range(0, 30, 10), parts_at=10))
     assert [each.path for each in found] == [("train/loss", 1)]
-    assert "'config/text_summary', which is no scalar" in str(found)
+    assert "'config/text_summary', which is no scalar" in found.skipped[0]
     assert first_divergence(a, tmp_path / "b").step == 10
     assert first_divergence(*a.iterdir(), *(tmp_path / "b").iterdir()).step == 10
 

@@ -1,5 +1,6 @@
 """Real training with one cause planted at a time. pytest also starts this file as two ranks."""
 
+import contextlib
 import copy
 import os
 import subprocess
@@ -158,6 +159,18 @@ def test_a_scaler_is_undone_and_its_skipped_steps_count(tmp_path, fused):
     assert torch.amp.GradScaler.step is original
 
 
+def test_large_state_is_logged_at_every_16th_step(tmp_path):
+    for folder, beta in (("a", 0.9), ("b", 0.8)):
+        model = nn.Linear(1025, 1024)
+        optimizer = torch.optim.Adam(model.parameters(), betas=(beta, 0.99))
+        with Journal(tmp_path / folder) as journal, watch(journal, model, optimizer, start=14):
+            for _ in range(2):
+                model(torch.ones(1025)).sum().backward()
+                optimizer.step()
+    assert first(tmp_path, only="optimizer") == (14, "optimizer", "bias", "exp_avg")
+    assert first(tmp_path, only="optimizer.weight") == (15, "optimizer", "weight", "exp_avg")
+
+
 def test_gradients_that_a_closure_computes(tmp_path):
     for folder, factor in (("a", 1), ("b", 2)):
         model = network()
@@ -189,9 +202,15 @@ def test_a_trainer(tmp_path):
     transformers = pytest.importorskip("transformers")
 
     class Watch(transformers.TrainerCallback):
+        def __init__(self, folder):
+            self.folder, self.stack = folder, contextlib.ExitStack()
+
         def on_train_begin(self, args, state, control, model, optimizer, **_):
-            self.watching = watch(self.journal, model, optimizer, start=state.global_step)
-            self.watching.__enter__()
+            journal = self.stack.enter_context(eqreg.Journal(self.folder))
+            self.stack.enter_context(watch(journal, model, optimizer, start=state.global_step))
+
+        def on_train_end(self, *_, **__):
+            self.stack.close()
 
     for folder, decay in (("a", 0.0), ("b", 0.0), ("c", 0.1)):
         torch.manual_seed(0)
@@ -207,10 +226,8 @@ def test_a_trainer(tmp_path):
             report_to=[],
             use_cpu=True,
         )
-        model, callback = transformers.GPT2LMHeadModel(config), Watch()
-        with Journal(tmp_path / folder) as callback.journal:
-            transformers.Trainer(model, arguments, train_dataset=rows, callbacks=[callback]).train()
-            callback.watching.__exit__(None, None, None)
+        model, callbacks = transformers.GPT2LMHeadModel(config), [Watch(tmp_path / folder)]
+        transformers.Trainer(model, arguments, train_dataset=rows, callbacks=callbacks).train()
     assert first(tmp_path) is None
     assert first(tmp_path, b="c") == (0, "weights", "transformer.wte.weight")
 
