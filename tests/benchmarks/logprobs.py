@@ -14,30 +14,37 @@ import numpy as np
 import torch
 
 from eqreg_llm import diff_logits, diff_logprobs
-from tests.benchmarks.rollouts import HELD_OUT, MODELS, RUNS, cached, cut, load
+from tests.benchmarks.rollouts import HELD_OUT, RUNS, cached, cut, load
 
 
-def trainers(run, logits):
-    """Give each trainer's logits, at its temperature."""
+def sides_of(run, logits):
+    """Give the logits of the engine and of each trainer, and the temperature to divide them by."""
     right = logits["float32"]
-    padded = right.index_copy(0, logits["padded_rows"], logits["padded"])
-    yield "padding", padded / run.temperature
-    for name in ("float32", "bfloat16", "stale", "staler"):
-        yield name, logits[name].float() / run.temperature
+    yield "padding", right.index_copy(0, logits["padded_rows"], logits["padded"]), run.temperature
+    for name in ("engine", "float32", "bfloat16", "stale", "staler"):
+        yield name, logits[name], run.temperature
     for ratio in (0.7, 0.85, 0.95, 1.15):
-        yield ratio, right * (ratio / run.temperature)
+        yield ratio, right, run.temperature / ratio
 
 
 def logprobs_of(run, folder):
     """Give the log-probabilities of the sampled tokens, for the engine and for each trainer."""
 
+    def pick(logits, tokens, temperature, top_p=1):
+        blocks = zip(logits.flatten(0, 1).split(4), tokens.reshape(-1, 1).split(4), strict=True)
+        picked = [
+            cut(block.float() / temperature, top_p).log_softmax(-1).gather(-1, chosen)
+            for block, chosen in blocks
+        ]
+        return torch.cat(picked).view_as(tokens)
+
     def compute():
         logits = cached(run, folder)
-        engine = logits["engine"].float() / run.temperature
-        sides = [("engine", engine), ("top-p", cut(engine, run.top_p)), *trainers(run, logits)]
-        tokens = logits["tokens"][..., None]
-        picked = {name: each.log_softmax(-1).gather(-1, tokens)[..., 0] for name, each in sides}
-        return picked | {"padded_rows": logits["padded_rows"]}
+        tokens = logits["tokens"]
+        sides = {name: pick(each, tokens, t) for name, each, t in sides_of(run, logits)}
+        if run.top_p < 1:
+            sides["top-p"] = pick(logits["engine"], tokens, run.temperature, run.top_p)
+        return sides | {"padded_rows": logits["padded_rows"]}
 
     return cached(run, folder, compute, ".logprobs.pt")
 
@@ -111,12 +118,12 @@ def by_logprobs(folder):
 
 
 def by_logits(folder):
-    def sides_of(run):
+    def tempered(run):
         logits = cached(run, folder)
-        engine = logits["engine"].float() / run.temperature
-        return dict(trainers(run, logits), engine=engine, padded_rows=logits["padded_rows"])
+        sides = {name: each.float() / t for name, each, t in sides_of(run, logits)}
+        return sides | {"padded_rows": logits["padded_rows"]}
 
-    score("logits, held out", diff_logits, ((run, sides_of(run)) for run in HELD_OUT))
+    score("logits, held out", diff_logits, ((run, tempered(run)) for run in HELD_OUT[:2]))
 
 
 def cost(folder):
@@ -128,7 +135,7 @@ def cost(folder):
         return time.process_time() - start
 
     print("\nshare of a float32 forward pass")
-    for run in (each for each in RUNS[: len(MODELS) - 1]):
+    for run in RUNS[:2]:
         logits, sides = cached(run, folder), logprobs_of(run, folder)
         calls = {
             "forward": (torch.no_grad()(load(run.model)[1]), logits["tokens"]),
