@@ -1,19 +1,16 @@
-"""`only`, `rename`, `align_by`, `unordered`, `convert` and masks by path."""
+"""`only`, `rename`, `align_by`, `convert` and masks by path."""
 
-import itertools
 from collections import namedtuple
 from math import nan
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import eqreg
 from eqreg import ComparisonError
 from tests.specimens import ById, Plain, Point
-from tests.strategies import object_array, similar_nests, switches
-from tests.support import findings, seeded, verdict
+from tests.strategies import object_array
+from tests.support import findings, verdict
 
 
 @pytest.mark.parametrize(
@@ -197,65 +194,6 @@ def test_a_mask_by_path_moves_with_its_rows(options):
 def test_what_cannot_be_paired(value, options, words):
     with pytest.raises(ComparisonError, match=words):
         eqreg.equal(value, value, **options)
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "options", "expected"),
-    [
-        ([1, True, nan, [2]], [[2], nan, True, 1], {}, True),
-        ([1, 1, 2], [1, 2, 2], {}, False),
-        ([1], [1.0], {}, False),
-        ([1, 2], (2.0, 1.0), {"check_types": False}, True),
-        ([[1, 2]], [[2, 1]], {}, False),
-        ([nan], [nan], {"equal_nan": False}, False),
-        ([len, abs], [abs, len], {}, True),
-        ([1.0, 2.0], [1.0, 0.0], {"atol": 1}, True),  # Taking out the twins first would fail.
-        (records("ab", [0, 1]), records("ba", [5, 6]), {"ignore": "[*].score"}, True),
-        (records("ab", [0, 1]), records("ba", [5, 6]), {"only": "[*].uid"}, True),
-        (records("ab", [0, 1]), records("ba", [2, 1]), {"at": {"*.score": {"atol": 1}}}, True),
-        (np.array([[0.0, nan], [2, 3]]), np.array([[2, 3], [-0.0, nan]]), {}, True),
-        (np.eye(2), np.eye(2)[::-1] + 0.1, {"atol": 0.2}, True),
-        (np.array([[1, 2]]), np.array([[2, 1]]), {}, False),
-        (np.ones(2), np.ones(2, "f4"), {}, False),
-        (object_array([1, True]), object_array([True, 1]), {}, True),
-    ],
-)
-def test_unordered(a, b, options, expected):
-    assert verdict(a, b, unordered=True, **options) is expected
-
-
-def test_unordered_reports_the_items_without_a_partner():
-    assert findings(list("abc"), list("cza"), unordered=True) == [
-        ("[1]", "extra"),
-        ("[1]", "missing"),
-    ]
-
-
-@seeded
-@given(st.data(), st.integers(0, 5))
-def test_unordered_finds_a_full_matching_if_there_is_one(data, size):
-    points = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=size, max_size=size)
-    a, b = data.draw(points), data.draw(points)
-    expected = any(eqreg.equal(a, list(order), atol=1) for order in itertools.permutations(b))
-    assert verdict(a, b, unordered=True, atol=1) is expected
-
-
-@seeded
-@given(st.lists(similar_nests, max_size=3), st.lists(similar_nests, max_size=3), switches)
-def test_unordered_is_equal_in_some_order(a, b, options):
-    options.pop("ignore", None)
-    expected = any(eqreg.equal(a, list(order), **options) for order in itertools.permutations(b))
-    assert verdict(a, b, unordered=True, **options) is expected
-
-
-def test_unordered_needs_no_search_for_twins_and_refuses_a_long_one():
-    a = [float(n) for n in range(20_000)]
-    assert eqreg.equal(a, a[::-1], unordered=True, atol=0.1)
-    assert len(eqreg.diff(a, [-1.0, *a[:0:-1]], unordered=True)) == 2
-    with pytest.raises(ComparisonError, match="limit is 250,000"):
-        eqreg.equal(a, [x + 0.01 for x in a[::-1]], unordered=True, atol=0.1)
-    assert eqreg.equal(a, [x + 0.01 for x in a], unordered=True, atol=0.1)
-    assert not eqreg.equal(a, [-1.0, *a[1:]], unordered=True, check_private=True)
 
 
 @pytest.mark.parametrize(

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import filterfalse
 from typing import NamedTuple
 
-from eqreg._folds.fingerprint import SKIPPED, Hasher
 from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
-from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.pattern import Pattern
-from eqreg._model.text import preview
+from eqreg._model.text import SIGHT, preview
 from eqreg._pairing.masks import refuse_mask
-from eqreg._pairing.partners import Partners, as_keys, cells_of, columns_of, match_keys, match_most
+from eqreg._pairing.partners import Partners, as_keys, cells_of, match_keys
 from eqreg._pairing.rows import Alignment, noting_origin, refuse_row_numbers, row_count
 from eqreg._registry.rules import Rules
 from eqreg._report.wording import one_sided_row
@@ -25,9 +21,6 @@ from eqreg._scopes.lookup import select
 from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._views.view import View, completed, resolve
 from eqreg._walk.state import Transform, WalkState
-
-MAX_COMPARISONS = 250_000
-"""For `unordered`, where fingerprints cannot pair the items."""
 
 
 class _NoRowsError(ComparisonError):
@@ -41,8 +34,8 @@ class _Rows(NamedTuple):
     """What to pair them by, if they have it."""
     length: int
     show: Callable[[int], str]
-    items: Sequence[object] | None = None
-    """The rows themselves, if they are the items of a sequence."""
+    are_items: bool = False
+    """They are the items of a sequence."""
     axis: Hashable | None = None
     """The name of their axis, if it has one."""
 
@@ -86,7 +79,7 @@ def _align(
     if patterns:
         left, right = (_by_key(side, patterns, scope) for side in sides)
     elif all(row_count(side) is not None for side in sides):
-        left, right = (_by_content(side, scope) for side in sides)
+        left, right = (_whole_rows(side, scope) for side in sides)
     elif any(row_count(x) is not None or (x.node and x.node.kind is Kind.SET) for x in sides):
         return None  # The walk reports unlike values, and a set has no order anyway.
     else:
@@ -101,14 +94,17 @@ def _align(
     refuse_mask(scope.options.where)
     scope = scope.noting(rows=None)
     is_batch = not all(_is_sequence(side) and not (side.node and side.node.rows) for side in sides)
-    partners = match_keys(left.keys, right.keys) if left.keys and right.keys else {}
-    if not patterns:
-        matches = _trial(walk, a, left, b, right, scope)
-        partners = _complete(partners, left, right, matches, partial(walk.matches, a, b), scope)
+    counts = left.length, right.length
+    alignment = Alignment((), (), counts, is_batch, left.axis)
+    if left.keys is not None and right.keys is not None:
+        partners = untried = match_keys(left.keys, right.keys)
+    else:
+        from eqreg._pairing.unordered import pair_by_content
+
+        partners, untried = pair_by_content(walk, (a, b), sides, alignment, scope)
     if scope.is_selected or not all(walk.matches(side, ABSENT, scope) for side in (a, b)):
         _report_unpaired(walk, left, right, partners, scope)
-    counts = left.length, right.length
-    return Alignment(list(partners), list(partners.values()), counts, is_batch, left.axis)
+    return replace(alignment, left=untried[0], right=untried[1])
 
 
 def _is_sequence(side: View) -> bool:
@@ -146,7 +142,7 @@ def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
 
     keys = [as_keys(cells, rules) for cells in columns]
     by_row = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
-    return _Rows(by_row, len(by_row), show, records, next(iter(axes), None))
+    return _Rows(by_row, len(by_row), show, records is not None, next(iter(axes), None))
 
 
 def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> object:
@@ -160,111 +156,39 @@ def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> obje
     return value
 
 
-def _by_content(side: View, scope: Scope) -> _Rows:
-    """Take the fingerprint of each item of a sequence, or of each cell of a table."""
-    if _is_sequence(side) and (items := cells_of(side)) is not None:
-        keys = _fingerprints(items, side.rules, scope)
-        return _Rows(keys, len(items), lambda row: preview(items[row]), items)
+def _whole_rows(side: View, scope: Scope) -> _Rows:
+    axis = next(iter(side.axes), None)
+    if _is_sequence(side) and (node := side.opened()):
+        items = node.children
+        return _Rows(None, len(items), lambda row: _preview_row(items[row], row), True, axis)
+
+    from eqreg._pairing.unordered import row_of
 
     length = row_count(side) or 0
-    every = sorted(columns_of(side, scope), key=lambda column: column.name)
-    columns = [column for column in every if len(column.cells) == length]
-    hashed = [_fingerprints(column.cells, side.rules, column.scope) for column in columns]
-    by_row: Sequence[Hashable] | None = None
-    if len(hashed) == 1:  # Then its rows pair with the items of a sequence too.
-        by_row = hashed[0]
-    elif None not in hashed:
-        by_row = list(zip(*hashed, strict=True)) or [()] * length
 
     def show(row: int) -> str:
-        cells = [column.cells[row] for column in columns]
-        return f"the row {preview(cells[0] if len(cells) == 1 else cells)}"
+        return f"the row {preview(row_of(side, row, length, scope))}"
 
-    return _Rows(by_row, length, show, axis=next(iter(side.axes), None))
-
-
-def _fingerprints(items: Sequence[object], rules: Rules, scope: Scope) -> list[bytes] | None:
-    hasher, inner = Hasher(rules), scope.child(0)
-    if inner is None:
-        return [SKIPPED] * len(items)
-    with suppress(ComparisonError):
-        return [hasher.digest(item, inner) for item in items]
-    return None
+    return _Rows(None, length, show, axis=axis)
 
 
-def _trial(
-    walk: WalkState, a: object, left: _Rows, b: object, right: _Rows, scope: Scope
-) -> Callable[[int, int], bool]:
-    """Make the test of whether a left row matches a right one under the options in force."""
-    ours, theirs, inner = left.items, right.items, scope.child(0)
-    if ours is not None and theirs is not None:
-        return lambda i, j: not inner or walk.matches(ours[i], theirs[j], inner)
-
-    def rows_match(i: int, j: int) -> bool:
-        alignment = Alignment([i], [j], (left.length, right.length), axis=left.axis, is_trial=True)
-        with scope.scopes.scratch():
-            return walk.matches(a, b, noting_origin(walk, a, b, scope, alignment))
-
-    return rows_match
-
-
-def _complete(
-    twins: Partners,
-    left: _Rows,
-    right: _Rows,
-    matches: Callable[[int, int], bool],
-    match_as_wholes: Callable[[Scope], bool],
-    scope: Scope,
-) -> Partners:
-    """Give the exact twins if no better pairing can exist, or else search all pairings."""
-    if len(twins) == min(left.length, right.length):
-        if not _may_part_twins(scope) or all(matches(*pair) for pair in twins.items()):
-            return twins
-    elif not _may_join_others(scope) and None not in (left.keys, right.keys):
-        return twins
-    # An allowance is a share of a whole array, so two may match though their rows do not.
-    in_order = {row: row for row in range(left.length)}
-    if left.length == right.length and (
-        match_as_wholes(scope) or all(matches(*pair) for pair in in_order.items())
-    ):
-        return in_order
-    comparisons = left.length * right.length
-    if comparisons <= MAX_COMPARISONS:
-        return match_most((left.length, right.length), matches)
-    if left.length != right.length:
-        return twins  # They differ whatever the pairing.
-    raise ComparisonError(
-        f"unordered would need up to {comparisons:,} comparisons to pair these items, and the "
-        f"limit is {MAX_COMPARISONS:,}. Pair them with align_by, or sort them with convert"
-    )
-
-
-def _may_part_twins(scope: Scope) -> bool:
-    """Tell whether some option can make two items differ that have one fingerprint."""
-    options = scope.options
-    return options != _untightened(options) or options.check_device or _has_overrides(scope)
-
-
-def _may_join_others(scope: Scope) -> bool:
-    """Tell whether some option can make two items match that have unlike fingerprints."""
-    is_masked = bool(scope.settings.get("where"))
-    return _untightened(scope.options) != DEFAULTS or is_masked or _has_overrides(scope)
-
-
-def _untightened(options: Options) -> Options:
-    return replace(options, equal_nan=True, check_key_order=False, check_private=False)
-
-
-def _has_overrides(scope: Scope) -> bool:
-    return any(each.changes or each.selects for each in scope.pending.directives)
+def _preview_row(item: object, row: int) -> str:
+    """Show an item as it may be shown at its own place, which is below the one described."""
+    if not (sight := SIGHT.get().below(row)):
+        return "..."
+    token = SIGHT.set(sight)
+    try:
+        return preview(item)
+    finally:
+        SIGHT.reset(token)
 
 
 def _report_unpaired(
     walk: WalkState, left: _Rows, right: _Rows, partners: Partners, scope: Scope
 ) -> None:
-    all_ignored = left.items is not None and not scope.child(0)
-    if all_ignored or len(partners) == left.length == right.length:
+    all_ignored = left.are_items and not scope.child(0)
+    if all_ignored or len(partners[0]) == left.length == right.length:
         return
-    for side, rows, paired in (("left", left, partners), ("right", right, set(partners.values()))):
-        for row in filterfalse(paired.__contains__, range(rows.length)):
+    for side, rows, paired in zip(("left", "right"), (left, right), partners, strict=True):
+        for row in filterfalse(set(paired).__contains__, range(rows.length)):
             walk.findings.add(lambda: one_sided_row(side, row, rows.show(row)))  # noqa: B023

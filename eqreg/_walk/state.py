@@ -49,6 +49,7 @@ class WalkState:
         evidence: Hears of what may make a pass an empty one, unless the walk is a trial.
         met_vacancy: The walk has met a node without data.
         queue: The scans that wait for a device, once there are any.
+        is_trial: Another walk has asked for this one's verdict.
     """
 
     # Defaults on the class keep the set-up of a small comparison short.
@@ -58,6 +59,7 @@ class WalkState:
     evidence: Evidence | None = None
     met_vacancy = False
     queue: Queue | None = None
+    is_trial = False
     roots: tuple[object, object]
 
     def __init__(self, rules: Rules, findings: Findings) -> None:

@@ -32,7 +32,7 @@ class Walk(WalkState):
 
     def matches(self, a: object, b: object, scope: Scope) -> bool:
         trial = Walk(self.rules, Findings(0))
-        trial.roots, trial.transforms = self.roots, self.transforms
+        trial.roots, trial.transforms, trial.is_trial = self.roots, self.transforms, True
         trial.findings.keys += self.findings.keys
         try:
             trial._compare(a, b, scope)
