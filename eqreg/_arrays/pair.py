@@ -123,7 +123,7 @@ class ArrayPair:
 
     def _by_reference(self, scan: Scan, mask: Mask | None, backend: Backend | None) -> Tally:
         tally = reference_scan(scan, *self.sources, mask, backend)
-        if scan.measure or self.allowances:
+        if scan.measure or self.allowances or (scan.locate and tally.mismatches):
             missing = self._count_missing()
             tally.count -= missing
             tally.finite -= missing * scan.measure

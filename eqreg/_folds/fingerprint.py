@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import islice
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -21,6 +22,9 @@ from eqreg._views.view import View
 
 FORMAT = "v1"
 SKIPPED = bytes(16)
+
+_MANY = 32
+_BATCH = 256
 
 
 def digest(value: object, rules: Rules) -> bytes:
@@ -57,7 +61,7 @@ class Hasher(Fold[bytes]):
             if content.kind is Kind.KEYED:
                 children = b"K" + (yield from self._keyed(content.children, scope))
             elif content.kind is Kind.SEQUENCE:
-                children = b"Q" + (yield from self._sequence(content.children, scope))
+                children = b"Q" + (yield from self._sequence(content, scope))
             else:
                 children = b"S" + (yield from self._members(content.children))
             return seal(head + children, label, extras)
@@ -91,8 +95,18 @@ class Hasher(Fold[bytes]):
             items.append(name + value)
         return xxh3_128_digest(b"".join(sorted(items)))
 
-    def _sequence(self, children: Iterable[object], scope: Scope) -> Steps[bytes, bytes]:
-        flat, stream = self._known.flat, xxh3_128()
+    def _sequence(self, node: Node, scope: Scope) -> Steps[bytes, bytes]:
+        flat, stream, children = self._known.flat, xxh3_128(), node.children
+        if scope.is_steady and len(children) >= _MANY and not (node.lazy or node.may_load):
+            items = iter(children)
+            for start in range(0, len(children), _BATCH):
+                batch = list(islice(items, _BATCH))
+                digests = self._known.each(batch, scope)
+                if None in digests:
+                    for index, child in enumerate(batch):
+                        digests[index] = digests[index] or (yield start + index, child, scope)
+                stream.update(b"".join(digests))  # type: ignore[arg-type]
+            return stream.digest()
         hashed = 0  # Skipped items at the end leave no trace, since they may as well be missing.
         for part in numbered_parts(children, scope):
             index, child, inner = part

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from operator import add
+from math import isfinite
+from operator import add, methodcaller
 from typing import Any
 from weakref import ref
 
@@ -20,6 +21,18 @@ _COMMON_META = frozenset({"shape", "dtype", "layout", "device"})
 _MAX_ENTRIES = 10_000
 _SHORT = 256
 _FEW = 32
+
+
+def _spell_float(value: float) -> bytes:
+    return b"%x/%x" % value.as_integer_ratio() if isfinite(value) else repr(value).encode()
+
+
+_SPELLINGS: dict[type, Callable[[Any], bytes]] = {
+    str: methodcaller("encode", "utf-8", "surrogatepass"),
+    int: b"%x/1".__mod__,
+    float: _spell_float,
+}
+"""The canonical forms of the commonest scalars, at a fraction of their comparators' cost."""
 
 
 class KnownDigests:
@@ -63,6 +76,18 @@ class KnownDigests:
         children = kind + xxh3_128_digest(b"".join(digests))
         return seal(b"N" + EMPTY + children, self._rules[cls].label)
 
+    def each(self, values: list[Any], scope: Scope) -> list[bytes | None]:
+        """Do what `flat` does for many values, which are mostly of one class, as in a column."""
+        flat, hashed = self.flat, xxh3_128_digest
+        cls = type(next((value for value in values if value is not None), None))
+        if cls not in _SPELLINGS or cls not in self._scalars:
+            return [flat(value, scope) for value in values]
+        spell, end = _SPELLINGS[cls], EMPTY + self._rules[cls].label.encode()
+        return [
+            hashed(b"L" + hashed(spell(value)) + end) if type(value) is cls else flat(value, scope)
+            for value in values
+        ]
+
     def add_array(self, view: View, meta: bytes, result: bytes) -> None:
         """Note what the plain path made of an array, and of its metadata."""
         array, rule = view.value, view.rule
@@ -90,7 +115,8 @@ class KnownDigests:
 
     def _scalar(self, value: object) -> bytes:
         rule, known = self._rules[type(value)], self._scalars[type(value)]
-        spelling: bytes = rule.comparator.canonical(value)  # type: ignore[attr-defined]
+        spell = _SPELLINGS.get(type(value)) or rule.comparator.canonical  # type: ignore[attr-defined]
+        spelling = spell(value)
         result = seal(b"L" + xxh3_128_digest(spelling), rule.label)
         if len(spelling) < _SHORT and len(known) < _MAX_ENTRIES:
             known[value] = result

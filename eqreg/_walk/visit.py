@@ -22,6 +22,7 @@ from eqreg._views.stored import is_unsaved
 from eqreg._views.view import View, completed, unrecorded
 from eqreg._walk.arrays import judge_arrays, judge_ragged
 from eqreg._walk.children import pair_children
+from eqreg._walk.columns import are_long_columns, unconfirmed_cells
 from eqreg._walk.leaves import judge_leaves, unlike_classes
 from eqreg._walk.state import Level, Pairs, WalkState
 
@@ -151,6 +152,8 @@ def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None
             return iter([(0, ours.children[0], theirs.children[0])]), scope, None
         if _have_unlike_dtypes(ours, theirs):
             scope = scope.but(check_types=False)  # The class of a cell is its column's dtype.
+        elif are_long_columns(x, y, scope):
+            return unconfirmed_cells(x, y, scope), scope, None
     return pair_children(walk, left, right, scope)
 
 
