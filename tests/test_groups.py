@@ -97,3 +97,58 @@ def test_what_was_skipped_shows_even_without_differences():
     assert json.loads(found.to_json())["skipped"] == ["optimizer.pt", "a\nb"]
     assert found != eqreg.Diff()
     assert str(eqreg.Diff(skipped=NAMES)).splitlines()[3:] == ["    bu, bv, bw, bx, by and 49 more"]
+
+
+def entries(a, b, **options):
+    return str(eqreg.diff(a, b, **options)).splitlines()[2:]
+
+
+def test_a_group_claims_only_what_holds_for_every_member():
+    left = [np.ones(1, "f4")] * 3
+    half, double = entries(left, [np.ones(1, dtype) for dtype in ("f2", "f8", "f2")])
+    assert ("2 times" in half, "float16" in half, "float64" in double) == (True, True, True)
+    remedied, other = entries([1, 1, 1], [1.0, 1.0, 2.0])
+    assert ("2 times" in remedied, "check_types" in remedied) == (True, True)
+    assert "check_types" not in other
+
+
+def test_only_the_indices_that_vary_become_stars():
+    a, b = ({f"layers.{n}.experts.3.w": value for n in (10, 2)} for value in (0, 1))
+    (line,) = entries(a, b)
+    assert line.startswith("['layers.*.experts.3.w'] (2 times; first at ['layers.2.experts.3.w'])")
+
+
+def test_one_change_of_dtype_in_many_tensors_is_one_line():
+    a, b = ({name: np.ones(2, dtype) for name in "abcdefghijkl"} for dtype in ("f4", "f2"))
+    assert entries(a, b) == ["a and 11 more    dtype float32 != float16"]
+    assert len(entries(a, b | {"c": np.ones(2)})) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "places"),
+    [
+        (["temp0.95", "temp0.7"], 2),
+        (["lr_0.001/loss", "lr_0.01/loss"], 2),
+        (["p1.5_run", "p1.25_run"], 2),
+        (["temp0.95.json", "temp0.7.json"], 2),
+        (["temp0.7/step_1", "temp0.7/step_2"], 1),
+        (["layer1.0.weight", "layer1.1.weight"], 1),
+        (["0.0.weight", "0.1.weight"], 1),
+        (["blocks.0.1", "blocks.1.2"], 1),
+    ],
+)
+def test_a_fraction_in_a_name_is_no_index(names, places):
+    a, b = (dict.fromkeys(names, value) for value in (0.5, 1.5))
+    assert len(entries(a, b)) == places
+    assert ("starts at" in str(eqreg.stats(a, b))) is (places == 1)
+
+
+def test_names_sort_as_people_count(tmp_path):
+    names = ["checkpoint-4", "checkpoint-10", "temp0.15", "temp0.7"]
+    for side in "ab":
+        for name in names:
+            (tmp_path / side / name).mkdir(parents=True)
+            (tmp_path / side / name / "x.json").write_text(f'"{side}"')
+    found = eqreg.diff_files(tmp_path / "a", tmp_path / "b")
+    assert [each.path[0] for each in found] == [f"{name}/x.json" for name in names]
+    assert "'checkpoint-4', 'checkpoint-10'" in str(eqreg.diff(set(names), set()))

@@ -20,6 +20,7 @@ from eqreg._model.lazy import LazyDict
 from eqreg._model.path import Path
 from eqreg._model.text import plural, printable
 from eqreg._recipes.hints import add_hints
+from eqreg._report.groups import as_counted
 from eqreg._scopes.lookup import parts_of
 from eqreg._scopes.scope import REARRANGING, UNPATTERNED, Scope
 from eqreg._views.view import View
@@ -136,7 +137,8 @@ class Comparison(Transform):
         self._folders, self.findings.in_folder = (left, right), True
         if left or right:
             x, y = (
-                LazyDict({k: partial(each.get, k) for k in sorted(each)}) for each in (left, right)
+                LazyDict({k: partial(each.get, k) for k in sorted(each, key=as_counted)})
+                for each in (left, right)
             )
             self._announce(str(a), len(left | right))
             self._call.run(x, y, scope, self.findings, self)

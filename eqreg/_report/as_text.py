@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from eqreg._model.difference import Difference
 from eqreg._model.text import listing, plural, printable, shorten
-from eqreg._report.groups import gather, merged_steps, name_of, place_of, without_numbers
+from eqreg._report.groups import (
+    gather,
+    merged_steps,
+    name_of,
+    numbers_in,
+    place_of,
+    without_numbers,
+)
 
 SCREEN = 24
 _MAX_MESSAGE_LINES = 6
@@ -18,6 +25,8 @@ _MAX_TEXT = 160
 _WIDTH = 100
 _GUTTER = 4
 _NAMES_SHOWN = 5
+_SETTINGS = ("dtype", "device", "layout")
+_LISTED = 3  # The same change of a setting in more places than this is one entry.
 _CHANGES = ("transposed", "reshaped")
 
 
@@ -29,10 +38,14 @@ class Line(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """Differences of one kind whose paths differ only in numbers."""
+    """Differences that say the same.
+
+    In a series their paths differ only in numbers. Otherwise `steps` are those that they share.
+    """
 
     steps: tuple[str, ...]
     members: Sequence[Difference]
+    is_series: bool = True
 
 
 def join_lines(lines: Iterable[Line]) -> str:
@@ -46,20 +59,51 @@ def render_lines(
     """Lay out a headline, as many places as fit, and a count of the rest by subtree."""
     if not differences:
         return [Line(text="no differences")]
-    places = [
-        _Place(merged_steps([each.path for each in group]), group)
-        for group in gather(differences, _family)
-    ]
+    places = _places(differences)
     headline = f"{plural(len(differences), 'difference')} in {plural(len(places), 'place')}"
     if truncated:
         headline += " (stopped at the limit; more follow, and they may be worse)"
     return [Line(text=headline), Line(), *_fit(places, height - 2)]
 
 
-def _family(difference: Difference) -> Hashable:
-    """A place shows only its first member, so all its members must have earned the same hint."""
-    hint = ("transposed" in difference.details, *map(difference.details.get, _CHANGES))
-    return difference.kind, without_numbers(difference.path), tuple(map(bool, hint))
+def _places(differences: Sequence[Difference]) -> list[_Place]:
+    """Gather the differences that one entry can speak for."""
+    alike = gather(differences, lambda each: (_claim(each), without_numbers(each.path)))
+    series = [sorted(group, key=lambda each: numbers_in(each.path)) for group in alike]
+    places = [_Place(merged_steps([each.path for each in group]), group) for group in series]
+
+    def change(place: _Place) -> Hashable:
+        first = place.members[0]
+        return _claim(first) if first.kind in _SETTINGS else id(place)
+
+    joined = {id(group[0]): group for group in gather(places, change) if len(group) > _LISTED}
+    absorbed = {id(place) for group in joined.values() for place in group[1:]}
+    return [
+        _joined(joined[id(place)]) if id(place) in joined else place
+        for place in places
+        if id(place) not in absorbed
+    ]
+
+
+def _claim(difference: Difference) -> Hashable:
+    """Give what a message says beside its own values. An entry says that of all its members."""
+    kind, details, text = difference.kind, difference.details, _first_line(difference)
+    if kind in _SETTINGS:
+        return kind, text
+    hint = ("transposed" in details, *(bool(details.get(name)) for name in _CHANGES))
+    if kind in ("type", "meta"):
+        return kind, hint, details.get("name"), text.partition(" " * _GUTTER)[2] * (kind == "type")
+    return kind, hint
+
+
+def _joined(places: Sequence[_Place]) -> _Place:
+    members = [each for place in places for each in place.members]
+    return _Place(places[0].steps[: _shared_depth(places)], members, is_series=False)
+
+
+def _shared_depth(places: Sequence[_Place]) -> int:
+    levels = zip(*(place.steps for place in places), strict=False)
+    return sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, levels))
 
 
 def render_notes(unmatched: Sequence[str], skipped: Sequence[str]) -> list[Line]:
@@ -110,8 +154,7 @@ def _fit(places: Sequence[_Place], height: int) -> list[Line]:
 
 def _subtrees(places: Sequence[_Place]) -> list[tuple[int, _Place]]:
     """Join places by the first step in which they part, each with the number of its last."""
-    levels = zip(*(place.steps for place in places), strict=False)
-    depth = 1 + sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, levels))
+    depth = 1 + _shared_depth([place for place in places if place.is_series] or places)
     subtrees = []
     for numbers in gather(range(len(places)), lambda number: places[number].steps[:depth]):
         members = [each for number in numbers for each in places[number].members]
@@ -151,6 +194,8 @@ def _label(place: _Place) -> str:
     first = place_of(place.members[0].path)
     if len(place.members) == 1:
         return first
+    if not place.is_series:
+        return f"{first} and {len(place.members) - 1:,} more"
     return f"{name_of(place.steps)} ({len(place.members):,} times; first at {first})"
 
 

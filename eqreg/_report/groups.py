@@ -12,7 +12,12 @@ from eqreg._model.text import shorten
 T = TypeVar("T")
 
 _MAX_PATH = 100
-_NUMBER = re.compile(r"(?<![^./_#])\d+(?![^./_#])")
+_DIGITS = re.compile(r"([0-9]+(?:\.[0-9]+(?![0-9.]))?)")
+# Digits around a dot are a fraction, as in temp0.95, unless they are steps of a dotted name, as
+# in layer1.0.weight and blocks.0.1. A fraction is matched first, so that it yields no index.
+_INDEX = re.compile(
+    r"(?<![.\d])\d+\.\d+(?![.\d])|(?<=[^./\d])0\.\d+|(?<![^./_#])(\d+)(?![^./_#])", re.ASCII
+)
 
 
 def gather(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -35,8 +40,14 @@ def numbers_in(path: Path) -> list[float]:
         if type(key) is int:
             numbers.append(key)
         elif type(key) is str:
-            numbers += map(float, _NUMBER.findall(key))
+            numbers += map(float, _split(key)[1::2])
     return numbers
+
+
+def as_counted(name: object) -> tuple[list[object], str]:
+    """Give a key that sorts names as people count: ``checkpoint-4`` before ``checkpoint-10``."""
+    pieces = _DIGITS.split(str(name))
+    return [float(piece) if n % 2 else piece for n, piece in enumerate(pieces)], str(name)
 
 
 def merged_steps(paths: Sequence[Path]) -> tuple[str, ...]:
@@ -56,7 +67,7 @@ def place_of(path: Path) -> str:
 
 def _without_numbers(key: object) -> Hashable:
     if type(key) is str:
-        return tuple(_NUMBER.split(key))
+        return tuple(_split(key)[::2])
     return int if type(key) is int else format_step(key)
 
 
@@ -66,4 +77,15 @@ def _merged_step(keys: Sequence[object]) -> str:
         return format_step(first)
     if not isinstance(first, str):
         return "[*]"
-    return f"[{'*'.join(_NUMBER.split(first))!r}]"
+    pieces = zip(*(_split(str(key)) for key in keys), strict=True)
+    return f"[{''.join(each[0] if len(set(each)) == 1 else '*' for each in pieces)!r}]"
+
+
+def _split(key: str) -> list[str]:
+    """Cut a key into text and indices, in turns. It starts and ends with text."""
+    pieces, end = [], 0
+    for found in _INDEX.finditer(key):
+        if found[1]:
+            pieces += key[end : found.start()], found[1]
+            end = found.end()
+    return [*pieces, key[end:]]

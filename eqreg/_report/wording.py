@@ -12,6 +12,7 @@ from eqreg._model.foreign import Scalar
 from eqreg._model.path import Path
 from eqreg._model.tally import Box, Cell, Tally
 from eqreg._model.text import class_name, excerpt, listing, parting, plural, preview
+from eqreg._report.groups import as_counted
 
 _SHOWN = 3
 
@@ -56,7 +57,7 @@ def unlike_members(left_only: Sequence[object], right_only: Sequence[object]) ->
     details: dict[str, object] = {}
     parts = []
     for side, members in (("left", left_only), ("right", right_only)):
-        shown = sorted(map(preview, members))[:_SHOWN]
+        shown = sorted(map(preview, members), key=as_counted)[:_SHOWN]
         details |= {side: shown, f"{side}_count": len(members)}
         if members:
             parts.append(f"only on the {side}: {listing(shown, len(members))}")
