@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
 from types import NoneType
 
@@ -17,7 +18,10 @@ from eqreg._registry.rules import Rules
 from eqreg._views.view import View
 
 Partners = tuple[Sequence[int], Sequence[int]]
-"""The left rows that have a partner, ascending, and the right row of each."""
+"""The left rows that have a partner, ascending, and the right row of each.
+
+They are kept in ``array.array``, which NumPy reads without a copy for each column.
+"""
 
 _THEIR_OWN_KEY = frozenset({str, int, bool, bytes, NoneType})
 
@@ -26,19 +30,19 @@ def cells_of(column: View) -> Sequence[object] | None:
     """Give the rows of a sequence, or of an array as Python values; None for anything else."""
     column = column.by_cell()
     if source := column.array:
-        array = source.to_numpy()
-        return _nanoseconds_as_times(array).tolist() if array.ndim else None
+        values = source.to_numpy()
+        return _nanoseconds_as_times(values).tolist() if values.ndim else None
     node = column.opened()
     return list(node.children) if node and node.kind is Kind.SEQUENCE else None
 
 
-def _nanoseconds_as_times(array: Array) -> Array:
+def _nanoseconds_as_times(values: Array) -> Array:
     """Put Python's times where they are exact. NumPy lists any in nanoseconds as an integer."""
-    kind = array.dtype.kind
-    if not (kind in "Mm" and array.dtype.name.endswith("[ns]")):
-        return array
-    cells, rounded = array.astype(object), array.astype(f"{kind}8[us]")
-    exact = rounded == array
+    kind = values.dtype.kind
+    if not (kind in "Mm" and values.dtype.name.endswith("[ns]")):
+        return values
+    cells, rounded = values.astype(object), values.astype(f"{kind}8[us]")
+    exact = rounded == values
     cells[exact] = rounded[exact].astype(object)
     return cells
 
@@ -78,7 +82,8 @@ def match_keys(left: Sequence[Hashable], right: Sequence[Hashable]) -> Partners:
         for row in reversed(range(len(right))):
             waiting[right[row]].append(row)
         found = [rows.pop() if (rows := waiting.get(key)) else -1 for key in left]
-    if -1 not in found:
-        return range(len(left)), found
-    paired = [row for row, other in enumerate(found) if other >= 0]
-    return paired, [found[row] for row in paired]
+    paired: Iterable[int] = range(len(left))
+    if -1 in found:
+        paired = [row for row, other in enumerate(found) if other >= 0]
+        found = [found[row] for row in paired]
+    return array("q", paired), array("q", found)

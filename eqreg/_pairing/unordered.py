@@ -7,7 +7,8 @@ a search among those that are left. A row that matches none goes with the one th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from array import array
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -61,12 +62,16 @@ def pair_by_content(
     left, right = matching.pairs()
     if is_forgiving and counts[0] == counts[1]:
         left, right = _any_that_passes(matching, tables, counts[0])
-    partners = left.tolist(), right.tolist()
+    partners = _listed(left), _listed(right)
     if walk.is_trial and not rows.is_batch and len(left) == max(counts):
         # Comparing these again would double the work with each level of nested use.
         untried = ~blocks.is_open[left]
-        return partners, (left[untried].tolist(), right[untried].tolist())
+        return partners, (_listed(left[untried]), _listed(right[untried]))
     return partners, partners
+
+
+def _listed(rows: Array) -> Sequence[int]:
+    return array("q", rows.astype(np.int64).tobytes())
 
 
 def _pair_nearest(
@@ -137,7 +142,7 @@ class _Tables(NamedTuple):
     scope: Scope
 
     def all_match(self, left: Array, right: Array) -> bool:
-        guess = replace(self.rows, left=left.tolist(), right=right.tolist(), is_trial=True)
+        guess = replace(self.rows, left=_listed(left), right=_listed(right), is_trial=True)
         with self.scope.scopes.scratch():
             scope = noting_origin(self.walk, *self.values, self.scope, guess)
             return self.walk.matches(*self.values, scope)
@@ -207,7 +212,7 @@ def _read(
         gathered = None
         if keys and 2 * len(wanted) < len(is_open):
             left, right = wanted[wanted < offset], wanted[wanted >= offset] - offset
-            gathered = replace(rows, left=left.tolist(), right=right.tolist()).gather(*pair)
+            gathered = replace(rows, left=_listed(left), right=_listed(right)).gather(*pair)
         every = wanted if gathered else np.arange(len(is_open))
         reader.read_columns(*(gathered or pair), every, ours[keys].scope)
 
