@@ -14,6 +14,7 @@ import numpy as np
 from eqreg._model.foreign import Array
 
 _MAX_SORT_KEYS = 32
+_MAX_COMPARED = 2_000_000
 
 
 class Field(NamedTuple):
@@ -144,16 +145,14 @@ def _leave_a_choice(blocks: Array, is_left: Array) -> Array:
     return ((left > 0) & (left < sizes) & (sizes > 2))[blocks]
 
 
-_MAX_COMPARED = 2_000_000
-
-
 def nearest_pairs(fields: Sequence[Field], rows: Array, counts: tuple[int, int]) -> dict[int, int]:
     """Of some rows that match none, pair those that agree in at least half of their fields."""
     if len(fields) < 2:
         return {}
     codes = np.empty((len(rows), len(fields)), np.int64)
     by_key: list[tuple[Array, Array]] = []
-    sides = int(rows.searchsorted(counts[0])), len(rows) - int(rows.searchsorted(counts[0]))
+    left_count = int(rows.searchsorted(counts[0]))
+    sides = left_count, len(rows) - left_count
     for column, field in enumerate(fields):
         blocks = Blocks(sides)
         is_wanted = np.isin(field.rows, rows)
@@ -169,8 +168,8 @@ def nearest_pairs(fields: Sequence[Field], rows: Array, counts: tuple[int, int])
     keyed = max(by_key, key=lambda pairs: len(pairs[0]))
     left, right = (np.concatenate([a.ravel(), b]) for a, b in zip(every, keyed, strict=True))
     alike, unlike = np.zeros((2, len(left)), np.int32)
-    for column in codes.T:
-        ours, theirs = column[left], column[right]
+    for each in codes.T:
+        ours, theirs = each[left], each[right]
         alike += (ours == theirs) & (ours > 0)
         unlike += ours != theirs
     best = np.flatnonzero((alike >= unlike) & (alike > 0))

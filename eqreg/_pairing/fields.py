@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain, combinations_with_replacement, compress
+from itertools import chain, compress
 from numbers import Number
 from types import NoneType
 from typing import Any
@@ -22,15 +22,16 @@ import numpy as np
 
 from eqreg._arrays.blocks import computable
 from eqreg._arrays.cells import item_of
-from eqreg._arrays.tolerance import Tolerance, holds_numbers
+from eqreg._arrays.tolerance import holds_numbers
 from eqreg._comparators.scalars import Builtin, dtype_of_number
 from eqreg._folds.fingerprint import Hasher
 from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
-from eqreg._model.options import DEFAULTS, Options
+from eqreg._model.options import DEFAULTS
 from eqreg._pairing.blocking import Blocks, Field
+from eqreg._pairing.measures import MAX_WIDTH, covering_tolerance, fields_of_numbers
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View, resolve
@@ -38,12 +39,8 @@ from eqreg._views.view import View, resolve
 # These bound the work on cycles and shared subgraphs. A row that exceeds them is hashed whole.
 _MAX_DEPTH = 6
 _MAX_PLACES = 2000
-_MAX_WIDTH = 32
+_MAX_ITEMS = 1 << 18
 
-_PROJECTIONS = 8
-_CHUNK = 1 << 18
-_LARGEST = 1e150  # No gap or sum of values that are clipped to it overflows.
-_ROUNDING = 2.0**-48
 _KINDS = {str: 0, bytes: 1, NoneType: 2, bool: 3, int: 3, float: 3, list: 4, tuple: 4, dict: 5}
 
 Dtypes = frozenset[str]
@@ -179,15 +176,15 @@ class FieldReader:
         for length, some, own in _partition(lengths.tolist(), cells, rows):
             if not self.is_open[own].any():
                 continue
-            if length > _MAX_WIDTH:
+            if length > MAX_WIDTH:
                 items = list(chain.from_iterable(some))
                 types = set(map(type, items))
                 if types <= {int, float} & self._rules.scalar_types and not inner.is_rearranged:
                     self._read_numbers(items, types, own, inner, dtypes)
                     continue
-            for index in range(min(length, _MAX_WIDTH)):
+            for index in range(min(length, MAX_WIDTH)):
                 self._read([cell[index] for cell in some], own, inner, dtypes, depth + 1)
-            self._is_cut_short |= length > _MAX_WIDTH
+            self._is_cut_short |= length > MAX_WIDTH
 
     def _read_bags(
         self,
@@ -200,7 +197,7 @@ class FieldReader:
     ) -> None:
         """Sum over the blocks of each sequence's items, which no order changes."""
         items = list(chain.from_iterable(cells))
-        if len(items) > _CHUNK and depth:  # Sharing may multiply them at every level.
+        if len(items) > _MAX_ITEMS and depth:  # Sharing may multiply them at every level.
             return
         blocks = Blocks((0, len(items)))
         everyone = np.ones(len(items), bool)
@@ -219,7 +216,7 @@ class FieldReader:
         dtypes |= {dtype_of_number(cls()) for cls in types}
         with suppress(OverflowError):
             table = np.array(numbers, np.float64 if float in types else np.int64)
-            tolerance = _tolerance(dtypes, scope.options)
+            tolerance = covering_tolerance(dtypes, scope.options)
             self._read_table(table.reshape(len(rows), -1), rows, *tolerance)
             return
         if len(numbers) == len(rows):
@@ -253,36 +250,14 @@ class FieldReader:
                 self._add(Field(rows, np.concatenate(each, axis=None)))
         if kinds <= set("biufc"):
             options = scope.options
-            rtol, atol = _tolerance({source.dtype for source in sources}, options)
+            rtol, atol = covering_tolerance({source.dtype for source in sources}, options)
             if options.max_mismatch is not None and table.shape[1] > 1:
                 atol = math.inf
-            if "c" in kinds:  # Each part may be off by a share of both.
-                table = np.concatenate([table.real, table.imag], axis=1)
-                rtol, atol = 0, atol + 2 * rtol * float(abs(_bounded(table)).max(initial=0))
             self._read_table(table, rows, rtol, atol)
         elif kinds <= set("Mm"):
             self._read_table(table.view(np.int64), rows, 0, 0)
         elif len({array.dtype for array in arrays}) == 1 or kinds <= set("US"):
             self._add(Field(rows, _hashes(map(np.ndarray.tobytes, table))))
-
-    def _read_table(self, table: Array, rows: Array, rtol: float, atol: float) -> None:
-        """Read a row of numbers for each of `rows`."""
-        if table.shape[1] > _MAX_WIDTH:
-            sums, size = _projections(table)
-            slack = table.shape[1] * (atol + 2 * (rtol + table.shape[1] * _ROUNDING) * size)
-            for values in sums.T:
-                self._add_open(Field(rows, values, 0, slack))
-        for values in table.T[:_MAX_WIDTH]:
-            if not self.is_open[rows].any():
-                return
-            if not (rtol or atol):
-                is_float = values.dtype.kind == "f"
-                self._add_open(Field(rows, _bits(values) if is_float else values))
-                continue
-            own = self.is_open[rows]
-            if atol < math.inf and not (is_finite := np.isfinite(values[own])).all():
-                self._add(Field(rows[own], _bits(np.where(is_finite, 0, values[own]))))
-            self._add(Field(rows[own], _bounded(values[own]), rtol, atol))
 
     def _read_whole(self, cells: list[Any], rows: Array, scope: Scope) -> None:
         hasher = Hasher(self._rules)
@@ -296,9 +271,9 @@ class FieldReader:
     def _suggest(self, rows: Array, hashes: Array) -> None:
         self._add(Field(rows, hashes.astype(np.float64), atol=math.inf))
 
-    def _add_open(self, field: Field) -> None:
-        own = self.is_open[field.rows]
-        self._add(field._replace(rows=field.rows[own], values=field.values[own]))
+    def _read_table(self, table: Array, rows: Array, rtol: float, atol: float) -> None:
+        for field in fields_of_numbers(table, rows, self.is_open, rtol, atol):
+            self._add(field)
 
 
 def _as_plain(views: Sequence[View | None], scope: Scope) -> list[object] | None:
@@ -361,46 +336,6 @@ def _partition(
 
 def _hashes(values: Iterable[Hashable]) -> Array:
     return np.fromiter(map(hash, values), np.int64)
-
-
-def _bits(floats: Array) -> Array:
-    """Give the same integer for floats that are equal, and for all NaNs."""
-    with np.errstate(all="ignore"):
-        return np.where(np.isnan(floats), np.nan, floats.astype(np.float64) + 0).view(np.int64)
-
-
-def _bounded(numbers: Array) -> Array:
-    with np.errstate(all="ignore"):
-        doubles = numbers.astype(np.float64)
-    return np.where(np.isfinite(numbers), doubles.clip(-_LARGEST, _LARGEST), 0)
-
-
-def _projections(table: Array) -> tuple[Array, float]:
-    """Give a few weighted sums of each row, with weights under one, and the largest value."""
-    weights = np.random.default_rng(0).uniform(-1, 1, (table.shape[1], _PROJECTIONS))
-    sums, size = np.empty((len(table), _PROJECTIONS)), 0.0
-    step = max(1, _CHUNK // table.shape[1])
-    for start in range(0, len(table), step):
-        chunk = _bounded(table[start : start + step])
-        sums[start : start + step], size = chunk @ weights, max(size, float(abs(chunk).max()))
-    return sums, size
-
-
-def _tolerance(dtypes: Collection[str], options: Options) -> tuple[float, float]:
-    """Give an `rtol` and an `atol` that cover whatever matches among numbers of these dtypes."""
-    rtol = atol = 0.0
-    for pair in combinations_with_replacement(dtypes, 2):
-        each = Tolerance.between(*pair, options)
-        rtol, atol = max(rtol, each.rtol), max(atol, each.atol)
-        if each.spacing and options.rel_l2 is not None:
-            atol = math.inf
-        elif each.spacing and each.ulps:
-            step = math.ldexp(min(each.ulps, 2**64), 1 - each.spacing.mantissa_bits)
-            rtol, atol = max(rtol, step), max(atol, math.ldexp(step, each.spacing.min_exponent))
-    if rtol >= 0.5 or atol >= _LARGEST:
-        return 0, math.inf
-    # Integers and long doubles are rounded to doubles here, and so is the rule's own arithmetic.
-    return (rtol + _ROUNDING, atol * (1 + _ROUNDING) + 1e-300) if rtol or atol else (0, 0)
 
 
 def _is_masked(scope: Scope) -> bool:

@@ -45,7 +45,7 @@ class Matching:
     def __init__(self, blocks: Blocks, trial: Trial, *, is_thorough: bool) -> None:
         self._blocks, self._trial, self._is_thorough = blocks, trial, is_thorough
         self._offset = blocks.left_count
-        self._steps = MAX_STEPS + 2 * blocks.count
+        self._steps: float = MAX_STEPS + 2 * blocks.count
         self._is_lost = False
         self._verdicts: dict[tuple[int, int], bool] = {}
         self.partners = np.full(blocks.count, _NONE)

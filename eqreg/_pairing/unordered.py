@@ -21,7 +21,7 @@ from eqreg._model.foreign import Array
 from eqreg._pairing.blocking import Blocks, Field, nearest_pairs
 from eqreg._pairing.fields import FieldReader
 from eqreg._pairing.matching import Matching, Trial
-from eqreg._pairing.partners import Partners
+from eqreg._pairing.partners import Partners, match_keys
 from eqreg._pairing.rows import Alignment, noting_origin, row_count
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View, resolve
@@ -43,6 +43,9 @@ def pair_by_content(
     tables = _Tables(walk, values, rows, scope)
     trial: Trial = tables
     if ours and theirs:
+        if not rows.is_batch and _are_keys([*ours.children, *theirs.children], walk, scope):
+            pairs = match_keys(ours.children, theirs.children)
+            return pairs, pairs
         trial = _Items(walk, ours.children, theirs.children, scope.child(0))
         sides = sides[0].with_node(ours), sides[1].with_node(theirs)
     blocks = Blocks(counts)
@@ -68,6 +71,14 @@ def pair_by_content(
         untried = ~blocks.is_open[left]
         return partners, (_listed(left[untried]), _listed(right[untried]))
     return partners, partners
+
+
+def _are_keys(items: list[object], walk: WalkState, scope: Scope) -> bool:
+    """Tell items that match only where ``==`` says so, as tags and ids do."""
+    classes, inner = set(map(type, items)), scope.child(0)
+    if not (inner and inner.skims and classes <= walk.rules.scalar_types):
+        return False
+    return classes == {str} or (classes == {int} and not inner.options.atol)
 
 
 def _listed(rows: Array) -> Sequence[int]:

@@ -83,7 +83,8 @@ def _merged_step(keys: Sequence[object]) -> str:
 
 def _split(key: str) -> list[str]:
     """Cut a key into text and indices, in turns. It starts and ends with text."""
-    pieces, end = [], 0
+    pieces: list[str] = []
+    end = 0
     for found in _INDEX.finditer(key):
         if found[1]:
             pieces += key[end : found.start()], found[1]

@@ -34,15 +34,28 @@ def log_probs(scale):
     )
 
 
-def shuffled(scale):
-    rows, rng = 20_000 * scale, np.random.default_rng(0)
+def shuffled(scale, rows=20_000):
+    rows, rng = rows * scale, np.random.default_rng(0)
     frame = pd.DataFrame({"uid": [f"u{row}" for row in range(rows)], "reward": rng.random(rows)})
     return frame, frame.sample(frac=1, random_state=0, ignore_index=True)
 
 
-def sorted_first(a, b):
+def noisy(rows):
+    def make(scale):
+        a, b = shuffled(scale, rows)
+        return a, b.assign(reward=b.reward + 1e-9)
+
+    return make
+
+
+def one_null(scale):
+    values = pl.Series(np.random.default_rng(0).random(1_000_000 * scale))
+    return (values * (1 + RTOL / 10)).to_frame(), values.scatter(len(values) - 1, None).to_frame()
+
+
+def sorted_first(a, b, **options):
     a, b = (each.sort_values("uid", ignore_index=True) for each in (a, b))
-    pandas.testing.assert_frame_equal(a, b, check_exact=True)
+    pandas.testing.assert_frame_equal(a, b, **options)
 
 
 def parameters(scale):
@@ -55,16 +68,35 @@ def parameters(scale):
 
 
 close = partial(eqreg.equal, rtol=RTOL)
+in_any_order = partial(eqreg.equal, unordered=True, atol=1e-6)
 by_pandas = passes(partial(pandas.testing.assert_frame_equal, rtol=RTOL, atol=0))
 by_polars = passes(partial(polars.testing.assert_frame_equal, rel_tol=RTOL, abs_tol=0))
 by_chex = passes(partial(chex.assert_trees_all_close, rtol=RTOL))
-BY_SORTING = {"sort_values + pandas.testing": (passes(sorted_first), None)}
+
+
+def by_sorting(goal, **options):
+    return {"sort_values + pandas.testing": (passes(partial(sorted_first, **options)), goal)}
+
 
 CONTESTS = [
     Contest("pandas floats", floats(pd.DataFrame), close, {"pandas.testing": (by_pandas, 10)}),
     Contest("polars floats", floats(pl.DataFrame), close, {"polars.testing": (by_polars, None)}),
     Contest("polars lists", log_probs, close, {"polars.testing": (by_polars, None)}),
-    Contest("pandas align_by", shuffled, partial(eqreg.equal, align_by="uid"), BY_SORTING),
-    Contest("pandas unordered", shuffled, partial(eqreg.equal, unordered=True), BY_SORTING),
+    Contest(
+        "pandas align_by",
+        shuffled,
+        partial(eqreg.equal, align_by="uid"),
+        by_sorting(1, check_exact=True),
+    ),
+    Contest("pandas unordered", noisy(20_000), in_any_order, by_sorting(0.5, rtol=0, atol=1e-6)),
+    Contest(
+        "pandas unordered, 100,000 rows",
+        noisy(100_000),
+        in_any_order,
+        by_sorting(0.5, rtol=0, atol=1e-6),
+    ),
+    Contest(
+        "polars, one null", one_null, close, {"polars.testing": (by_polars, None)}, verdict=False
+    ),
     Contest("jax parameters", parameters, close, {"chex": (by_chex, None)}),
 ]
