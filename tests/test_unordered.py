@@ -215,10 +215,11 @@ def test_a_row_without_a_partner_is_shown_by_its_columns():
 
 def test_a_row_without_a_partner_shows_no_secret_and_nothing_ignored():
     pd = pytest.importorskip("pandas")
-    rows = [{"uid": n, "api_key": f"hunter{n}", "note": "private"} for n in range(2)]
+    rows = [{"uid": n, "api_key": f"hunter{n:016}", "note": "private"} for n in range(2)]
     for a, ignore in ((rows, "[*].note"), (pd.DataFrame(rows), "note")):
         text = eqreg.diff(a, a[:1], unordered=True, ignore=ignore).to_json()
         assert ("uid" in text, "hunter" in text, "private" in text) == (True, False, False)
+        assert "hunter" not in eqreg.diff(a, a[:1], align_by="api_key").to_json()
 
 
 def test_an_allowance_forgives_a_row_that_matches_none():

@@ -11,7 +11,7 @@ from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.pattern import Pattern
-from eqreg._model.text import SIGHT, preview
+from eqreg._model.text import SIGHT, Sight, preview
 from eqreg._pairing.masks import refuse_mask
 from eqreg._pairing.partners import Partners, as_keys, cells_of, match_keys
 from eqreg._pairing.rows import Alignment, noting_origin, refuse_row_numbers, row_count
@@ -137,8 +137,11 @@ def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
         raise ComparisonError("the columns of align_by have different numbers of rows")
 
     def show(row: int) -> str:
-        named = zip(patterns, columns, strict=True)
-        return "the row with " + ", ".join(f"{p.text} {preview(cells[row])}" for p, cells in named)
+        shown = []
+        for pattern, cells in zip(patterns, columns, strict=True):
+            sight = SIGHT.get()._replace(keys=[step.name for step in pattern.steps])
+            shown.append(f"{pattern.text} {_preview(cells[row], sight)}")
+        return "the row with " + ", ".join(shown)
 
     keys = [as_keys(cells, rules) for cells in columns]
     by_row = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
@@ -160,7 +163,9 @@ def _whole_rows(side: View, scope: Scope) -> _Rows:
     axis = next(iter(side.axes), None)
     if _is_sequence(side) and (node := side.opened()):
         items = node.children
-        return _Rows(None, len(items), lambda row: _preview_row(items[row], row), True, axis)
+        return _Rows(
+            None, len(items), lambda row: _preview(items[row], SIGHT.get().below(row)), True, axis
+        )
 
     from eqreg._pairing.unordered import row_of
 
@@ -172,9 +177,9 @@ def _whole_rows(side: View, scope: Scope) -> _Rows:
     return _Rows(None, length, show, axis=axis)
 
 
-def _preview_row(item: object, row: int) -> str:
-    """Show an item as it may be shown at its own place, which is below the one described."""
-    if not (sight := SIGHT.get().below(row)):
+def _preview(item: object, sight: Sight | None) -> str:
+    """Show a value as it may be shown at its own place, which is below the one described."""
+    if not sight:
         return "..."
     token = SIGHT.set(sight)
     try:
