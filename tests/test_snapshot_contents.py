@@ -202,6 +202,11 @@ def test_a_secret_is_compared_by_its_digest(path, holder, form):
         assert eqreg.fingerprint(back) == eqreg.fingerprint(value)
 
 
+def test_rows_pair_by_a_secret_key(path):
+    rows, options = [{"uid": uid} for uid in "ab"], {"at": {"login": {"align_by": "uid"}}}
+    assert verdict(saved(path, Client(rows), **options), Client(rows[::-1]), **options)
+
+
 def test_the_text_of_a_rollout_is_no_secret(path):
     plugin = pytest.importorskip("eqreg_gymnasium")
     plugin.Rollout("go", [("left", 0, False, False, {})], options={"map": "a"}).save(path)

@@ -11,6 +11,7 @@ from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.pattern import Pattern
+from eqreg._model.secrets import Secret
 from eqreg._model.text import SIGHT, Sight, preview
 from eqreg._pairing.masks import refuse_mask
 from eqreg._pairing.partners import Partners, as_keys, cells_of, match_keys
@@ -19,6 +20,7 @@ from eqreg._registry.rules import Rules
 from eqreg._report.wording import one_sided_row
 from eqreg._scopes.lookup import select
 from eqreg._scopes.scope import UNPATTERNED, Scope
+from eqreg._views.stored import Stored
 from eqreg._views.view import View, completed, resolve
 from eqreg._walk.state import Transform, WalkState
 
@@ -38,6 +40,8 @@ class _Rows(NamedTuple):
     """They are the items of a sequence."""
     axis: Hashable | None = None
     """The name of their axis, if it has one."""
+    has_secrets: bool = False
+    """Some keys are secret text from a snapshot, which has only their digests."""
 
 
 class Reorder(Transform):
@@ -78,6 +82,8 @@ def _align(
     sides = completed(x.resolved(), y.resolved())
     if patterns:
         left, right = (_by_key(side, patterns, scope) for side in sides)
+        if left.has_secrets or right.has_secrets:
+            left, right = (_by_key(side, patterns, scope, by_digest=True) for side in sides)
     elif all(row_count(side) is not None for side in sides):
         left, right = (_whole_rows(side, scope) for side in sides)
     elif any(row_count(x) is not None or (x.node and x.node.kind is Kind.SET) for x in sides):
@@ -111,7 +117,9 @@ def _is_sequence(side: View) -> bool:
     return side.node.kind is Kind.SEQUENCE if side.node else type(side.subject) is range
 
 
-def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
+def _by_key(
+    side: View, patterns: Sequence[Pattern], scope: Scope, by_digest: bool = False
+) -> _Rows:
     """Read each key from every record of a sequence, or else as a column of a batch."""
     whole, rules = side.layers()[0], side.rules
     records = cells_of(side) if _is_sequence(side) else None
@@ -132,7 +140,7 @@ def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
             raise _NoRowsError(f"align_by needs {pattern.text} in {owner}, and {error}") from None
         if cells is None:
             raise _NoRowsError(f"align_by needs a column, but {pattern.text} has no rows")
-        columns.append(cells)
+        columns.append(list(map(_as_secret, cells)) if by_digest else cells)
     if len(set(map(len, columns))) > 1:
         raise ComparisonError("the columns of align_by have different numbers of rows")
 
@@ -145,7 +153,14 @@ def _by_key(side: View, patterns: Sequence[Pattern], scope: Scope) -> _Rows:
 
     keys = [as_keys(cells, rules) for cells in columns]
     by_row = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
-    return _Rows(by_row, len(by_row), show, records is not None, next(iter(axes), None))
+    stored = (cell for cells in columns for cell in cells if type(cell) is Stored)
+    has_secrets = any(isinstance(whole.inner(cell).subject, Secret) for cell in stored)
+    axis = next(iter(axes), None)
+    return _Rows(by_row, len(by_row), show, records is not None, axis, has_secrets)
+
+
+def _as_secret(cell: object) -> object:
+    return Secret.of(cell) if isinstance(cell, (str, bytes)) else cell
 
 
 def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> object:
