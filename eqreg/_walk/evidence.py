@@ -153,7 +153,7 @@ class Evidence:
                         yield part
                 elif seen.setdefault((id(value), id(scope)), part) is part:
                     if type(value) in rules.plain_containers and value and scope.is_steady:
-                        items = value.values() if type(value) is dict else value
+                        items: Any = value.values() if type(value) is dict else value
                         stack.append(self._items(items, scope))
                         break
                     view = resolve(value, rules, scope.options)

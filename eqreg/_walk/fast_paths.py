@@ -19,7 +19,7 @@ def are_identical(a: object, b: object, rules: Rules) -> bool:
     """Confirm two small nests before a walk is even set up, where NaN equals NaN."""
     if not (_native.extension and rules.reads_builtins_plainly):
         return False
-    return _native.extension.confirm(a, b, rules.numpy_array, rules.numpy_numbers)
+    return _native.extension.confirm(a, b, rules.numpy_array, rules.numpy_numbers) is True
 
 
 def _unconfirmed(pairs: Pairs, rules: Rules, doubts: list[object]) -> Pairs:

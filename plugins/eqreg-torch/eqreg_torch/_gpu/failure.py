@@ -12,7 +12,7 @@ from typing import Any
 
 from torch.torch_version import TorchVersion
 
-_OLDEST_TRITON = (3, 4)  # Earlier ones compile none of the kernels.
+_OLDEST_TRITON = "3.4"  # Earlier ones compile none of the kernels.
 
 _failures: list[str] = []
 

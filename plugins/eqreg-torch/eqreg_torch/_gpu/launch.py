@@ -68,5 +68,5 @@ def verify(
 def _is_temporary(error: Exception) -> bool:
     """Tell whether memory ran out or a graph is being captured, which says nothing of a kernel."""
     # A capture on another stream or thread also fails the check, and only the message shows that.
-    is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    is_capturing = torch.cuda.is_available() and torch.cuda.is_current_stream_capturing()
     return isinstance(error, torch.OutOfMemoryError) or is_capturing or "captur" in str(error)
