@@ -113,9 +113,22 @@ def test_a_nest_of_stacked_arrays():
     assert (found.step, str(found.diff[0].path)) == (4, "state.layers[0]")
     assert first_divergence(a, b, ignore="state.layers").step == 6
     assert first_divergence(a, b, where=np.arange(9) > 6).step == 7
-    assert first_divergence(a.loss, b.loss).step == 7
+    assert first_divergence(a.loss, b.loss, where=np.arange(9) > 2).step == 7
     with pytest.raises(ComparisonError, match="9 rows at loss but 10 at obs"):
         first_divergence(*[{"loss": np.ones(9), "obs": np.ones(10)}] * 2)
+
+
+def test_the_index_of_a_frame():
+    a, b = (table("pandas")(log(parts_at=step)) for step in (None, 40))
+    assert first_divergence(a, a[30:], step="step") is None
+    assert first_divergence(a.set_index("step"), b.set_index("step")[30:], step="index").step == 40
+
+
+def test_an_empty_pass_is_judged_once_for_the_run():
+    a, b = ([{"time": time}, {"time": time, "eval": 1}] for time in (1, 2))
+    assert first_divergence(a, b, only="[*].eval") is None
+    with pytest.raises(ComparisonError, match="nothing"):
+        first_divergence(a[:1], b[:1], ignore="**.time")
 
 
 def test_what_no_row_shows_differs_from_the_start():

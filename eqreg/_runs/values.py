@@ -91,6 +91,10 @@ class Columns:
     """A table, an array, or a nest of arrays with a leading axis. An entry's content is its row.
 
     What lies beside the columns, such as a seed or the start of a rollout, goes with the first row.
+
+    Attributes:
+        lists: The paths of the columns that are no arrays, whose cells have paths of their own.
+        unstated: The keys that the value leaves out while they hold their usual values.
     """
 
     def __init__(self, value: object, registry: Registry | None, mask: object = None) -> None:
@@ -98,8 +102,11 @@ class Columns:
         self._columns: list[_Column] = []
         self.length = self._count_steps(value)
         self._nest = self._open(value, _ROOT)
-        if mask is not None and isinstance(self._nest, _Nest):
-            self._nest[_MASK] = self._open(mask, Path([_MASK]))
+        node = self._view(value).node
+        self.unstated = {*node.defaults} - {*node.children} if node and node.defaults else set()
+        if mask is not None:
+            nest = self._nest if isinstance(self._nest, _Nest) else {"values": self._nest}
+            self._nest = _Nest(nest | {_MASK: self._open(mask, Path([_MASK]))})
         self.lists: Collection[Path] = {each.path for each in self._columns if each.is_list}
         # A block of rows is a copy, and a row may be a batch of images.
         self.block_rows = 1 + _BLOCK_VALUES // (1 + sum(each.row_size for each in self._columns))
@@ -114,6 +121,11 @@ class Columns:
             raise ComparisonError(f"step={key!r} names no column; the run has {names}")
         cells = enumerate(column.cells)
         return _in_order([Entry(_step(cell), (row,)) for row, cell in cells], key)
+
+    def leave_out(self, keys: Collection[Hashable]) -> None:
+        """Drop some columns."""
+        if isinstance(self._nest, _Nest):
+            self._nest = _Nest({k: x for k, x in self._nest.items() if k not in keys})
 
     def rows_from(self, start: int) -> Iterator[Entry]:
         """Number the rows by their place, from one on."""
@@ -283,6 +295,10 @@ class Values(Runs):
         self._a, self._b = (_timeline(each, options.get("registry"), mask) for each in (a, b))
         self._lists = {*self._a.lists} & {*self._b.lists}
         has_mask_column = mask is not None and type(self._a) is type(self._b) is Columns
+        if key and type(self._a) is Columns and type(self._b) is Columns:
+            # A slice of a frame has its old row numbers as an index, which pairing by step undoes.
+            for ours, theirs in ((self._a, self._b), (self._b, self._a)):
+                ours.leave_out(theirs.unstated)
         self.options = {**options, "where": Path([_MASK])} if has_mask_column else options
         super().__init__(self._a.entries(key), self._b.entries(key))
 
