@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from eqreg._engine.call import DEFAULT_LIMIT, Call, compare
-from eqreg._engine.keywords import OptionKeywords, Patterns
+from eqreg._call import DEFAULT_LIMIT, Call, OptionKeywords, Patterns, compare
 from eqreg._model.difference import Difference
 from eqreg._model.path import Path
 from eqreg._model.text import preview

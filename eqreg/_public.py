@@ -10,6 +10,7 @@ from eqreg._api import (
     equal,
     fingerprint,
     flatten_with_path,
+    like,
     outline,
     save,
     union,
@@ -17,10 +18,9 @@ from eqreg._api import (
 )
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._arrays.reader import Backend, Scan
-from eqreg._engine.keywords import OptionKeywords
+from eqreg._call import OptionKeywords
 from eqreg._files.comparing import diff_files, stats_files
 from eqreg._files.loading import load
-from eqreg._like import like
 from eqreg._match.matching import Matching, match
 from eqreg._model.comparator import Comparator, Node, compare_as
 from eqreg._model.difference import Difference

@@ -231,7 +231,7 @@ def test_like_shows_the_whole_report_and_an_unused_plugin_imports_nothing(projec
 import sys
 
 def test_unused():
-    assert not {"numpy", "rich", "eqreg._engine", "eqreg._pytest.golden"} & {*sys.modules}
+    assert not {"numpy", "rich", "eqreg._call", "eqreg._pytest.golden"} & {*sys.modules}
 
 def test_like():
     import numpy as np

@@ -10,15 +10,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from eqreg import _native
+from eqreg._call import DEFAULT_LIMIT, Call
 from eqreg._cli import diverge, git, match, show, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
-from eqreg._engine.call import DEFAULT_LIMIT, Call
 from eqreg._files.comparing import diff_files, with_stripping
 from eqreg._files.folders import find_subtree, folder_value
 from eqreg._files.loading import CORE_FORMATS, Reader
 from eqreg._files.pages import check_page, write_page
 from eqreg._files.pairs import UNREADABLE
-from eqreg._model.settings import OPTIONS, Settings
+from eqreg._model.options import OPTIONS, Settings
 from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry

@@ -9,7 +9,7 @@ from pathlib import Path
 from eqreg._cli import terminal
 from eqreg._files.pages import write_page
 from eqreg._model.difference import as_data
-from eqreg._model.settings import OPTIONS, Settings
+from eqreg._model.options import OPTIONS, Settings
 from eqreg._model.text import plural
 from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff

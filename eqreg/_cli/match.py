@@ -6,7 +6,7 @@ import argparse
 
 from eqreg._cli import terminal
 from eqreg._match.matching import TOLERANCES, match
-from eqreg._model.settings import OPTIONS, Settings
+from eqreg._model.options import OPTIONS, Settings
 from eqreg._report.as_text import Line
 
 SUMMARY = "find how a converter made each array of B from those of A"

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from xxhash import xxh3_64
 
+from eqreg._call import Call
 from eqreg._comparators.scalars import Builtin
-from eqreg._engine.call import Call
 from eqreg._files.trouble import one_line
 from eqreg._folds.fingerprint import Hasher
 from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts

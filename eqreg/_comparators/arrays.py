@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._comparators.refusal import needs_plugin
+from eqreg._comparators.objects import needs_plugin
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.options import Options

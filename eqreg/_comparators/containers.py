@@ -7,9 +7,8 @@ from collections.abc import Collection, ItemsView, ValuesView
 from typing import Any
 
 from eqreg._comparators.scalars import Builtin
-from eqreg._model.comparator import Comparator, Node
+from eqreg._model.comparator import Comparator, LazyDict, LazyList, Node
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyDict, LazyList
 from eqreg._model.options import Options
 
 

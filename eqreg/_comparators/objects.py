@@ -6,7 +6,7 @@ import copyreg
 import random
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from eqreg._comparators.attributes import State, instance_state, without
 from eqreg._comparators.functions import by_name
@@ -143,3 +143,26 @@ OWN_EQUALITY = OwnEquality()
 IDENTITY = Identity()
 PLAIN_OBJECTS = PlainObjects()
 REDUCED = Identity(unpack_reduced)
+
+
+def needs_plugin(name: str) -> str:
+    """Say that one of eqreg's own plugins is not there to do the job."""
+    return (
+        f"it needs the plugin eqreg-{name}, which is not installed, disabled or broken. "
+        f"Run `eqreg plugins` to see which, or install the folder plugins/eqreg-{name} "
+        "of the eqreg repository"
+    )
+
+
+class Refusal(Comparator):
+    """Raises `ComparisonError` for every value."""
+
+    covers_subclasses = True
+
+    def __init__(self, reason: str, cause: BaseException | None = None) -> None:
+        self._reason = reason
+        self._cause = cause
+
+    def unpack(self, value: Any, options: Options, /) -> NoReturn:
+        message = f"cannot compare a {class_name(type(value))}: {self._reason}"
+        raise ComparisonError(message) from self._cause

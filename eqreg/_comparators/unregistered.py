@@ -25,8 +25,7 @@ from eqreg._comparators.attributes import (
     state_beside_items,
 )
 from eqreg._model import context
-from eqreg._model.comparator import Comparator
-from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.comparator import Comparator, LazyDict, LazyList
 from eqreg._model.options import DEFAULTS
 
 _HOLDERS = (list, tuple, deque, dict, OrderedDict, defaultdict)

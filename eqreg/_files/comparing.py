@@ -7,10 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from eqreg._engine.call import DEFAULT_LIMIT, Call, check_limit
-from eqreg._engine.keywords import OptionKeywords
+from eqreg._call import DEFAULT_LIMIT, Call, OptionKeywords, check_limit
 from eqreg._files.loading import Reader, StrPath
-from eqreg._model.settings import anywhere
+from eqreg._model.options import anywhere
 from eqreg._report.diff import Diff
 from eqreg._report.stats import Stats
 from eqreg._scopes.scope import REARRANGING

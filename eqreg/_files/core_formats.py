@@ -30,7 +30,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from eqreg._files.archives import MAX_RATIO, MAX_UNPACKED_MIB, TOO_ENORMOUS
 from eqreg._files.loading import Documents
 from eqreg._files.trouble import decoding
-from eqreg._model.lazy import LazyList
+from eqreg._model.comparator import LazyList
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _MAX_TEXT_READ_WHOLE = 1 << 21

@@ -15,9 +15,9 @@ from xxhash import xxh3_128
 from eqreg._files.archives import unpack
 from eqreg._files.loading import ZIP, Formats, Reader, Source, parts_of, read_whole
 from eqreg._files.trouble import LFS_POINTER, UnreadableError, is_lfs_pointer, one_line
+from eqreg._model.comparator import LazyDict
 from eqreg._model.difference import Difference
-from eqreg._model.lazy import LazyDict
-from eqreg._model.pattern import Step, parse_pattern
+from eqreg._model.path import Step, parse_pattern
 from eqreg._model.text import excerpt, parting
 from eqreg._registry.rules import Rules
 from eqreg._scopes.lookup import select

@@ -13,10 +13,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from eqreg._comparators.refusal import needs_plugin
+from eqreg._comparators.objects import needs_plugin
 from eqreg._files.archives import unpack
 from eqreg._files.trouble import LFS_POINTER, UnreadableError, explaining, is_lfs_pointer
-from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.comparator import LazyDict, LazyList
 from eqreg._model.loader import Loader
 from eqreg._registry.core import PLUGIN_OF_FORMAT
 from eqreg._registry.registry import Registry, default_registry
@@ -241,9 +241,9 @@ class Reader(ExitStack):
     def open(
         self,
         paths: list[StrPath],
-        format: str | None,
+        format: str | None,  # noqa: A002
         *,
-        unpacks: bool = True,  # noqa: A002
+        unpacks: bool = True,
     ) -> list[Source | Path]:
         """Give the source of each file, each folder as it is, and the folder in each zip.
 
@@ -258,10 +258,10 @@ class Reader(ExitStack):
                 raise ValueError("a format is for files; the files in a folder go by their names")
             for source in [each for each in files if not each.is_known] or files:
                 found[source.name] = self.formats.named(format, source.file, source.name)
-        for name, source in found.items():
-            if unpacks and isinstance(source, Source) and source.loader is ZIP:
-                with explaining(source.file, name):
-                    found[name] = unpack(source.file, self.scratch())
+        for name, opened in found.items():
+            if unpacks and isinstance(opened, Source) and opened.loader is ZIP:
+                with explaining(opened.file, name):
+                    found[name] = unpack(opened.file, self.scratch())
         return [found[name] for name in names]
 
     def scratch(self) -> Path:

@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 
-from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.comparator import LazyDict, LazyList
 from eqreg._model.loader import Loader
 from eqreg._scopes.scope import Scope
 

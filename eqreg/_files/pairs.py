@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from eqreg._engine.call import Call
+from eqreg._call import Call
 from eqreg._files.folders import Folder, Subtree, diff_bytes, paired_entries, same_bytes
 from eqreg._files.loading import DELIMITED, SETTINGS_FORMATS, Documents, Reader, Source
 from eqreg._files.losses import line_up, with_notes
 from eqreg._files.trouble import UnreadableError, one_line
+from eqreg._model.comparator import LazyDict
 from eqreg._model.difference import ABSENT, Difference
 from eqreg._model.errors import ComparisonError, describe
-from eqreg._model.lazy import LazyDict
 from eqreg._model.path import Path
 from eqreg._model.text import plural, printable
 from eqreg._recipes.hints import add_hints

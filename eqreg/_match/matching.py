@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from eqreg._api import check_options, diff
-from eqreg._engine.keywords import OptionKeywords
+from eqreg._call import OptionKeywords
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path

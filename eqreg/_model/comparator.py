@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from itertools import islice
+from typing import Any, ClassVar, overload
 
 from eqreg._model.difference import ABSENT, Difference, unequal
 from eqreg._model.errors import ComparisonError
@@ -203,3 +204,45 @@ def compare_as(
     if isinstance(reads, str):
         raise TypeError(f"reads takes a list of names, such as [{reads!r}]")
     return _Converter(convert, reads)
+
+
+class LazyDict(Mapping[Hashable, object]):
+    """Compares and hashes as a dict. Each of its `readers` gives the value of one key."""
+
+    def __init__(self, readers: Mapping[Hashable, Callable[[], object]]) -> None:
+        self.readers = readers
+
+    def __getitem__(self, key: Hashable) -> object:
+        return self.readers[key]()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.readers
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.readers)
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+
+class LazyList(Sequence[object]):
+    """Compares and hashes as a list. Iterate over it: an index reads all the items before it."""
+
+    def __init__(self, length: int, read_items: Callable[[], Iterator[object]]) -> None:
+        self._length = length
+        self._read_items = read_items
+
+    @overload
+    def __getitem__(self, index: int) -> object: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[object]: ...
+    def __getitem__(self, index: int | slice) -> object:
+        if isinstance(index, slice):
+            return list(self)[index]
+        return next(islice(self, range(self._length)[index], None))
+
+    def __iter__(self) -> Iterator[object]:
+        return self._read_items()
+
+    def __len__(self) -> int:
+        return self._length

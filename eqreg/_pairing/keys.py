@@ -9,10 +9,9 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from eqreg._comparators.attributes import instance_state
-from eqreg._model.comparator import Kind, Node
+from eqreg._model.comparator import Kind, LazyList, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyList
 from eqreg._pairing.rows import noting_origin
 from eqreg._scopes.scope import Scope
 from eqreg._views.stored import is_unsaved

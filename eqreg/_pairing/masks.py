@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from eqreg._model import context
 from eqreg._model.errors import ComparisonError
-from eqreg._model.options import Options
-from eqreg._model.pattern import Pattern, Step
-from eqreg._model.settings import check_mask
+from eqreg._model.options import Options, check_mask
+from eqreg._model.path import Pattern, Step
 from eqreg._pairing.rows import Origin
 from eqreg._registry.rules import Rules
 from eqreg._scopes.lookup import select

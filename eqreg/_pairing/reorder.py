@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eqreg._model.comparator import Kind
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
-from eqreg._model.pattern import Pattern
+from eqreg._model.path import Pattern
 from eqreg._model.secrets import Secret
 from eqreg._model.text import SIGHT, Sight, preview
 from eqreg._pairing.masks import refuse_mask

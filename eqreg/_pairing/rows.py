@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.comparator import Comparator, Kind, Node
 from eqreg._model.errors import ComparisonError
-from eqreg._model.pattern import Pattern, Step
+from eqreg._model.path import Pattern, Step
 from eqreg._scopes.scope import Adjusted, Scope
 from eqreg._views.view import View
 from eqreg._walk.state import Transform, WalkState

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from eqreg._api import assert_equal, check_options, diff, save
-from eqreg._engine.call import engine_for
-from eqreg._engine.keywords import OptionKeywords
+from eqreg._call import OptionKeywords, engine_for
 from eqreg._files.loading import load
 from eqreg._files.pages import check_page, write_page
 from eqreg._folds.fold import Fold, Steps

@@ -68,9 +68,9 @@ def pytest_assertrepr_compare(
     config: pytest.Config, op: str, left: object, right: object
 ) -> list[str] | None:
     """Explain a failed ``==`` with `like`."""
-    if op != "==" or "eqreg._like" not in sys.modules:
+    if op != "==" or "eqreg._api" not in sys.modules:
         return None
-    from eqreg._like import Like
+    from eqreg._api import Like
 
     actual, expected = (right, left) if isinstance(left, Like) else (left, right)
     if not isinstance(expected, Like):

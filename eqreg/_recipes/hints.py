@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from eqreg._model.comparator import LazyDict, LazyList
 from eqreg._model.difference import Difference
-from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.options import anywhere
 from eqreg._model.path import Path
-from eqreg._model.settings import anywhere
 from eqreg._registry.rules import Rules
 from eqreg._scopes.lookup import parts_of
 from eqreg._scopes.scope import REARRANGING, Scope

@@ -20,10 +20,9 @@ from typing import NamedTuple
 
 from eqreg._comparators import containers, functions, objects, records, scalars
 from eqreg._comparators.arrays import NumericArrays, NumericScalars, has_array_namespace
-from eqreg._comparators.refusal import Refusal, needs_plugin
+from eqreg._comparators.objects import Refusal, needs_plugin
 from eqreg._comparators.scalars import NUMBERS
-from eqreg._model.comparator import Comparator, compare_as
-from eqreg._model.lazy import LazyDict, LazyList
+from eqreg._model.comparator import Comparator, LazyDict, LazyList, compare_as
 from eqreg._model.secrets import Secret, SecretBytes
 from eqreg._registry.registration import Rank, Registration, Target
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import pluggy
 
-from eqreg._comparators.refusal import Refusal
+from eqreg._comparators.objects import Refusal
 from eqreg._model.errors import ComparisonError, describe
 from eqreg._model.loader import Loader
 from eqreg._registry.registration import Rank, Registration, check_reference

@@ -20,8 +20,8 @@ from eqreg._comparators.attributes import (
     state_beside_items,
     without,
 )
+from eqreg._comparators.objects import Refusal
 from eqreg._comparators.records import fields, hidden_fields, storage_names
-from eqreg._comparators.refusal import Refusal
 from eqreg._comparators.scalars import Builtin
 from eqreg._comparators.unregistered import beside_standard_items, reading_of
 from eqreg._model.comparator import Comparator

@@ -14,7 +14,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from eqreg._api import Comparison, check_options
-from eqreg._engine.keywords import OptionKeywords
+from eqreg._call import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError

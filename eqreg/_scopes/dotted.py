@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from eqreg._model.pattern import Pattern, any_depth
+from eqreg._model.path import Pattern, any_depth
 
 Progress = tuple[int, int]
 """The number of a pattern, and how many of its steps have matched."""

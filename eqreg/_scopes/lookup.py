@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from eqreg._model.pattern import Step, any_depth
+from eqreg._model.path import Step, any_depth
 from eqreg._model.text import listing, preview
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import Scope

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from eqreg._model.pattern import Pattern, Step, any_depth, any_key
-from eqreg._model.settings import Settings, is_stricter
+from eqreg._model.options import Settings, is_stricter
+from eqreg._model.path import Pattern, Step, any_depth, any_key
 from eqreg._scopes.dotted import DottedKeys, Progress
 
 

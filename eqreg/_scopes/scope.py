@@ -11,12 +11,10 @@ from itertools import islice
 from types import NoneType
 from typing import Any, NamedTuple
 
-from eqreg._model.comparator import Keyed
+from eqreg._model.comparator import Keyed, LazyDict
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyDict
-from eqreg._model.options import DEFAULTS, Options
-from eqreg._model.pattern import Pattern
-from eqreg._model.settings import OPTIONS, Reach, Settings
+from eqreg._model.options import DEFAULTS, OPTIONS, Options, Reach, Settings
+from eqreg._model.path import Pattern
 from eqreg._model.text import class_name, preview
 from eqreg._scopes.dotted import Progress
 from eqreg._scopes.matcher import Directive, PatternMatcher, Pending

@@ -12,20 +12,19 @@ from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from eqreg._call import Call
 from eqreg._comparators.containers import Items
 from eqreg._comparators.records import NamedTuples
 from eqreg._comparators.scalars import Builtin, Member, Text
-from eqreg._engine.call import Call
 from eqreg._folds.fingerprint import digest
 from eqreg._folds.fold import Fold, Steps
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import DEFAULTS, Options
-from eqreg._model.pattern import Pattern
+from eqreg._model.options import DEFAULTS, Options, check_settings
+from eqreg._model.path import Pattern
 from eqreg._model.secrets import Secret, SecretBytes, is_secret
-from eqreg._model.settings import check_settings
 from eqreg._model.text import class_name, safe_repr
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Adjusted, Scope

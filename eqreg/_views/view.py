@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.attributes import Attributes, State, without
-from eqreg._model.comparator import Comparator, Keyed, Kind, Node
+from eqreg._model.comparator import Comparator, Keyed, Kind, LazyDict, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
-from eqreg._model.lazy import LazyDict
 from eqreg._model.options import Options
 from eqreg._model.secrets import is_secret
 from eqreg._model.text import class_name

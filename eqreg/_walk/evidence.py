@@ -18,7 +18,7 @@ from eqreg._arrays.tolerance import spacing_of
 from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
-from eqreg._model.pattern import Pattern
+from eqreg._model.path import Pattern
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._views.view import View, resolve

@@ -22,7 +22,7 @@ from eqreg._views.stored import is_unsaved
 from eqreg._views.view import View, completed, unrecorded
 from eqreg._walk.arrays import judge_arrays, judge_ragged
 from eqreg._walk.children import pair_children
-from eqreg._walk.columns import are_long_columns, unconfirmed_cells
+from eqreg._walk.fast_paths import are_long_columns, unconfirmed_cells
 from eqreg._walk.leaves import judge_leaves, unlike_classes
 from eqreg._walk.state import Level, Pairs, WalkState
 
