@@ -435,7 +435,8 @@ def _states(value: object, path: tuple[Hashable, ...] = ()) -> dict[Path, object
     """Take a snapshot of a value, and of its attributes and items down to a few levels."""
     states: dict[Path, object] = {Path(path): _state(value)}
     if len(path) < _STATE_DEPTH and not isinstance(value, (type, ModuleType)):
-        parts: dict[Hashable, object] = dict.fromkeys(cached_properties(type(value)))
+        cls: type = type(value)
+        parts: dict[Hashable, object] = dict.fromkeys(cached_properties(cls))
         parts.update(instance_state(value).items())
         if isinstance(value, (dict, list, tuple)) and len(value) <= _STATE_WIDTH:
             parts.update(value if isinstance(value, dict) else enumerate(value))

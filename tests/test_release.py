@@ -34,7 +34,10 @@ def test_a_snapshot_and_its_digests(specimen, tmp_path):
     with zipfile.ZipFile(STORED / "snapshots.zip") as archive:
         stored = eqreg.load(archive.extract(f"{specimen}.eqreg", tmp_path))
 
-    assert verdict(stored, live, ignore=ignore)
+    if specimen == "torch/meta":  # Alone, a tensor without values would be an empty pass.
+        assert verdict((stored, 0), (live, 0))
+    else:
+        assert verdict(stored, live, ignore=ignore)
     assert verdict(stored, near_miss, ignore=ignore) == private
     if private:
         assert verdict(stored, live, check_private=True)

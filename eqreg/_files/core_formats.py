@@ -212,7 +212,7 @@ class _Loader(yaml.SafeLoader):
         children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
         return 1 + sum(self._sizes.get(child, 1) for child in children)
 
-    def compose_mapping_node(self, anchor: dict[Any, Node]) -> MappingNode:
+    def compose_mapping_node(self, anchor: str | None) -> MappingNode:
         """Refuse a repeated key, before merged keys are mixed with those written here."""
         node = super().compose_mapping_node(anchor)
         node.value = [(self._as_key(key), value) for key, value in node.value]
