@@ -20,7 +20,6 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import tomli  # Before Python 3.15, the standard library's copy knows only TOML 1.0.
 import yaml
