@@ -15,7 +15,7 @@ from gymnasium.wrappers import Autoreset
 
 from eqreg_gymnasium._clocks import stats_keys
 from eqreg_gymnasium._copying import copied
-from eqreg_gymnasium._masks import allows, draw, mask_in
+from eqreg_gymnasium._masks import allows, draw, mask_in, samples
 from eqreg_gymnasium._rollout import Seed
 
 Seen = tuple[Any, Any]
@@ -73,10 +73,12 @@ class Driver:
         """Seed the random actions. They come from a copy, in case the environment draws too."""
         self._actions = deepcopy(self.env.action_space)
         self._actions.seed(seed)
+        self._unmasked = samples(self._actions)
 
     def random_action(self, seen: Seen) -> Any:
         """Draw a legal action."""
-        return draw(self._actions, mask_in(*seen))
+        mask = mask_in(seen[0], seen[1])
+        return next(self._unmasked) if mask is None else draw(self._actions, mask)
 
     def allows(self, seen: Seen, action: Any) -> bool:
         """Tell whether an action is legal."""

@@ -58,14 +58,16 @@ class Lanes(Protocol):
         """List what a policy must return, call after call, to choose these rows."""
 
 
-def _fields(driver: Driver, outcome: Outcome) -> dict[str, Any]:
+def fields_of(driver: Driver, outcome: Outcome) -> dict[str, Any]:
+    """Copy an outcome into plain values. The commonest ones are spared a call each."""
     observation, reward, terminated, truncated, info = outcome
+    is_empty = type(info) is dict and not info
     return {
         "observation": plain(observation),
         "reward": reward if type(reward) is float else plain_reward(reward),
         "terminated": terminated if terminated is False else plain(terminated),
         "truncated": truncated if truncated is False else plain(truncated),
-        "info": without_clocks(plain(info), driver.stats_keys),
+        "info": {} if is_empty else without_clocks(plain(info), driver.stats_keys),
     }
 
 
@@ -82,52 +84,64 @@ class Copies:
     """Copies of a single environment, one for each lane of the other side.
 
     Attributes:
-        taken: The actions that each copy has taken.
+        seen: The latest observation and info of each copy, as it gave them.
+        taken: The actions that each has taken.
     """
 
     def __init__(self, drivers: Sequence[Driver], *, waits: bool) -> None:
-        self._drivers, self.waits = drivers, waits
+        self.drivers, self.waits = drivers, waits
         self.env: Any = [each.env for each in drivers] if drivers[1:] else drivers[0].env
 
     def start(self, seed: Seed) -> list[Event]:
-        drivers = self._drivers
-        self._seen: list[Seen] = []
-        self._is_over = [False] * len(drivers)
+        drivers = self.drivers
+        self.seen: list[Seen] = []
         self.taken: list[list[Any]] = [[] for _ in drivers]
+        self._is_over = [False] * len(drivers)
         events = []
         for lane, own_seed in enumerate(lane_seeds(seed, len(drivers))):
             driver = drivers[lane]
-            self._seen.append(driver.reset(own_seed))
+            self.seen.append(driver.reset(own_seed))
             driver.seed_actions(_action_seed(first_seed(seed)) + lane)
-            events.append(Event(lane, _fields(driver, _as_step(*self._seen[lane])), True))
+            events.append(Event(lane, fields_of(driver, _as_step(*self.seen[lane])), True))
         return events
 
     def step(self, row: Row) -> list[Event]:
         events = []
-        for lane, driver in enumerate(self._drivers):
-            action = row[lane]
-            if not self._is_over[lane]:
-                self.taken[lane].append(action)
-                outcome = driver.step(copied(action))
-                self._seen[lane] = outcome[0], outcome[4]
-                is_last = self._is_over[lane] = driver.is_over(outcome)
-                events.append(Event(lane, _fields(driver, outcome), False, is_last, action))
-                if self.waits or not is_last:
-                    continue
-            is_own = driver.resets_itself
-            outcome = driver.step(copied(action)) if is_own else _as_step(*driver.reset())
-            self._seen[lane], self._is_over[lane] = (outcome[0], outcome[4]), False
-            events.append(Event(lane, _fields(driver, outcome), True))
+        for lane, (driver, action) in enumerate(zip(self.drivers, row, strict=True)):
+            if self._is_over[lane]:
+                events.append(self._restart(lane, action))
+                continue
+            self.taken[lane].append(action)
+            outcome = driver.step(copied(action))
+            events += self.events_of(lane, action, outcome, fields_of(driver, outcome))
         return events
 
+    def events_of(
+        self, lane: int, action: Any, outcome: Outcome, fields: dict[str, Any]
+    ) -> list[Event]:
+        """Give the event of a step that a copy just took, and of any reset that is due at once."""
+        self.seen[lane] = outcome[0], outcome[4]
+        is_last = self._is_over[lane] = self.drivers[lane].is_over(outcome)
+        events = [Event(lane, fields, False, is_last, action)]
+        return [*events, self._restart(lane, action)] if is_last and not self.waits else events
+
+    def _restart(self, lane: int, action: Any) -> Event:
+        driver = self.drivers[lane]
+        outcome = driver.step(copied(action)) if driver.resets_itself else _as_step(*driver.reset())
+        self.seen[lane], self._is_over[lane] = (outcome[0], outcome[4]), False
+        return Event(lane, fields_of(driver, outcome), True)
+
     def choose(self, policy: Policy | None) -> Row:
-        lanes = zip(self._drivers, self._seen)  # noqa: B905
-        if policy is None:
-            return [driver.random_action(seen) for driver, seen in lanes]
-        return [copied(policy(driver.for_policy(seen[0]))) for driver, seen in lanes]
+        row = []
+        for lane, driver in enumerate(self.drivers):
+            if policy is None:
+                row.append(driver.random_action(self.seen[lane]))
+            else:
+                row.append(copied(policy(driver.for_policy(self.seen[lane][0]))))
+        return row
 
     def allows(self, row: Row) -> bool:
-        lanes = zip(self._drivers, self._seen, row, strict=True)
+        lanes = zip(self.drivers, self.seen, row, strict=True)
         return all(driver.allows(seen, action) for driver, seen, action in lanes)
 
     def answers(self, rows: Sequence[Row]) -> list[Any]:
@@ -170,26 +184,26 @@ class Vector:
         driver = self._driver
         if self._is_over[lane]:
             self._is_over[lane] = False
-            return [Event(lane, _fields(driver, outcome), True)]
+            return [Event(lane, fields_of(driver, outcome), True)]
         observation, reward, terminated, truncated, info = outcome
         is_last = bool(terminated or truncated)
         if not (is_last and driver.mode is AutoresetMode.SAME_STEP):
             self._is_over[lane] = is_last and driver.mode is AutoresetMode.NEXT_STEP
-            return [Event(lane, _fields(driver, outcome), False, is_last, action)]
+            return [Event(lane, fields_of(driver, outcome), False, is_last, action)]
         final_info = {**info.pop("final_info", {})}
         # A wrapper around the vector puts the statistics of the old episode beside the new info.
         final_info |= {key: info.pop(key) for key in driver.stats_keys if key in info}
         last = info.pop("final_obs", None), reward, terminated, truncated, final_info
         return [
-            Event(lane, _fields(driver, last), False, True, action),
-            Event(lane, _fields(driver, _as_step(observation, info)), True),
+            Event(lane, fields_of(driver, last), False, True, action),
+            Event(lane, fields_of(driver, _as_step(observation, info)), True),
         ]
 
     def _resets(self, lanes: Sequence[int]) -> list[Event]:
         driver = self._driver
         observations, infos = driver.split(plain(self._seen[0])), driver.split_info(self._seen[1])
         return [
-            Event(lane, _fields(driver, _as_step(observations[lane], infos[lane])), True)
+            Event(lane, fields_of(driver, _as_step(observations[lane], infos[lane])), True)
             for lane in lanes
         ]
 

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 import eqreg
+from eqreg_gymnasium._copying import copied
 from eqreg_gymnasium._drivers import Driver, VectorDriver, driver_for, lane_seeds
-from eqreg_gymnasium._lanes import Copies, Event, Lanes, Row, Vector, waits
+from eqreg_gymnasium._lanes import Copies, Event, Lanes, Row, Vector, fields_of, waits
 from eqreg_gymnasium._recorder import add_note
 from eqreg_gymnasium._rollout import Policy, Seed
 
 Make = Callable[[], Any]
 Sync = Callable[[Any, Any], object]
+Pair = tuple[Event, Event]
+Arguments = tuple[Any, ...]
 
 
 @dataclass
@@ -102,6 +105,7 @@ class Lockstep:
                 "sync needs both vectors at the same step, but only one of them spends a step on "
                 "each reset. Give them one autoreset mode, or num_envs=1"
             )
+        self._skims = type(a) is type(b) is Driver
         self._merges_endings = not all(each.tells_both_endings for each in self._vectors)
 
     def _new_driver(self, make: Make) -> Driver:
@@ -144,22 +148,13 @@ class Lockstep:
         self._before: list[Any] = [None] * self.size
         self._episodes = [0] * self.size
         self._ahead: list[deque[Event]] = [deque() for _ in range(self.size)]
-        finished = 0
         try:
-            run.parting = self._compare(self._on_both("start", seed))
-            for row in () if run.parting else rows:
-                run.rows.append(row)
-                if self._sync:
-                    self._sync(self.left.env, self.right.env)
-                pairs = self._catch_up(row) if self._lags else self._on_both("step", row)
-                if parting := self._compare(pairs):
-                    run.parting = parting
-                    break
-                finished += 1
+            run.parting = self._compare(self._on_both("start", (seed,), (seed,)))
+            run.parting = run.parting or self._compare(self._pairs(rows))
         except _OneSideError as raised:
             run.parting = self._parting_by_error(raised)
         except Exception as error:
-            add_note(error, f"This happened under seed {seed}, at step {finished}")
+            add_note(error, f"This happened under seed {seed}, at step {max(len(run.rows) - 1, 0)}")
             raise
         if run.parting:
             run.for_one_env = self._for_one_env(seed, run.parting.event)
@@ -172,15 +167,53 @@ class Lockstep:
         lane = event.lane if event else 0
         return lane_seeds(seed, self.size)[lane], singles[0].taken[lane]
 
-    def _on_both(self, method: str, argument: Any) -> Iterable[tuple[Event, Event]]:
-        try:
-            left = getattr(self.left, method)(argument)
-        except Exception as error:
-            getattr(self.right, method)(argument)  # If it raises too, nothing can be said.
-            raise _OneSideError(self.left) from error
-        return zip(left, _on_one(self.right, method, argument))  # noqa: B905
+    def _pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
+        """Take each step when the events before it have been compared."""
+        left, right = self.left, self.right
+        if isinstance(left, Copies) and isinstance(right, Copies) and self._skims:
+            yield from self._skimmed(left, right, rows)
+            return
+        for row in rows:
+            self._run.rows.append(row)
+            if self._sync:
+                self._sync(left.env, right.env)
+            yield from self._catch_up(row) if self._lags else self._on_both("step", (row,), (row,))
 
-    def _catch_up(self, row: Row) -> Iterator[tuple[Event, Event]]:
+    def _skimmed(self, left: Copies, right: Copies, rows: Iterable[Row]) -> Iterator[Pair]:
+        """Do as `_pairs` for two single environments, but make no events of uneventful steps.
+
+        Those would cost more than the steps of a small environment do.
+        """
+        (ours,), (theirs,) = left.drivers, right.drivers
+        sync, equal = self._sync, self._comparison.equal
+        for row in rows:
+            action, side = row[0], left
+            self._run.rows.append(row)
+            left.taken[0].append(action)
+            if sync:
+                sync(left.env, right.env)
+            try:
+                a = fields_of(ours, x := left.env.step(copied(action)))
+                side = right
+                b = fields_of(theirs, y := right.env.step(copied(action)))
+            except Exception as error:
+                if side is left:
+                    right.step(row)  # If it raises too, nothing can be said.
+                raise _OneSideError(side) from error
+            if x[2] or x[3] or y[2] or y[3] or not equal(a, b):
+                yield from self._on_both("events_of", (0, action, x, a), (0, action, y, b))
+            else:
+                left.seen[0], self._before[0] = (x[0], x[4]), a["observation"]
+
+    def _on_both(self, method: str, ours: Arguments, theirs: Arguments) -> Iterable[Pair]:
+        try:
+            left = getattr(self.left, method)(*ours)
+        except Exception as error:
+            getattr(self.right, method)(*theirs)  # If it raises too, nothing can be said.
+            raise _OneSideError(self.left) from error
+        return zip(left, _on_one(self.right, method, *theirs))  # noqa: B905
+
+    def _catch_up(self, row: Row) -> Iterator[Pair]:
         """Step the leader, and then the side that spends steps on resets as far as it can go."""
         for event in _on_one(self.leader, "step", row):
             self._ahead[event.lane].append(event)
@@ -191,7 +224,7 @@ class Lockstep:
             sides = (led, followed) if self.leader is self.left else (followed, led)
             yield from zip(*sides, strict=True)
 
-    def _compare(self, pairs: Iterable[tuple[Event, Event]]) -> Parting | None:
+    def _compare(self, pairs: Iterable[Pair]) -> Parting | None:
         for event, theirs in pairs:
             lane, a, is_reset, is_last, _ = event
             observation, b = a["observation"], theirs.fields
@@ -227,9 +260,9 @@ class Lockstep:
         return Parting(eqreg.Diff([difference]), None, before, min(self._episodes), error)
 
 
-def _on_one(side: Lanes, method: str, argument: Any) -> list[Event]:
+def _on_one(side: Lanes, method: str, *arguments: Any) -> list[Event]:
     try:
-        return getattr(side, method)(argument)  # type: ignore[no-any-return]
+        return getattr(side, method)(*arguments)  # type: ignore[no-any-return]
     except Exception as error:
         raise _OneSideError(side) from error
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+_BLOCK = 256
 
 
 def mask_in(observation: Any, info: Any) -> Any:
@@ -19,6 +23,15 @@ def mask_in(observation: Any, info: Any) -> Any:
 def draw(space: Any, mask: Any) -> Any:
     """Draw a legal action."""
     return space.sample() if mask is None else space.sample(_fitted(space, mask))
+
+
+def samples(space: Any) -> Iterator[Any]:
+    """Give what call after call of ``space.sample()`` would."""
+    if type(space) is not spaces.Discrete or space.dtype != np.int64:
+        return (space.sample() for _ in count())
+    # One draw costs half a step of a small environment, and a block of them hardly more.
+    blocks = (space.start + space.np_random.integers(space.n, size=_BLOCK) for _ in count())
+    return chain.from_iterable(blocks)
 
 
 def allows(space: Any, mask: Any, action: Any) -> bool:

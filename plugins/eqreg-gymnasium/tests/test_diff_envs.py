@@ -367,3 +367,21 @@ def test_mujoco_v4_against_v5():
     assert paths(found) == ["reward"]
     assert record(new(), seed=found.seed, actions=found.actions)[-1].terminated
     assert paths(shown_again(found, old, new)) == ["reward"]
+
+
+@pytest.mark.parametrize("make", [counted, Rare, lambda: Autoreset(cartpole())])
+def test_two_single_environments_give_what_a_vector_of_one_does(make):
+    """Only the former are skimmed."""
+    skimmed, walked = (
+        diff_envs(cartpole, other, seeds=range(3), steps=400)
+        for other in (make, vector(make, size=1))
+    )
+    for name in ("seed", "step", "actions", "terminations", "truncations"):
+        assert getattr(skimmed, name) == getattr(walked, name)
+    assert paths(skimmed) == paths(walked)
+
+
+def test_random_actions_are_those_of_the_seeded_space():
+    space = gym.spaces.Discrete(2, seed=5)
+    rollout = record(cartpole(), seed=5, steps=600)
+    assert [step.action for step in rollout] == [space.sample() for _ in rollout]
