@@ -4,9 +4,8 @@ Its modules import Gymnasium, NumPy and dm-tree only inside functions, or are lo
 """
 
 from eqreg import Divergence, first_divergence
-from eqreg_gymnasium._asserts import assert_deterministic, assert_replays
 from eqreg_gymnasium._env_diff import EnvDiff, assert_envs_match, diff_envs
-from eqreg_gymnasium._record import record
+from eqreg_gymnasium._recording import assert_deterministic, assert_replays, record
 from eqreg_gymnasium._rollout import Reset, Rollout, Step, concat_rollouts
 from eqreg_gymnasium._samples import diff_samples
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections import UserDict, UserList, deque
+from collections import OrderedDict, UserDict, UserList, deque
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import is_dataclass
@@ -38,6 +38,8 @@ def copied(value: Any, *, strict: bool = True) -> Any:
     cls = type(value)
     if cls in _SHARED_SAFELY:
         return value
+    if cls is np.ndarray and not value.dtype.hasobject:
+        return value.copy("K")
     if cls is dict:
         return {key: copied(item, strict=strict) for key, item in value.items()}
     if cls in (list, tuple):
@@ -73,10 +75,12 @@ def plain(value: Any) -> Any:
         return value
     if cls is np.ndarray and value.ndim and not value.dtype.hasobject:
         return value.copy()
-    if cls is dict:
-        return {key: plain(item) for key, item in value.items()} if value else {}
+    if cls in (dict, OrderedDict):
+        return {key: plain(item) for key, item in value.items()}
     if cls in (list, tuple):
         return cls(map(plain, value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(plain, value))
     if (cls is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufcU":
         return value.item()
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):

@@ -16,14 +16,12 @@ from gymnasium.wrappers import Autoreset
 from eqreg_gymnasium._clocks import stats_keys
 from eqreg_gymnasium._copying import copied
 from eqreg_gymnasium._masks import allows, draw, mask_in, samples
-from eqreg_gymnasium._rollout import Seed
+from eqreg_gymnasium._rollout import SPACES, Seed
 
 Seen = tuple[Any, Any]
 """An observation and its info."""
 Outcome = tuple[Any, Any, Any, Any, Any]
 """What Gymnasium's ``step`` returns."""
-
-SPACES = ("observation_space", "action_space")
 
 
 class Driver:
@@ -64,6 +62,14 @@ class Driver:
     def restart(self, outcome: Outcome, options: dict[str, Any] | None = None) -> Seen:
         """Call ``reset`` for the episode that a step ended."""
         return self.reset(options=options)
+
+    def resumed(self, outcome: Outcome, restarted: Seen) -> Seen:
+        """Give what the next action answers, after a step and the `restart` that followed it."""
+        return restarted
+
+    def roster(self) -> dict[str, Any]:
+        """Give what a training loop reads between steps, beside what they return."""
+        return {}
 
     def for_policy(self, observation: Any) -> Any:
         """Give the part of an observation that the next action answers."""
@@ -113,6 +119,12 @@ class VectorDriver(Driver):
     def restart(self, outcome: Outcome, options: dict[str, Any] | None = None) -> Seen:
         return self.reset(options={**(options or {}), "reset_mask": _ended(outcome)})
 
+    def resumed(self, outcome: Outcome, restarted: Seen) -> Seen:
+        # The info of a partial reset lacks the other lanes, and so their masks.
+        old, new = self.split_info(outcome[4]), self.split_info(restarted[1])
+        ended = enumerate(_ended(outcome))
+        return restarted[0], [(new if has_ended else old)[lane] for lane, has_ended in ended]
+
     def seed_actions(self, seed: int) -> None:
         self._actions = deepcopy(self.spaces()["action_space"])
         self._lane_actions = deepcopy(self.lane_spaces()["action_space"])
@@ -151,7 +163,11 @@ class VectorDriver(Driver):
         if not isinstance(info, Mapping):
             return [dict(each) for each in info]
         lanes: list[dict[str, Any]] = [{} for _ in range(self.size)]
-        masks = {f"_{key}" for key in info}
+        masks = {
+            name: mask
+            for name in (f"_{key}" for key in info)
+            if getattr(mask := info.get(name), "dtype", None) == np.bool_
+        }
         for key, column in info.items():
             if key in masks:
                 continue
@@ -159,7 +175,7 @@ class VectorDriver(Driver):
                 column = self.split_info(column)  # noqa: PLW2901
             is_batch = isinstance(column, list) or getattr(column, "ndim", 0) > 0
             items = column if is_batch and len(column) == self.size else [column] * self.size
-            present = info.get(f"_{key}", [True] * self.size)
+            present = masks.get(f"_{key}", [True] * self.size)
             for lane, item, is_present in zip(lanes, items, present, strict=True):
                 if is_present:
                     lane[key] = item
@@ -171,7 +187,7 @@ def _ended(outcome: Outcome) -> Any:
 
 
 def _split(batch: Any, space: Any, size: int) -> list[Any]:
-    """Unlike Gymnasium's ``iterate``, keep the keys that the space does not have."""
+    """Give the lanes of a batch. Gymnasium's ``iterate`` would drop keys that the space lacks."""
     if isinstance(batch, Mapping):
         parts = space.spaces if isinstance(space, spaces.Dict) else {}
         columns = {key: _split(item, parts.get(key), size) for key, item in batch.items()}
@@ -236,6 +252,9 @@ class _ParallelDriver(Driver):
     def is_over(self, outcome: Outcome) -> bool:
         return not self.env.agents
 
+    def roster(self) -> dict[str, Any]:
+        return {"agents": set(self.env.agents)}
+
     def seed_actions(self, seed: int) -> None:
         self._seed = seed
         self._by_agent: dict[object, Any] = {}
@@ -269,7 +288,10 @@ class _TurnDriver(_ParallelDriver):
 
     def reset(self, seed: Seed | None = None, options: dict[str, Any] | None = None) -> Seen:
         self.env.reset(seed=seed, options=options)
-        observation, *_, info = self._until_next_move()
+        observation, rewards, *_, info = self._until_next_move()
+        for agent, reward in rewards.items():
+            if np.any(reward):  # Left over from the last game, say. A reset has no other place.
+                info[agent] = {**info[agent], "reward": reward}
         return observation, info
 
     def step(self, action: Any) -> Outcome:
@@ -281,6 +303,8 @@ class _TurnDriver(_ParallelDriver):
         outcome: Outcome = ({}, {}, {}, {}, {})
         while env.agents:
             agent, last = env.agent_selection, env.last()
+            if agent in outcome[0] and (last[2] or last[3]):
+                raise RuntimeError(f"{agent!r} is done, but step(None) did not remove it")
             for by_agent, item in zip(outcome, last, strict=True):
                 by_agent[agent] = copied(item, strict=False)  # Agents may share one buffer.
             if not (last[2] or last[3]):

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import eqreg
-from eqreg_gymnasium._record import check_steps
+from eqreg_gymnasium._recording import check_steps
 from eqreg_gymnasium._rollout import Policy, Seed
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from eqreg_gymnasium._lockstep import Lockstep, Run
-
-_MAX_CODE = 500
-"""The most characters of actions that a report spells out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +45,8 @@ class EnvDiff:
         return bool(self.diff)
 
     def __str__(self) -> str:
-        if self:
-            return f"{self._headline}: {self.diff}\n\n{self._details}"
-        counts = {"termination": self.terminations, "truncation": self.truncations}
-        endings = " and ".join(_count(count, kind) for kind, count in counts.items())
-        never = " and no ".join(kind for kind, count in counts.items() if not count)
-        caution = f"\nno {never} ever came, so none was compared" if never else ""
-        return f"{self._headline}, with {endings}{caution}"
+        headline = f"{self._headline}: {self.diff}\n" if self else self._headline
+        return f"{headline}\n{self._details}".rstrip()
 
 
 def diff_envs(
@@ -87,11 +76,13 @@ def diff_envs(
             returns is then compared for its form only. A single environment that meets a vector of
             several is a list of copies.
         **options: The options of the comparison. Paths begin with ``observation``, ``reward``,
-            ``terminated``, ``truncated``, ``info``, ``observation_space`` or ``action_space``.
+            ``terminated``, ``truncated``, ``info``, ``observation_space`` or ``action_space``, and
+            for a game of PettingZoo ``agents``.
 
     Raises:
         ComparisonError: If eqreg cannot tell.
     """
+    from eqreg_gymnasium import _wording
     from eqreg_gymnasium._lockstep import Lockstep
     from eqreg_gymnasium._shrinking import shrunk
 
@@ -109,20 +100,29 @@ def diff_envs(
         for seed in listed:
             with new_pair() as pair:
                 if found := pair.diff_spaces():
-                    return _of_spaces(found)
+                    advice = _wording.advice_on_spaces(found)
+                    return EnvDiff(_bare(found), _headline="the spaces differ", _details=advice)
                 run = pair.run(seed, pair.chosen(steps, policy))
             terminations += run.terminations
             truncations += run.truncations
-            if run.parting:
-                keywords = _keywords(sync, options)
-                result = _of_run(pair, run, shrunk(run, new_pair), keywords, bool(policy))
-                return replace(result, terminations=terminations, truncations=truncations)
-    extent = f"{_count(steps, 'step')} under {_count(len(listed), 'seed')}"
+            if parting := run.parting:
+                short = shrunk(run, new_pair)
+                seed_again, actions = pair.to_repeat(short or run)
+                call = {"steps": min(steps, run.steps), "policy": policy, "sync": sync, **options}
+                return EnvDiff(
+                    _bare(parting.diff),
+                    seed_again,
+                    run.last_step,
+                    actions,
+                    terminations,
+                    truncations,
+                    parting.error,
+                    _wording.place(run, parting),
+                    _wording.details(pair, run, short, call),
+                )
+    headline, cautions = _wording.of_match(steps, len(listed), terminations, truncations, sync)
     return EnvDiff(
-        eqreg.Diff(),
-        terminations=terminations,
-        truncations=truncations,
-        _headline=f"the environments match for {extent}",
+        eqreg.Diff(), None, None, (), terminations, truncations, None, headline, cautions
     )
 
 
@@ -158,107 +158,6 @@ def _checked_seeds(seeds: Iterable[Seed], steps: int) -> list[Seed]:
     return listed
 
 
-def _of_spaces(found: eqreg.Diff) -> EnvDiff:
-    names = [*dict.fromkeys(str(each.path[0]) for each in found if each.path)]
-    advice = f"No step was taken. To go on regardless, give ignore={names}"
-    return EnvDiff(
-        eqreg.Diff(found, truncated=found.truncated),
-        _headline="the spaces differ",
-        _details="No step was taken." if "num_envs" in names else advice,
-    )
-
-
-def _of_run(
-    pair: Lockstep, run: Run, short: Run | None, keywords: str, has_policy: bool
-) -> EnvDiff:
-    """Report a difference as it was first found, with the actions of a shorter run."""
-    parting, step = run.parting, max(len(run.rows) - 1, 0)
-    assert parting is not None
-    event, shown = parting.event, short or run
-    is_reset = event.is_reset if event else not run.rows
-    place = f"{'in the reset that begins' if is_reset else 'in'} episode {parting.episode}"
-    if event and pair.size > 1:
-        place += f" of sub-environment {event.lane}"
-    elif pair.size > 1:
-        place = "in one of the sub-environments"
-    lines = []
-    if not is_reset:
-        action = event.action if event else pair.leader.answers(run.rows[-1:])[-1]
-        lines += [
-            f"observation before    {_brief(parting.before)}",
-            f"action                {_brief(action)}\n",
-        ]
-    if short:
-        lines.append(_code(pair.leader.answers(short.rows), short, run, keywords, has_policy))
-    else:
-        lines.append("The same actions did not show it again. Try assert_deterministic on each.")
-    seed, actions = shown.for_one_env or (shown.seed, pair.leader.answers(shown.rows))
-    return EnvDiff(
-        eqreg.Diff(parting.diff, truncated=parting.diff.truncated),
-        seed,
-        step,
-        actions,
-        error=parting.error,
-        _headline=f"the environments differ under seed {run.seed} at step {step}, {place}",
-        _details="\n".join(lines),
-    )
-
-
-def _code(answers: list[Any], short: Run, run: Run, keywords: str, has_policy: bool) -> str:
-    """Write the call that shows a difference again."""
-    call = f"print(diff_envs(make_a, make_b, seeds=[{run.seed}], steps="
-    if not short.rows:
-        return f"To see it again:\n\n    {call}0{keywords}))"
-    count = _count(len(short.rows), "step")
-    actions = _literal(answers[:_MAX_CODE])
-    if len(actions) > _MAX_CODE:
-        return (
-            f"To see it again (its .actions take {count}):\n\n"
-            f"    {call}{len(run.rows)}{', policy=policy' * has_policy}{keywords}))"
-        )
-    return (
-        f"To see it again in {count}:\n\n"
-        f"    actions = iter({actions})\n"
-        f"    {call}{len(short.rows)}, policy=lambda _: next(actions){keywords}))"
-    )
-
-
-def _keywords(sync: object, options: Mapping[str, Any]) -> str:
-    """Spell out the keywords of a call. One that has no short literal goes by its name."""
-    texts = {name: repr(value) for name, value in options.items()}
-    spelt = (
-        f", {name}={name if len(text) > 100 or '<' in text else text}"
-        for name, text in texts.items()
-    )
-    return ", sync=sync" * bool(sync) + "".join(spelt)
-
-
-def _literal(value: Any) -> str:
-    """Write an action so that it reads back exactly."""
-    if isinstance(value, Mapping):
-        return f"{{{', '.join(f'{key!r}: {_literal(item)}' for key, item in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
-    if not hasattr(value, "__array__"):
-        return repr(value)
-    from eqreg_gymnasium._copying import plain
-
-    if not getattr(value := plain(value), "ndim", 0):
-        return repr(value)
-    shortest = value.astype(str).astype(float) if value.dtype.kind == "f" else value
-    return f"np.{value.dtype}({shortest.tolist()})"
-
-
-def _brief(value: object) -> str:
-    import numpy as np
-
-    short = reprlib.Repr()
-    short.maxother = short.maxstring = 160
-    with np.printoptions(threshold=24, edgeitems=3):
-        return f"{' '.join(short.repr(value).split()):.400}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _bare(found: eqreg.Diff) -> eqreg.Diff:
+    """Drop the list of unmatched patterns, which may be meant for later steps."""
+    return eqreg.Diff(found, truncated=found.truncated)

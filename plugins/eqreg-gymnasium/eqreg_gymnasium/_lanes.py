@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gymnasium.vector import AutoresetMode
 
+import eqreg
 from eqreg_gymnasium._clocks import without_clocks
 from eqreg_gymnasium._copying import copied, plain, plain_reward
 from eqreg_gymnasium._drivers import Driver, Outcome, Seen, VectorDriver, lane_seeds
@@ -75,8 +76,13 @@ def _as_step(observation: Any, info: Any) -> Outcome:
     return observation, 0.0, False, False, info
 
 
+def _ask(policy: Policy, observation: Any) -> Any:
+    """Give a policy a copy. The original may be the state of one side, which it must not change."""
+    return policy(copied(observation, strict=False))
+
+
 def _action_seed(seed: int) -> int:
-    """Under the environment's own seed, its luck and the actions would be the same numbers."""
+    """Give the actions a seed of their own, or they would follow the environment's draws."""
     return (seed + 1) << 32
 
 
@@ -94,15 +100,13 @@ class Copies:
 
     def start(self, seed: Seed) -> list[Event]:
         drivers = self.drivers
-        self.seen: list[Seen] = []
+        self.seen: list[Seen] = [(None, None)] * len(drivers)
         self.taken: list[list[Any]] = [[] for _ in drivers]
         self._is_over = [False] * len(drivers)
         events = []
         for lane, own_seed in enumerate(lane_seeds(seed, len(drivers))):
-            driver = drivers[lane]
-            self.seen.append(driver.reset(own_seed))
-            driver.seed_actions(_action_seed(first_seed(seed)) + lane)
-            events.append(Event(lane, fields_of(driver, _as_step(*self.seen[lane])), True))
+            events.append(self._begin(lane, _as_step(*drivers[lane].reset(own_seed))))
+            drivers[lane].seed_actions(_action_seed(first_seed(seed)) + lane)
         return events
 
     def step(self, row: Row) -> list[Event]:
@@ -113,7 +117,8 @@ class Copies:
                 continue
             self.taken[lane].append(action)
             outcome = driver.step(copied(action))
-            events += self.events_of(lane, action, outcome, fields_of(driver, outcome))
+            fields = fields_of(driver, outcome) | driver.roster()
+            events += self.events_of(lane, action, outcome, fields)
         return events
 
     def events_of(
@@ -128,8 +133,12 @@ class Copies:
     def _restart(self, lane: int, action: Any) -> Event:
         driver = self.drivers[lane]
         outcome = driver.step(copied(action)) if driver.resets_itself else _as_step(*driver.reset())
+        return self._begin(lane, outcome)
+
+    def _begin(self, lane: int, outcome: Outcome) -> Event:
+        driver = self.drivers[lane]
         self.seen[lane], self._is_over[lane] = (outcome[0], outcome[4]), False
-        return Event(lane, fields_of(driver, outcome), True)
+        return Event(lane, fields_of(driver, outcome) | driver.roster(), True)
 
     def choose(self, policy: Policy | None) -> Row:
         row = []
@@ -137,7 +146,7 @@ class Copies:
             if policy is None:
                 row.append(driver.random_action(self.seen[lane]))
             else:
-                row.append(copied(policy(driver.for_policy(self.seen[lane][0]))))
+                row.append(copied(_ask(policy, driver.for_policy(self.seen[lane][0]))))
         return row
 
     def allows(self, row: Row) -> bool:
@@ -160,11 +169,11 @@ class Vector:
         self._seen: Seen = driver.reset(seed)
         self._is_over = [False] * driver.size
         driver.seed_actions(_action_seed(first_seed(seed)))
-        return self._resets(range(driver.size))
+        return self._resets()
 
     def step(self, row: Row) -> list[Event]:
         driver = self._driver
-        outcome = driver.step(driver.join(row))
+        outcome = driver.step(driver.join(copied(row)))
         self._seen = observations, infos = outcome[0], outcome[4]
         columns = plain(tuple(outcome[1:4]))
         lanes = zip(
@@ -174,9 +183,15 @@ class Vector:
             event for lane, each in enumerate(lanes) for event in self._read(lane, each, row[lane])
         ]
         if driver.is_over(outcome):
-            self._seen = driver.restart(outcome)
-            events += self._resets([event.lane for event in events if event.is_last])
-        elif not self.waits and any(self._is_over):  # A lone lane holds up no other.
+            self._seen = driver.resumed(outcome, driver.restart(outcome))
+            resets = self._resets()
+            for event, reset in zip(list(events), resets, strict=True):
+                observation = reset.fields["observation"]
+                if event.is_last:
+                    events.append(reset)
+                elif not eqreg.equal(observation, event.fields["observation"]):
+                    event.fields["observation_after_partial_reset"] = observation
+        elif not self.waits and any(self._is_over):  # A vector of one can reset at once.
             events += self.step(row)
         return sorted(events, key=lambda event: event.lane)
 
@@ -199,19 +214,19 @@ class Vector:
             Event(lane, fields_of(driver, _as_step(observation, info)), True),
         ]
 
-    def _resets(self, lanes: Sequence[int]) -> list[Event]:
-        driver = self._driver
-        observations, infos = driver.split(plain(self._seen[0])), driver.split_info(self._seen[1])
+    def _resets(self) -> list[Event]:
+        """Read what each lane has last seen as the start of an episode."""
+        driver, (observations, infos) = self._driver, self._seen
+        lanes = zip(driver.split(plain(observations)), driver.split_info(infos), strict=True)
         return [
-            Event(lane, fields_of(driver, _as_step(observations[lane], infos[lane])), True)
-            for lane in lanes
+            Event(lane, fields_of(driver, _as_step(*seen)), True) for lane, seen in enumerate(lanes)
         ]
 
     def choose(self, policy: Policy | None) -> Row:
         driver, seen = self._driver, self._seen
         if policy is None:
             return driver.split(driver.random_action(seen), "action_space")
-        return self.cast(driver.split(plain(policy(seen[0])), "action_space"))
+        return self.cast(driver.split(plain(_ask(policy, seen[0])), "action_space"))
 
     def cast(self, row: Row) -> Row:
         """Round actions as a batch of them does, so that a single environment gets the same."""
@@ -225,5 +240,5 @@ class Vector:
 
 
 def waits(driver: VectorDriver) -> bool:
-    """Tell whether some lanes of a vector step on while another resets."""
+    """Tell whether a lane of a vector spends a step on its reset while the others go on."""
     return driver.mode is AutoresetMode.NEXT_STEP and driver.size > 1

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import pickle
+import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,13 +32,13 @@ class Parting:
 
     Attributes:
         event: The left side's event, unless one side raised `error`.
-        before: The observation that the lane gave before it.
+        before: The observation that its lane gave before it. After an error, that of every lane.
     """
 
     diff: eqreg.Diff
-    event: Event | None = None
-    before: Any = None
-    episode: int = 0
+    event: Event | None
+    before: list[Any]
+    episode: int
     error: Exception | None = None
 
     def is_like(self, other: Parting) -> bool:
@@ -50,19 +53,39 @@ class Run:
     """What two environments did under one seed.
 
     Attributes:
-        rows: The actions of each step.
+        size: The number of lanes.
+        actions: The rows of actions, end to end. A list for each would triple the memory.
         last_start: The number of the step with which the latest episode of any lane began.
         for_one_env: If a side is a single environment, the seed and the actions of the copy that
             parted.
+        shares_generator: The first reset changed the global generator of NumPy or of Python.
     """
 
     seed: Seed
-    rows: list[Row] = field(default_factory=list)
+    size: int
+    actions: list[Any] = field(default_factory=list)
     parting: Parting | None = None
     terminations: int = 0
     truncations: int = 0
     last_start: int = 0
     for_one_env: tuple[int, list[Any]] | None = None
+    shares_generator: bool = False
+
+    @property
+    def steps(self) -> int:
+        """How many steps were begun."""
+        return len(self.actions) // self.size
+
+    @property
+    def last_step(self) -> int:
+        """The number of the latest step. The first reset counts as step 0."""
+        return max(self.steps - 1, 0)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The actions of each step, once the run is over."""
+        starts = range(0, len(self.actions), self.size)
+        return [self.actions[start : start + self.size] for start in starts]
 
 
 class _OneSideError(Exception):
@@ -105,7 +128,7 @@ class Lockstep:
                 "sync needs both vectors at the same step, but only one of them spends a step on "
                 "each reset. Give them one autoreset mode, or num_envs=1"
             )
-        self._skims = type(a) is type(b) is Driver
+        self._are_single = type(a) is type(b) is Driver
         self._merges_endings = not all(each.tells_both_endings for each in self._vectors)
 
     def _new_driver(self, make: Make) -> Driver:
@@ -140,21 +163,26 @@ class Lockstep:
         choose, other = self.leader.choose, self._follower
         for _ in range(steps):
             row = choose(policy)
-            yield other.cast(row) if policy and isinstance(other, Vector) else row
+            yield other.cast(row) if policy is not None and isinstance(other, Vector) else row
+        # A side that lags has yet to match some of those steps. The policy may have no more to say.
+        for _ in range(max(map(len, self._ahead))):
+            yield choose(None)
 
     def run(self, seed: Seed, rows: Iterable[Row]) -> Run:
         """Reset both sides and step them, until they part or the rows run out."""
-        run = self._run = Run(seed)
+        run = self._run = Run(seed, self.size)
         self._before: list[Any] = [None] * self.size
         self._episodes = [0] * self.size
         self._ahead: list[deque[Event]] = [deque() for _ in range(self.size)]
         try:
-            run.parting = self._compare(self._on_both("start", (seed,), (seed,)))
-            run.parting = run.parting or self._compare(self._pairs(rows))
+            generators = _global_generators()
+            starts = self._on_both("start", (seed,), (seed,))
+            run.shares_generator = generators != _global_generators()
+            run.parting = self._compare(starts) or self._compare(self._pairs(rows))
         except _OneSideError as raised:
             run.parting = self._parting_by_error(raised)
         except Exception as error:
-            add_note(error, f"This happened under seed {seed}, at step {max(len(run.rows) - 1, 0)}")
+            add_note(error, f"This happened under seed {seed}, at step {run.last_step}")
             raise
         if run.parting:
             run.for_one_env = self._for_one_env(seed, run.parting.event)
@@ -167,28 +195,34 @@ class Lockstep:
         lane = event.lane if event else 0
         return lane_seeds(seed, self.size)[lane], singles[0].taken[lane]
 
+    def to_repeat(self, run: Run) -> tuple[Seed, list[Any]]:
+        """Give the seed and the actions of a run, for a single environment if one parted."""
+        if run.for_one_env:
+            return run.for_one_env
+        return run.seed, list(map(self._vectors[0].join, run.rows))
+
     def _pairs(self, rows: Iterable[Row]) -> Iterator[Pair]:
         """Take each step when the events before it have been compared."""
         left, right = self.left, self.right
-        if isinstance(left, Copies) and isinstance(right, Copies) and self._skims:
-            yield from self._skimmed(left, right, rows)
+        if isinstance(left, Copies) and isinstance(right, Copies) and self._are_single:
+            yield from self._eventful_pairs(left, right, rows)
             return
         for row in rows:
-            self._run.rows.append(row)
+            self._run.actions += row
             if self._sync:
                 self._sync(left.env, right.env)
             yield from self._catch_up(row) if self._lags else self._on_both("step", (row,), (row,))
 
-    def _skimmed(self, left: Copies, right: Copies, rows: Iterable[Row]) -> Iterator[Pair]:
-        """Do as `_pairs` for two single environments, but make no events of uneventful steps.
+    def _eventful_pairs(self, left: Copies, right: Copies, rows: Iterable[Row]) -> Iterator[Pair]:
+        """Do as `_pairs` for two single environments, without the steps that agree and end nothing.
 
-        Those would cost more than the steps of a small environment do.
+        To make events of those would cost more than the steps of a small environment do.
         """
         (ours,), (theirs,) = left.drivers, right.drivers
         sync, equal = self._sync, self._comparison.equal
         for row in rows:
             action, side = row[0], left
-            self._run.rows.append(row)
+            self._run.actions.append(action)
             left.taken[0].append(action)
             if sync:
                 sync(left.env, right.env)
@@ -215,7 +249,7 @@ class Lockstep:
 
     def _catch_up(self, row: Row) -> Iterator[Pair]:
         """Step the leader, and then the side that spends steps on resets as far as it can go."""
-        for event in _on_one(self.leader, "step", row):
+        for event in self.leader.step(row):  # If it raises, the other side may yet do so too.
             self._ahead[event.lane].append(event)
         while all(self._ahead):
             led = [lane.popleft() for lane in self._ahead]
@@ -234,7 +268,7 @@ class Lockstep:
                 a, b = _with_one_ending(a), _with_one_ending(b)
             if not self._comparison.equal(a, b) or is_last != theirs.is_last:
                 found = self._comparison.diff(a, b) or _ended_alone(is_last)
-                return Parting(found, event, self._before[lane], self._episodes[lane])
+                return Parting(found, event, [self._before[lane]], self._episodes[lane])
             self._before[lane] = observation
             if is_last:
                 self._count_ending(event)
@@ -243,7 +277,7 @@ class Lockstep:
     def _count_ending(self, event: Event) -> None:
         run = self._run
         self._episodes[event.lane] += 1
-        run.last_start = len(run.rows)
+        run.last_start = run.steps
         run.terminations += _is_set(event.fields["terminated"])
         run.truncations += _is_set(event.fields["truncated"])
 
@@ -256,8 +290,7 @@ class Lockstep:
             message=f"only the {side} environment raised {name}: {error!s:.300}",
             details={"side": side, "error": name},
         )
-        before = self._before if self.size > 1 else self._before[0]
-        return Parting(eqreg.Diff([difference]), None, before, min(self._episodes), error)
+        return Parting(eqreg.Diff([difference]), None, self._before, min(self._episodes), error)
 
 
 def _on_one(side: Lanes, method: str, *arguments: Any) -> list[Event]:
@@ -265,6 +298,10 @@ def _on_one(side: Lanes, method: str, *arguments: Any) -> list[Event]:
         return getattr(side, method)(*arguments)  # type: ignore[no-any-return]
     except Exception as error:
         raise _OneSideError(side) from error
+
+
+def _global_generators() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))  # noqa: NPY002
 
 
 def _is_set(flag: Any) -> bool:
@@ -292,6 +329,8 @@ def _form(value: Any) -> Any:
         return {key: _form(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(_form, value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(_form, value))
     if isinstance(value, np.ndarray):
         return np.zeros(value.shape, value.dtype)
     return type(value)() if type(value) in (bool, int, float, str) else type(value).__name__

@@ -27,7 +27,11 @@ class Recorder:
         self.driver, self._strict = driver_for(env), strict
         self._seed = checked_seed(seed)
         self._options = None if options is None else copied(dict(options))
-        self._seen = self.driver.reset(self._seed, copied(self._options))
+        try:
+            self._seen = self.driver.reset(self._seed, copied(self._options))
+        except Exception as error:
+            add_note(error, f"This happened under seed {self._seed}, in the first reset")
+            raise
         self._start = self._kept(self._seen)
         self._steps: list[Step] = []
         self.spaces = copied(self.driver.spaces(), strict=False)
@@ -54,8 +58,8 @@ class Recorder:
             observation, info = self._kept(self._seen)
             reward, terminated, truncated = copied(tuple(outcome[1:4]), strict=self._strict)
             if resets and self.driver.is_over(outcome):
-                self._seen = self.driver.restart(outcome, copied(self._options))
-                reset = self._kept(self._seen)
+                restarted = self.driver.restart(outcome, copied(self._options))
+                self._seen, reset = self.driver.resumed(outcome, restarted), self._kept(restarted)
         except Exception as error:
             place = f"under seed {self._seed}, at step {len(self._steps)}"
             add_note(error, f"This happened {place}, with the action {taken!r:.200}")

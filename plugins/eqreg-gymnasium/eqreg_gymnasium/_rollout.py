@@ -20,6 +20,8 @@ Seed = int | Sequence[int]
 """What ``env.reset`` is seeded with. A vector takes a list too."""
 Policy = Callable[[Any], Any]
 
+SPACES = ("observation_space", "action_space")
+
 
 class _Public(NamedTuple):
     """Pickles as a class of this package, so that a pickle names no private module.
@@ -213,6 +215,8 @@ class Rollout:
             known = {name: getattr(saved, name) for name in names}
             _check_storable(known.get("options"))
             spaces = getattr(saved, "spaces", None)
+            if not isinstance(spaces, Mapping | None):  # They were opaque, which a replay will say.
+                spaces = dict.fromkeys(SPACES, spaces)
             rollout = cls(observation, steps, info=info, spaces=spaces, **known)
             return rollout._built_from(getattr(saved, "_columns", None))
         except (AttributeError, TypeError, eqreg.ComparisonError):

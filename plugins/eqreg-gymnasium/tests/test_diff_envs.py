@@ -1,3 +1,4 @@
+import collections
 import itertools
 import random
 import textwrap
@@ -220,7 +221,7 @@ def test_memory_grows_only_by_the_actions():
         return peak_bytes(lambda: diff_envs(cartpole, cartpole, seeds=[0], steps=steps))
 
     peak(10)
-    assert peak(2200) - peak(200) < 2000 * 150
+    assert peak(2400) - peak(400) < 2000 * 80
 
 
 @pytest.mark.parametrize(("ours", "theirs"), list(itertools.product([None, *MODES], MODES)))
@@ -290,7 +291,9 @@ def test_an_autoreset_wrapper_resets_itself():
     assert "in the reset that begins episode 1" in str(found)
 
 
-@pytest.mark.parametrize("convention", [lambda make: make, vector])
+@pytest.mark.parametrize(
+    "convention", [lambda make: make, *(partial(vector, mode=mode) for mode in MODES)]
+)
 def test_masks_are_obeyed_also_while_shrinking(convention):
     class Strict(gym.Wrapper):
         def __init__(self, fee=0):
@@ -299,14 +302,15 @@ def test_masks_are_obeyed_also_while_shrinking(convention):
 
         def reset(self, **keywords):
             observation, self.info = self.env.reset(**keywords)
-            self.moves = []
+            self.moves, self.limit = [], int(self.np_random.integers(5, 30))
             return observation, self.info
 
         def step(self, action):
             illegal.append(not self.info["action_mask"][action])
-            observation, reward, *flags, self.info = self.env.step(action)
+            observation, reward, terminated, _, self.info = self.env.step(action)
             self.moves.append(action)
-            return observation, reward - self.fee * (self.moves[-3:] == [1] * 3), *flags, self.info
+            reward -= self.fee * (self.moves[-3:] == [1] * 3)
+            return observation, reward, terminated, len(self.moves) == self.limit, self.info
 
     illegal = []
     found = diff_envs(convention(Strict), convention(partial(Strict, 1)), steps=150)
@@ -335,6 +339,7 @@ def test_sync_still_checks_the_form_of_a_reset():
 
     found = diff_envs(cartpole, lambda: Wide(cartpole()), sync=lambda a, b: None)
     assert (found.actions, [each.kind for each in found.diff]) == ([], ["dtype"])
+    assert "form only" in str(diff_envs(cartpole, cartpole, sync=lambda a, b: None, **QUICK))
 
 
 def test_cartpole_against_its_jax_form():
@@ -371,14 +376,174 @@ def test_mujoco_v4_against_v5():
 
 @pytest.mark.parametrize("make", [counted, Rare, lambda: Autoreset(cartpole())])
 def test_two_single_environments_give_what_a_vector_of_one_does(make):
-    """Only the former are skimmed."""
-    skimmed, walked = (
+    """Only the former take the fast path."""
+    fast, plain = (
         diff_envs(cartpole, other, seeds=range(3), steps=400)
         for other in (make, vector(make, size=1))
     )
     for name in ("seed", "step", "actions", "terminations", "truncations"):
-        assert getattr(skimmed, name) == getattr(walked, name)
-    assert paths(skimmed) == paths(walked)
+        assert getattr(fast, name) == getattr(plain, name)
+    assert paths(fast) == paths(plain)
+
+
+class Line(gym.Env):
+    """Counts its steps. `change` may rewrite what a step returns."""
+
+    observation_space = gym.spaces.Box(0, 99, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, length=99, change=None):
+        self.length, self.change = length, change or (lambda outcome, *_: outcome)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = np.zeros(1, np.float32)
+        return self.state, {}
+
+    def step(self, action):
+        self.state = self.state + 1
+        outcome = [self.state, 1.0, False, bool(self.state[0] == self.length), {"lives": 3}]
+        return tuple(self.change(outcome, self.state[0], action))
+
+
+def replacing(index, value, when):
+    def change(outcome, count, action):
+        outcome[index] = value if when(count, action) else outcome[index]
+        return outcome
+
+    return change
+
+
+@pytest.mark.parametrize(("ours", "theirs"), list(itertools.product(MODES, MODES)))
+@pytest.mark.parametrize(
+    ("index", "value", "path"),
+    [
+        (0, np.float32([0]), "observation"),
+        (1, 2.0, "reward"),
+        (2, True, "terminated"),
+        (3, False, "truncated"),
+        (4, {"lives": 2}, "info.lives"),
+    ],
+)
+def test_the_very_last_step_of_one_lane_is_compared(ours, theirs, index, value, path):
+    def side(mode, change=None):
+        lanes = [partial(Line, 99), partial(Line, 3, change)]
+        return lambda: SyncVectorEnv(lanes, autoreset_mode=mode)
+
+    change = replacing(index, value, lambda count, _: count == 3)
+    assert_envs_match(side(ours), side(theirs), seeds=[0], steps=9)
+    assert paths(diff_envs(side(ours), side(theirs, change), seeds=[0], steps=3)) == [path]
+
+
+def test_a_side_that_lags_catches_up_at_the_end():
+    def side(mode, bonus=0):
+        calls = itertools.count(1)
+
+        def late(outcome, *_):
+            outcome[1] += bonus * (next(calls) == 20)
+            return outcome
+
+        return SyncVectorEnv([Line, partial(Line, 2, late)], autoreset_mode=mode)
+
+    makers = partial(side, AutoresetMode.SAME_STEP), partial(side, AutoresetMode.NEXT_STEP, 1)
+    answers = iter([np.zeros(2, int)] * 20)
+    found = diff_envs(*makers, seeds=[0], steps=20, policy=lambda _: next(answers))
+    assert paths(found) == paths(shown_again(found, *makers)) == ["reward"]
+
+
+def test_a_side_that_leads_is_not_blamed_for_an_error_that_both_have():
+    makers = (vector(partial(Tracked, [], True), mode) for mode in MODES[:2])
+    with pytest.raises(IndexError):
+        diff_envs(*makers)
+
+
+def test_a_partial_reset_must_leave_the_other_lanes_alone():
+    class Forgetful(SyncVectorEnv):
+        def reset(self, *, seed=None, options=None):
+            observations, info = super().reset(seed=seed, options=options)
+            return observations * 0, info
+
+    lanes = [Line, partial(Line, 3)]
+    makers = (partial(cls, lanes, autoreset_mode="Disabled") for cls in (SyncVectorEnv, Forgetful))
+    assert paths(diff_envs(*makers)) == ["observation_after_partial_reset"]
+
+
+def test_an_underscore_in_a_vectors_info_hides_nothing():
+    class Noting(gym.vector.VectorWrapper):
+        def step(self, actions):
+            return *self.env.step(actions)[:4], {
+                "x": np.ones(3),
+                "_x": np.random.default_rng().random(3),
+            }
+
+    assert paths(diff_envs(*[lambda: Noting(vector(Line)())] * 2)) == ["info._x"]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        np.int64(1),
+        np.float32(0.1),
+        np.array(0.1, np.float32),
+        np.float16([0.1, np.nan]),
+        np.array([True]),
+        {"move": (np.int8(1), -np.inf), "say": "a'\n"},
+        np.zeros((0, 2)),
+        collections.OrderedDict(move=1),
+    ],
+    ids=repr,
+)
+def test_the_code_gives_the_very_same_actions(action):
+    def is_same(_, given):
+        return type(given) is type(action) and eqreg.equal(given, action)
+
+    def policy(_):
+        return action
+
+    picky = partial(Line, change=replacing(1, 0.0, is_same))
+    options = {"atol": np.float32(0.5), "ignore": eqreg.Path(("info",))}
+    found = diff_envs(Line, picky, policy=policy, **options)
+    assert paths(shown_again(found, Line, picky, policy=policy, **options)) == ["reward"]
+
+
+def test_a_policy_cannot_change_the_state_of_one_side():
+    def policy(observation):
+        observation /= 2
+        return 0
+
+    assert_envs_match(Line, Line, policy=policy, **QUICK)
+
+
+def test_the_report_shows_no_secret_and_nothing_that_is_ignored():
+    seen = {"api_key": "k3y" * 8, "pin": 4711, "parts": (np.float32([0.25]), "\x1b[2J")}
+
+    def make(reward):
+        env = TransformReward(Line(), lambda _: reward)
+        return gym.wrappers.TransformObservation(env, lambda _: seen, None)
+
+    text = str(diff_envs(partial(make, 1), partial(make, 2), ignore="**.pin"))
+    assert "0.25" in text
+    assert not any(hidden in text for hidden in ("k3y", "4711", "\x1b"))
+
+
+def test_a_generator_that_both_sides_share_is_named():
+    class Legacy(Line):
+        def reset(self, *, seed=None, options=None):
+            random.seed(seed)
+            return super().reset()
+
+    make = partial(Legacy, change=lambda outcome, *_: [outcome[0], random.random(), *outcome[2:]])
+    assert "global generator" in str(diff_envs(make, make))
+    assert "global generator" not in str(diff_envs(Line, partial(Line, 3)))
+
+
+def test_numbers_meet_in_any_common_container():
+    pair = collections.namedtuple("Pair", "x y")
+
+    def make(number):
+        info = collections.OrderedDict(pair=pair(number(1), 2))
+        return partial(Line, change=replacing(4, info, lambda *_: True))
+
+    assert_envs_match(make(int), make(np.int32), **QUICK)
 
 
 def test_random_actions_are_those_of_the_seeded_space():

@@ -65,6 +65,34 @@ def test_a_game_that_forgot_a_diagonal(tictactoe):
     assert {2, 4, 6} <= {*found.actions[::-2]}
 
 
+def test_a_reward_that_is_left_over_for_the_first_to_move(tictactoe):
+    from pettingzoo.utils import BaseWrapper
+
+    class Stale(BaseWrapper):
+        def reset(self, seed=None, options=None):
+            super().reset(seed, options)
+            self.unwrapped._cumulative_rewards["player_1"] = 1
+
+        def step(self, action):
+            self.unwrapped._cumulative_rewards["player_1"] *= self.agent_selection != "player_1"
+            super().step(action)
+
+    assert diff_envs(tictactoe, lambda: Stale(tictactoe())).actions == []
+    with pytest.raises(eqreg.MismatchError, match=r"start\.info\.player_1\.reward"):
+        assert_replays(Stale(tictactoe()), record(tictactoe(), seed=0, steps=2))
+
+
+def test_a_game_whose_agents_never_leave(tictactoe):
+    from pettingzoo.utils import BaseWrapper
+
+    class Endless(BaseWrapper):
+        def step(self, action):
+            if action is not None:
+                super().step(action)
+
+    assert "did not remove it" in str(diff_envs(tictactoe, lambda: Endless(tictactoe())).error)
+
+
 @pytest.fixture
 def vec_env():
     return pytest.importorskip("stable_baselines3.common.vec_env")

@@ -217,11 +217,22 @@ def test_two_parallel_environments(race):
 
     assert diff_envs(race, race, steps=30).terminations > 10
     found = diff_envs(race, lambda: race(goal=14))
-    assert {each.path[0] for each in found.diff} == {"terminated"}
+    assert {each.path[0] for each in found.diff} == {"terminated", "agents"}
     assert any(record(race(), seed=found.seed, actions=found.actions)[-1].terminated.values())
     assert_deterministic(lambda: parallel_to_aec(race()), seed=0, steps=30)
     with pytest.raises(TypeError, match="cannot be compared with a turn-based game"):
         diff_envs(race, lambda: parallel_to_aec(race()))
+
+
+def test_an_agent_that_stays_though_it_is_done(race):
+    class Lingering(race):
+        def step(self, actions):
+            self.agents = list(actions)
+            outcome = super().step(actions)
+            self.agents = self.agents and list(self.possible_agents)
+            return outcome
+
+    assert [str(each.path) for each in diff_envs(race, Lingering).diff] == ["agents"]
 
 
 @pytest.mark.parametrize(
@@ -367,6 +378,16 @@ def test_a_replay_compares_the_spaces_also_after_saving(tmp_path):
             assert_replays(env, each)
         assert paths(caught) == ["action_space"]
         assert_replays(env, each, ignore=["action_space", "observation_space"])
+
+
+def test_spaces_that_could_not_be_saved_must_be_ignored(tmp_path):
+    env = cartpole()
+    env.observation_space.lock = threading.Lock()
+    record(env, seed=0, steps=3).save(tmp_path / "run.eqreg")
+    rollout = Rollout.load(tmp_path / "run.eqreg")
+    with pytest.raises(eqreg.ComparisonError, match="_space"):
+        assert_replays(env, rollout)
+    assert_replays(env, rollout, ignore=["observation_space", "action_space"])
 
 
 def test_a_replay_reaches_the_reset_of_an_autoreset_wrapper():
