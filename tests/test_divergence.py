@@ -174,7 +174,6 @@ def test_growth_the_page_and_a_pickle():
     b = [{"<b>": 1.0 + max(0, step - 9), "w": np.ones(2)} for step in range(1000)]
     found = first_divergence(iter(a), iter(b))
     assert pickle.loads(pickle.dumps(found)) == found
-    assert b"_runs" not in pickle.dumps(found)
     [curve] = found.growth().values()
     assert (curve[0], curve[-1][0]) == ((10, 0.5), 999)
     assert len(curve) < 400

@@ -52,8 +52,8 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
     """Compare two runs. Unlike `first_divergence`, a pass also tells how much was compared."""
     names = "allow_pickle", "skip_other_files", "format"
     reading = {name: getattr(arguments, name) for name in names}
-    runs, settings = open_runs(arguments.a, arguments.b, arguments.step, reading, options)
-    found = search(runs, settings)
+    runs = open_runs(arguments.a, arguments.b, arguments.step, reading, options)
+    found = search(runs)
     report = found or Divergence(None, Diff(skipped=left_out(runs)))
     headline = found.headline if found else f"the runs agree in {plural(runs.compared, 'step')}"
     growth = report.growth() if arguments.growth else {}

@@ -62,8 +62,11 @@ class Checkpoints(Runs):
     """Two folders of checkpoints, of which each pair is compared as `diff_files` does."""
 
     def __init__(self, a: Numbered, b: Numbered, options: Options, reading: Options) -> None:
-        self._options, self._reading = options, reading
-        super().__init__(*(map(Entry._make, side.items()) for side in (a, b)))
+        self._reading = reading
+        super().__init__(*(map(Entry._make, side.items()) for side in (a, b)), options)
+
+    def comparison(self) -> Comparison:
+        return Comparison()  # It stays idle, since `diff_files` takes the options.
 
     def compare(self, pair: Pair, comparison: Comparison) -> Finding:
         differences: list[Difference] = []
@@ -73,7 +76,7 @@ class Checkpoints(Runs):
                 side, kind = ("left", "extra") if a else ("right", "missing")
                 differences.append(Difference(name, kind, f"only on the {side}"))
                 continue
-            found = diff_files(a, b, **self._reading, **self._options)
+            found = diff_files(a, b, **self._reading, **self.options)
             differences += [replace(each, path=Path(name + each.path)) for each in found]
             self.skipped += [each for each in found.skipped if each not in self.skipped]
         if differences and all(each.kind == "unreadable" for each in differences):

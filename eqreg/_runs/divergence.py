@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import pathlib
-import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from eqreg._api import Comparison, check_options
+from eqreg._api import check_options
 from eqreg._call import OptionKeywords
 from eqreg._files.loading import load
 from eqreg._model.difference import Difference
@@ -22,7 +21,7 @@ from eqreg._report.diff import Diff
 from eqreg._runs.checkpoints import Checkpoints, numbered_checkpoints
 from eqreg._runs.journal import journal_files
 from eqreg._runs.steps import Finding, Options, Pair, Runs, subject_of
-from eqreg._runs.values import Values
+from eqreg._runs.values import runs_of_values
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -55,10 +54,9 @@ class Divergence:
     def __str__(self) -> str:
         return f"{self.headline}: {self.diff}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Leave out the rest of the runs, and name no private module."""
-        growth = {} if callable(self._growth) else self._growth
-        return _unpickle, (self.step, self.diff, self.rank, self._agreed, growth)
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the rest of the runs."""
+        return {**vars(self), "_growth": {}} if callable(self._growth) else vars(self)
 
     def growth(self) -> Growth:
         """Read the rest of both runs, and give ``(step, rel_l2)`` for each thing in a step.
@@ -86,17 +84,6 @@ class Divergence:
             f"the runs part at step {self.step}{rank}"
             f"{f', in {subject}' * bool(subject)}{before * bool(self._agreed)}"
         )
-
-
-class _Unpickle:
-    def __call__(self, *fields: Any) -> Divergence:
-        return Divergence(*fields)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, ("eqreg:Divergence",)
-
-
-_unpickle = _Unpickle()
 
 
 def first_divergence(
@@ -133,13 +120,11 @@ def first_divergence(
         ComparisonError: If eqreg cannot tell, or the runs have no step in common.
     """
     reading = {"allow_pickle": allow_pickle, "skip_other_files": skip_other_files, "format": format}
-    return search(*open_runs(a, b, step, reading, options))
+    return search(open_runs(a, b, step, reading, options))
 
 
-def open_runs(
-    a: Any, b: Any, key: str | None, reading: Options, options: Options
-) -> tuple[Runs, Options]:
-    """Tell what kind of runs these are, and give the options to compare their steps under."""
+def open_runs(a: Any, b: Any, key: str | None, reading: Options, options: Options) -> Runs:
+    """Tell what kind of runs these are, and pair their steps."""
     check_options(**options)
     paths = [_path(each) for each in (a, b)]
     journals = [journal_files(path) if path else [] for path in paths]
@@ -147,14 +132,13 @@ def open_runs(
         from eqreg._runs.journals import Journals  # It imports NumPy.
 
         _require_both(journals, "a journal")
-        both = Journals(journals[0], journals[1], options)
-        return both, both.options
+        return Journals(journals[0], journals[1], options)
     folders = [numbered_checkpoints(path) if path and path.is_dir() else {} for path in paths]
     formats = [_format(path, reading["format"]) for path in paths]
     # Beside event files, one numbered name is more likely a stray file than a run.
     if max(map(len, folders)) > (".tfevents" in formats):
         _require_both(folders, "a folder of numbered checkpoints")
-        return Checkpoints(folders[0], folders[1], options, reading), {}
+        return Checkpoints(folders[0], folders[1], options, reading)
     if options.get("align_by") or options.get("unordered"):
         raise TypeError("steps pair by their order, or by the column that step= names")
     skipped: list[str] = []
@@ -172,9 +156,9 @@ def open_runs(
     if formats[0] != formats[1] or formats[0] in _UNTYPED:
         options = {"check_types": False, **options}
     key = key or ("step" if ".tfevents" in formats else None)
-    runs = Values(values[0], values[1], key, options, are_files=any(paths))
+    runs = runs_of_values(values[0], values[1], key, options, are_files=any(paths))
     runs.skipped += skipped
-    return runs, runs.options
+    return runs
 
 
 def _path(run: object) -> pathlib.Path | None:
@@ -203,9 +187,9 @@ def _format(path: pathlib.Path | None, stated: str | None) -> str | None:
     return ".tfevents" if any(".tfevents" in name for name in names) else path.suffix.lower()
 
 
-def search(runs: Runs, options: Options) -> Divergence | None:
+def search(runs: Runs) -> Divergence | None:
     """Go through the steps until one differs."""
-    with Comparison(**options) as comparison:
+    with runs.comparison() as comparison:
         for pair in runs.suspects(comparison):
             if pair.left and pair.right:
                 found = runs.compare(pair, comparison)
@@ -213,12 +197,13 @@ def search(runs: Runs, options: Options) -> Divergence | None:
                 runs.check_overlap()
                 found = _ended(pair)
             if found.diff:
-                follow = partial(_follow, runs, chain([pair], runs.pairs), options)
+                follow = partial(_follow, runs, chain([pair], runs.pairs))
                 return Divergence(*_noted(found, runs), runs.compared, follow)
             runs.compared += 1
         runs.check_overlap()
-        outside = runs.conclude(comparison)
-        return Divergence(*_noted(outside, runs)) if outside else None
+        if outside := runs.conclude():
+            return Divergence(*_noted(outside, runs))
+    return None
 
 
 def _ended(pair: Pair) -> Finding:
@@ -239,11 +224,9 @@ def _noted(found: Finding, runs: Runs) -> Finding:
     return found._replace(diff=new)
 
 
-def _follow(runs: Runs, pairs: Iterable[Pair], options: Options) -> Growth:
+def _follow(runs: Runs, pairs: Iterable[Pair]) -> Growth:
     """Measure with no tolerance, under which two sketches that differ give their distance."""
-    exact = _without_tolerances(options)
-    if "at" in options:
-        exact["at"] = {place: _without_tolerances(own) for place, own in options["at"].items()}
+    exact = _without_tolerances(runs.options)
     growth: Growth = {}
     for pair in _thinned(pair for pair in pairs if pair.left and pair.right):
         worst: dict[str, float] = {}
@@ -258,7 +241,10 @@ def _follow(runs: Runs, pairs: Iterable[Pair], options: Options) -> Growth:
 
 
 def _without_tolerances(options: Options) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in _TOLERANCES}
+    kept = {name: value for name, value in options.items() if name not in _TOLERANCES}
+    if "at" in kept:
+        kept["at"] = {place: _without_tolerances(own) for place, own in kept["at"].items()}
+    return kept
 
 
 def _thinned(pairs: Iterable[Pair]) -> Iterator[Pair]:

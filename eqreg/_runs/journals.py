@@ -189,19 +189,14 @@ class _Found(NamedTuple):
 
 
 class Journals(Runs):
-    """Two journals. Each rank is compared with the same one or, failing that, with the lowest.
-
-    Attributes:
-        options: Those given, with a registry that knows what a journal holds.
-    """
+    """Two journals. Each rank is compared with the same one or, failing that, with the lowest."""
 
     def __init__(self, a: Sequence[pathlib.Path], b: Sequence[pathlib.Path], options: Options):
         registry = (options.get("registry") or default_registry).copy()
         register_records(registry)
-        self.options = {**options, "registry": registry}
         left, right = _Journal(a), _Journal(b)
         self._has_ranks = any(x.rank is not None for j in (left, right) for x in j.files.values())
-        super().__init__(left.entries(), right.entries())
+        super().__init__(left.entries(), right.entries(), {**options, "registry": registry})
 
     def compare(self, pair: Pair, comparison: Comparison) -> Finding:
         left, right = (_read_ranks(files, pair.step) for files in pair.contents)

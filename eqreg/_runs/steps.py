@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from eqreg._api import Comparison
@@ -55,6 +56,7 @@ class Runs:
     """Two runs of one kind, whose `pairs` can be gone through once.
 
     Attributes:
+        options: Those to compare a step under.
         pairs: The steps that both have, and then the first one past the end of either.
         compared: How many of them have been found to agree.
         passed_over: The sides that had steps which the other one lacked.
@@ -64,11 +66,15 @@ class Runs:
     may_be_empty = False
     """Two lists may be really empty, but logs or streams without steps come of a failure."""
 
-    def __init__(self, left: Iterable[Entry], right: Iterable[Entry]) -> None:
-        self.compared = 0
+    def __init__(self, left: Iterable[Entry], right: Iterable[Entry], options: Options) -> None:
+        self.options, self.compared = options, 0
         self.passed_over: set[str] = set()
         self.skipped: list[str] = []
         self.pairs = self._merge(iter(left), iter(right))
+
+    def comparison(self) -> Comparison:
+        """Make what compares all steps, and judges at the end whether that was an empty pass."""
+        return Comparison(**self.options)
 
     def compare(self, pair: Pair, comparison: Comparison) -> Finding:
         """Compare one step."""
@@ -82,7 +88,7 @@ class Runs:
         """Give the pairs, less any that are quickly known to agree."""
         return self.pairs
 
-    def conclude(self, comparison: Comparison) -> Finding | None:
+    def conclude(self) -> Finding | None:
         """Compare what belongs to no step, once all steps have agreed."""
         return None
 
@@ -94,21 +100,27 @@ class Runs:
     def _merge(self, left: Iterator[Entry], right: Iterator[Entry]) -> Iterator[Pair]:
         """Never read ahead: a generator may yield the same buffer for each step."""
         a, b = next(left, None), next(right, None)
-        last: Pair | None = None
+        step, rows = 0, list[Pair]()
+        again = cycle(rows)
         while a or b:
-            if a and b and (a.step == b.step or None in (a.step, b.step)):
-                last = Pair(_number(a, b, last), a, b)
-                yield last
+            if a and b and a.step == b.step is not None:
+                rows = rows if a.step == step else []
+                rows.append(Pair(a.step, a, b))
+                step, again = a.step, cycle(rows)
+                yield rows[-1]
                 a, b = next(left, None), next(right, None)
-            # A resumed run logs some steps twice, and must agree both times.
-            elif last and a and a.step == last.step:
-                yield last._replace(left=a)
+            elif a and b and None in (a.step, b.step):
+                yield Pair(_number(a, b, step), a, b)
+                a, b = next(left, None), next(right, None)
+            # A resumed run logs the rows of some steps again, and must agree each time.
+            elif rows and a and a.step == step:
+                yield next(again)._replace(left=a)
                 a = next(left, None)
-            elif last and b and b.step == last.step:
-                yield last._replace(right=b)
+            elif rows and b and b.step == step:
+                yield next(again)._replace(right=b)
                 b = next(right, None)
             elif not (a and b):
-                yield Pair(_number(a, b, last), a, b)
+                yield Pair(_number(a, b, step), a, b)
                 return
             elif a.step < b.step:
                 self.passed_over.add("left")
@@ -118,9 +130,8 @@ class Runs:
                 b = next(right, None)
 
 
-def _number(a: Entry | None, b: Entry | None, last: Pair | None) -> Any:
-    numbers = (each.step for each in (a, b, last) if each and each.step is not None)
-    return next(numbers, 0)
+def _number(a: Entry | None, b: Entry | None, latest: Any) -> Any:
+    return next((each.step for each in (a, b) if each and each.step is not None), latest)
 
 
 def is_set(options: Options, *names: str) -> bool:
