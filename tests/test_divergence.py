@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import itertools
 import json
 import pickle
@@ -122,6 +123,70 @@ def test_the_index_of_a_frame():
     a, b = (table("pandas")(log(parts_at=step)) for step in (None, 40))
     assert first_divergence(a, a[30:], step="step") is None
     assert first_divergence(a.set_index("step"), b.set_index("step")[30:], step="index").step == 40
+    dated = a.set_index(np.arange(100).astype("M8[s]"))
+    assert first_divergence(a, dated, step="step").diff[0].path == ("index",)
+    noted = a.copy()
+    noted.attrs["seed"] = 1
+    assert "attrs" in str(first_divergence(a, noted[30:], step="step"))
+
+
+def test_a_record_keeps_its_class_and_its_secrets():
+    fields = [("step", object), ("key", object, dataclasses.field(repr=False))]
+    Run, Other = (dataclasses.make_dataclass(name, fields) for name in ("Run", "Other"))  # noqa: N806
+    steps = np.arange(2)
+    assert first_divergence(Run(steps, ""), Other(steps, ""), step="step").diff[0].kind == "type"
+    for a, b in (("hunter1", "hunter2"), (["", "hunter1"], ["", "hunter2"])):
+        report = str(first_divergence(Run(steps, a), Run(steps, b)))
+        assert "secret text differs" in report
+        assert "hunter" not in report
+
+
+def test_no_tolerance_reaches_coordinates():
+    xarray = pytest.importorskip("xarray")
+    a, b = (xarray.Dataset({"x": ("t", np.ones(3))}, {"t": [0, 1, end]}) for end in (2.0, 2.01))
+    assert first_divergence(a, b, atol=0.1).step == 2
+
+
+def test_masks():
+    a, b, mask = np.float32([1, 2, 3, 4]), np.float32([1, 0, 0, 4]), [True, False, True, True]
+    assert first_divergence(a, b, where=mask).step == 2
+    assert first_divergence({"x": a}, {"x": b[:2]}, where=mask).step == 2
+    assert first_divergence(a, {"values": a}, where=mask).diff[0].kind == "type"
+    assert first_divergence(np.ma.array(a, mask=[0, 1, 0, 0]), np.ma.array(a)).step == 1
+    shuffled = {"step": np.arange(4)[::-1], "x": b[::-1]}
+    assert (
+        first_divergence({"step": np.arange(4), "x": a}, shuffled, step="step", where=mask).step
+        == 2
+    )
+    with pytest.raises(ComparisonError, match="has 2 rows, and the left run 4 steps"):
+        first_divergence(a, b, where=mask[:2])
+
+
+def test_options_mean_for_a_row_what_they_do_for_its_column():
+    a = np.float32([1, 2, 3])
+    assert first_divergence(a, a.astype("f8"), check_dtype=False, rel_l2=1e-3) is None
+    assert first_divergence(a, a.astype("f8"), rel_l2=1e-3).diff[0].kind == "dtype"
+    centred = {"x": {"convert": lambda x: x - x.mean()}}
+    assert first_divergence({"x": a}, {"x": 2 * a}, at=centred)
+
+
+def test_the_patterns_of_a_rollout_reach_its_steps_alone():
+    a, b = ([{"info": time, "reward": step * time} for step in range(3)] for time in (1, 2))
+    assert first_divergence(a, b, ignore="steps[*].info").diff[0].path == ("steps", 1, "reward")
+    assert first_divergence(a, b, ignore="[*].info").diff[0].path == (1, "reward")
+
+
+def test_a_tensordict():
+    torch, tensordict = pytest.importorskip("torch"), pytest.importorskip("tensordict")
+    a = tensordict.TensorDict(
+        {"next": {"reward": torch.zeros(2, 5)}, "x": torch.zeros(2, 5)}, (2, 5)
+    )
+    b = a.clone()
+    b["x"][0, 1] = b["next", "reward"][1, 3] = b["next", "reward"][0, 4] = 1
+    assert first_divergence(a, b).step == 1
+    for pattern in ("x", "steps[*].x"):
+        assert first_divergence(a, b, ignore=pattern).step == 3
+    assert first_divergence(a, b, where=torch.arange(10).view(2, 5) // 2 == 2).step == 4
 
 
 def test_an_empty_pass_is_judged_once_for_the_run():
@@ -152,6 +217,8 @@ def test_a_resumed_log_must_agree_each_time():
     b = log(again)
     b["loss"][62] = 0
     assert first_divergence(log(), b, step="step").step == 52
+    rows_of_a_step = [{"step": 0, "loss": 1}, {"step": 0, "eval": 2}]
+    assert first_divergence(rows_of_a_step, rows_of_a_step * 2, step="step") is None
     with pytest.raises(ComparisonError, match="goes back from 59 to 50"):
         first_divergence(rows(log()), iter(rows(b)), step="step")
 
@@ -187,21 +254,31 @@ def test_numbered_checkpoints(tmp_path):
             folder = tmp_path / run / f"checkpoint-{step}"
             folder.mkdir(parents=True)
             np.savez(folder / "model.npz", w=np.ones(3) + (step >= parts_at) * step)
-        (tmp_path / run / "rank0.log").write_text(run)
+        for rank in range(8):
+            (tmp_path / run / f"rank{20 + rank}.log").write_text(run)
     found = first_divergence(tmp_path / "a", tmp_path / "b")
     assert (found.step, found.diff[0].path) == (4, ("model.npz", "w"))
+    assert "rank20.log" in found.diff.skipped
     assert [step for step, _ in found.growth()["['model.npz']"]] == [4, 10]
     assert first_divergence(tmp_path / "a", tmp_path / "b", atol=10) is None
 
 
 @pytest.mark.parametrize(
-    "name", ["epoch=1-step={}-v2.json", "gpt2_{}.json", "{}.json", "rl_model_{}_steps.json"]
+    "name",
+    [
+        "epoch=1-step={}-v2.json",
+        "gpt2_{}.json",
+        "{}.json",
+        "rl_{}_steps.json",
+        "step{0}-{0:x}.json",
+    ],
 )
 def test_names_of_checkpoints(tmp_path, name):
     for run in "ab":
         (tmp_path / run).mkdir()
         for step in (9, 10, 100):
             (tmp_path / run / name.format(step)).write_text(json.dumps(step > 9 and run))
+        (tmp_path / run / "last-v1.ckpt").write_text(run)
     assert first_divergence(tmp_path / "a", tmp_path / "b").step == 10
 
 

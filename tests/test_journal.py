@@ -1,4 +1,5 @@
 import base64
+import collections
 import dataclasses
 import datetime as dt
 import hashlib
@@ -56,6 +57,8 @@ UNLIKE = [
     ({1: 0}, {"1": 0}),
     ({"shape": 1}, {"shape": 2}),
     ({(0, "a"): 1}, {(0, "a"): 2}),
+    ({(np.int64(0), 1): 1}, {(np.int64(0), 1): 2}),
+    (collections.Counter(a=1), {"a": 1}),
     ({1, 2}, {1, 3}),
     (dt.date(2020, 1, 1), dt.date(2020, 1, 2)),
     (Config(0.1), Config(0.2)),
@@ -80,6 +83,7 @@ def test_a_journal_tells_apart_what_diff_does(part, a, b):
 
 def test_small_values_take_any_option(part):
     a, b = ({"w": np.float32([1, 2 + gap]), "t": gap} for gap in (0.0, 0.25))
+    assert "<set v1:" in str(part({1}, {2}))
     assert "gap 0.25" in str(part(a, b))
     assert part(a, b, atol=0.3) is part(a, b, ignore="x.w", at={"x.t": {"rtol": 1}}) is None
 
@@ -104,7 +108,7 @@ GAPS = {
 }
 
 
-@pytest.mark.parametrize("shape", [(20, 20), (1024, 256), (40, 4093), (10, 65488)])
+@pytest.mark.parametrize("shape", [(20, 20), (1024, 256), (10, 4093), (12, 4093), (10, 65488)])
 @pytest.mark.parametrize("gap", GAPS)
 def test_the_estimate_is_within_a_factor_of_two(part, shape, gap):
     a = noise(*shape)
@@ -187,6 +191,7 @@ def test_a_killed_run_reads_up_to_its_last_whole_record_and_resumes(tmp_path):
         file.write_bytes(whole[:-lost])
         assert (found := first_divergence(a, b)).step == 3
         assert "the right run has ended" in str(found)
+        assert "which is cut off" in found.diff.skipped[0]
     write(b, [])
     write(b, [9, 9, 9], start=2)
     assert first_divergence(a, b).step == 2
@@ -213,6 +218,13 @@ def test_a_job_that_resumes_with_fewer_ranks(tmp_path, monkeypatch):
             patch.setenv("RANK", rank)
             write(tmp_path / "b", [0, 1, 9])
     assert first_divergence(a, write(tmp_path / "b", [2, 3], start=2)) is None
+
+
+def test_a_rank_without_a_file_is_named(tmp_path, monkeypatch, cli):
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    monkeypatch.setenv("RANK", "0")
+    a = str(write(tmp_path / "a", [0]))
+    assert "3 of the left run's 4 ranks" in cli("diverge", a, a)[1]
 
 
 def test_journals_that_cannot_be_compared(tmp_path):

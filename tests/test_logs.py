@@ -36,6 +36,7 @@ def test_a_csv_is_its_columns():
     )
     assert eqreg.load(write("bare.csv", "1,2.5\n")) == {"column 1": [1], "column 2": [2.5]}
     assert eqreg.load(write("one.csv", "text\na;b\nc\nd")) == {"text": ["a;b", "c", "d"]}
+    assert eqreg.load(write("gap.csv", 'x\n1\n""\n\n2\n')) == {"x": [1, None, 2]}
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,7 @@ def test_a_csv_is_its_columns():
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("\n", '\n""\n'),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("1.0", "1").replace("True", "TRUE").rstrip(),
         '"step","loss","done","note"\n"0","1.0","False","007"\n"1","0.5","True",""\n',
@@ -118,6 +120,16 @@ def test_a_log_that_was_cut_off(suffix, whole, end, path):
             assert "which is cut off" in str(found)
     with pytest.raises(ValueError, match="is cut off"):
         eqreg.load(cut)
+
+
+def test_a_log_with_a_row_for_each_metric(cli):
+    """Lightning writes so, and adds a column when its first value comes."""
+    whole = write("a/metrics.csv", "step,loss,val\n1,0.5,\n3,0.4,\n3,,0.3\n5,0.2,\n")
+    assert cli("diverge", whole, whole, "--step", "step") == (0, "the runs agree in 3 steps\n")
+    found = first_divergence(whole, write("b.csv", "step,loss\n1,0.5\n3,0.4\n"), step="step")
+    assert found.headline == "the runs part at step 3, in loss, after 1 that agrees"
+    with pytest.raises(ValueError, match="Name a log in it"):
+        first_divergence("a", "a")
 
 
 def test_json_lines_that_are_named_json():

@@ -54,8 +54,8 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
     reading = {name: getattr(arguments, name) for name in names}
     runs = open_runs(arguments.a, arguments.b, arguments.step, reading, options)
     found = search(runs)
-    report = found or Divergence(None, Diff(skipped=left_out(runs)))
-    headline = found.headline if found else f"the runs agree in {plural(runs.compared, 'step')}"
+    report = found or Divergence(None, Diff(skipped=left_out(runs)), None, runs.agreed)
+    headline = found.headline if found else f"the runs agree in {plural(runs.agreed, 'step')}"
     growth = report.growth() if arguments.growth else {}
     if arguments.html and found:
         write_page(Path(arguments.html), found.to_html())
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
         write_page(Path(arguments.html), render_page(headline, str(report.diff), {}))
     if arguments.json:
         data = {"version": _FORMAT_VERSION, "step": report.step, "rank": report.rank}
-        data |= {"growth": growth, "steps_that_agree": runs.compared}
+        data |= {"growth": growth, "steps_that_agree": report._agreed}
         whole = as_data(data) | {"diff": json.loads(report.diff.to_json())}
         terminal.show([Line(text=json.dumps(whole, allow_nan=False))])
     else:

@@ -25,6 +25,9 @@ _FLOAT = re.compile(
 _DECIMAL_COMMA = re.compile(r"-?(0|[1-9]\d*),\d+(e[-+]?\d{1,9})?", re.ASCII | re.IGNORECASE)
 _WORDS = {"": None, "true": True, "false": False}
 
+_EMPTY_CELL = [""]
+"""A row that is only ``""``, as a table of one column writes a missing value."""
+
 _Row = tuple[int, list[str]]
 
 
@@ -34,6 +37,8 @@ def load_delimited(
     """Read each cell as a number, a boolean, None or text, whatever else is in its column."""
     delimiter = max(_DELIMITERS, key=lambda each: _fit(path, each))
     rows = list(_rows(path, delimiter))
+    if any(len(cells) > 1 for _, cells in rows):
+        rows = [row for row in rows if row[1] != _EMPTY_CELL]
     if not (rows and rows[0][1]):
         raise ValueError("it has no rows")
     rows = _below_title(rows, note_skipped)
@@ -66,7 +71,9 @@ def _rows(path: Path, delimiter: str) -> Iterator[_Row]:
     with decoding(), path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.reader(file, delimiter=delimiter, strict=True)
         try:
-            yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+            for cells in reader:
+                if cells == _EMPTY_CELL or any(map(str.strip, cells)):
+                    yield reader.line_num, cells
         except csv.Error as error:
             if "end of data" not in str(error) or _ends_its_line(path):
                 raise ValueError(f"line {reader.line_num:,}: {error}") from None

@@ -28,6 +28,7 @@ _NUMBERS = [
         r"(\d+)\D*$",
     )
 ]
+_TELLING = re.compile(r"step|iter|epoch|checkpoint|ckpt|^\d+($|\.)", re.IGNORECASE)
 _SUFFIXES = re.compile(r"(\.[a-z][a-z\d]*)+$", re.IGNORECASE)
 # Shards, event files, and a table's parts and partitions have numbers too, but are one value.
 _PARTS = re.compile(
@@ -39,23 +40,38 @@ _PARTS = re.compile(
 def numbered_checkpoints(folder: pathlib.Path) -> Numbered:
     """List the files and folders of each step.
 
-    The steps are those of the most frequent kind of name, since a log may have a number too.
+    A log may have a number too. So the steps are those of the names that begin alike most often,
+    among those that say "step", "checkpoint" or the like, if any do.
     """
-    kinds: dict[str, Numbered] = defaultdict(lambda: defaultdict(list))
+    numbers: dict[pathlib.Path, int] = {}
+    kinds: dict[tuple[bool, str], set[int]] = defaultdict(set)
     for path in sorted(folder.iterdir()):
         stem = _SUFFIXES.sub("", path.name)
         match = next(filter(None, (pattern.search(stem) for pattern in _NUMBERS)), None)
         if match and not _PARTS.search(path.name):
-            kinds[_kind(path)][int(match[1])].append(path)
-    main = max(kinds.values(), key=lambda steps: (len(steps), max(steps)), default={})
-    return {
-        step: [path for kind in kinds.values() for path in kind.get(step, ())]
-        for step in sorted(main)
-    }
+            numbers[path] = int(match[1])
+            beginning = re.sub(r"\d+", "0", stem[: match.start(1)])
+            kinds[bool(_TELLING.search(stem)), beginning].add(numbers[path])
+    ranked = ((is_telling, len(x), max(x), sorted(x)) for (is_telling, _), x in kinds.items())
+    *_, steps = max(ranked, default=([],))
+    found: Numbered = {step: [] for step in steps}
+    for path, step in numbers.items():
+        if step in found:
+            found[step].append(path)
+    return found
 
 
-def _kind(path: pathlib.Path) -> str:
-    return re.sub(r"\d+", "0", path.name)
+def are_series(a: Numbered, b: Numbered, *, beside_a_log: bool) -> bool:
+    """Tell checkpoints from a lone ``version_0``, and from the numbered folders of a log."""
+    names = (path.name for side in (a, b) for paths in side.values() for path in paths)
+    signs = max(len(a), len(b)) > 1, any(map(_TELLING.search, names))
+    return all(signs) if beside_a_log else any(signs)
+
+
+def _unnumbered(checkpoints: Numbered) -> list[str]:
+    """Name what lies beside the checkpoints, such as a final model."""
+    taken = {path for paths in checkpoints.values() for path in paths}
+    return sorted(path.name for path in min(taken).parent.iterdir() if path not in taken)
 
 
 class Checkpoints(Runs):
@@ -64,6 +80,7 @@ class Checkpoints(Runs):
     def __init__(self, a: Numbered, b: Numbered, options: Options, reading: Options) -> None:
         self._reading = reading
         super().__init__(*(map(Entry._make, side.items()) for side in (a, b)), options)
+        self.skipped += [*_unnumbered(a), *_unnumbered(b)]
 
     def comparison(self) -> Comparison:
         return Comparison()  # It stays idle, since `diff_files` takes the options.
@@ -78,7 +95,7 @@ class Checkpoints(Runs):
                 continue
             found = diff_files(a, b, **self._reading, **self.options)
             differences += [replace(each, path=Path(name + each.path)) for each in found]
-            self.skipped += [each for each in found.skipped if each not in self.skipped]
+            self.skipped += found.skipped
         if differences and all(each.kind == "unreadable" for each in differences):
             raise ComparisonError(f"{differences[0].message}; or ignore it", differences[0].path)
         whole = Diff(differences, truncated=found.truncated, unmatched=found.unmatched)
@@ -95,11 +112,8 @@ def _files(pair: Pair) -> Iterator[tuple[Path, pathlib.Path | None, pathlib.Path
     """Pair the files of a step. Only where it has several do paths begin with their names."""
     left, right = pair.contents
     if len(left) == len(right) == 1:
-        yield _NO_NAME, left[0], right[0]
+        yield Path(), left[0], right[0]
         return
     ours, theirs = ({path.name: path for path in side} for side in (left, right))
     for name in ours | theirs:
         yield Path([name]), ours.get(name), theirs.get(name)
-
-
-_NO_NAME = Path()

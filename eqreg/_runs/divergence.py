@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from eqreg._api import check_options
 from eqreg._call import OptionKeywords
-from eqreg._files.loading import load
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
 from eqreg._report.diff import Diff
-from eqreg._runs.checkpoints import Checkpoints, numbered_checkpoints
+from eqreg._runs.checkpoints import Checkpoints, are_series, numbered_checkpoints
 from eqreg._runs.journal import journal_files
+from eqreg._runs.logs import EVENTS, TABLES, add_empty_columns, format_of, read_log
 from eqreg._runs.steps import Finding, Options, Pair, Runs, subject_of
 from eqreg._runs.values import runs_of_values
 
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 Growth = dict[str, list[tuple[Any, float]]]
 
 _TOLERANCES = frozenset({"rtol", "atol", "ulps", "max_mismatch", "rel_l2"})
-_UNTYPED = frozenset({".csv", ".tsv"})
 _DENSE_STEPS = 100
 
 
@@ -134,29 +133,28 @@ def open_runs(a: Any, b: Any, key: str | None, reading: Options, options: Option
         _require_both(journals, "a journal")
         return Journals(journals[0], journals[1], options)
     folders = [numbered_checkpoints(path) if path and path.is_dir() else {} for path in paths]
-    formats = [_format(path, reading["format"]) for path in paths]
-    # Beside event files, one numbered name is more likely a stray file than a run.
-    if max(map(len, folders)) > (".tfevents" in formats):
+    formats = [path and format_of(path, reading["format"]) for path in paths]
+    if are_series(*folders, beside_a_log=EVENTS in formats):
         _require_both(folders, "a folder of numbered checkpoints")
         return Checkpoints(folders[0], folders[1], options, reading)
     if options.get("align_by") or options.get("unordered"):
         raise TypeError("steps pair by their order, or by the column that step= names")
+
     skipped: list[str] = []
-    read = partial(
-        load,
-        allow_pickle=reading["allow_pickle"],
-        format=reading["format"],
-        registry=options.get("registry"),
-        lazy=True,
-        note_skipped=skipped.append,
+    loading = {name: reading[name] for name in ("allow_pickle", "format")}
+    loading["registry"] = options.get("registry")
+    a, b = (
+        read_log(path, loading, skipped.append) if path else run
+        for path, run in zip(paths, (a, b), strict=True)
     )
-    values = [read(path) if path else each for path, each in zip(paths, (a, b), strict=True)]
     if convert := options.get("convert"):
-        values, options = list(map(convert, values)), {**options, "convert": None}
-    if formats[0] != formats[1] or formats[0] in _UNTYPED:
+        a, b, options = convert(a), convert(b), {**options, "convert": None}
+    elif {*formats} <= TABLES and not options.get("rename"):
+        add_empty_columns(a, b)
+    if formats[0] != formats[1] or formats[0] in TABLES:  # Their numbers have no declared types.
         options = {"check_types": False, **options}
-    key = key or ("step" if ".tfevents" in formats else None)
-    runs = runs_of_values(values[0], values[1], key, options, are_files=any(paths))
+    key = key or ("step" if EVENTS in formats else None)
+    runs = runs_of_values(a, b, key, options, are_files=any(paths))
     runs.skipped += skipped
     return runs
 
@@ -178,15 +176,6 @@ def _require_both(found: list[Any], kind: str) -> None:
         raise ValueError(f"the {has} run is {kind}, and the {lacks} one is not")
 
 
-def _format(path: pathlib.Path | None, stated: str | None) -> str | None:
-    if path is None:
-        return None
-    if stated:
-        return "." + stated.lower().removeprefix(".")
-    names = os.listdir(path) if path.is_dir() else [path.name]  # noqa: PTH208
-    return ".tfevents" if any(".tfevents" in name for name in names) else path.suffix.lower()
-
-
 def search(runs: Runs) -> Divergence | None:
     """Go through the steps until one differs."""
     with runs.comparison() as comparison:
@@ -198,8 +187,8 @@ def search(runs: Runs) -> Divergence | None:
                 found = _ended(pair)
             if found.diff:
                 follow = partial(_follow, runs, chain([pair], runs.pairs))
-                return Divergence(*_noted(found, runs), runs.compared, follow)
-            runs.compared += 1
+                return Divergence(*_noted(found, runs), runs.steps_before(pair), follow)
+            runs.note_agreement([pair])
         runs.check_overlap()
         if outside := runs.conclude():
             return Divergence(*_noted(outside, runs))
@@ -215,7 +204,7 @@ def _ended(pair: Pair) -> Finding:
 def left_out(runs: Runs) -> list[str]:
     """Name what has gone uncompared so far."""
     lone = (f"the steps that only the {side} run has" for side in sorted(runs.passed_over))
-    return [*lone, *runs.skipped]
+    return [*lone, *dict.fromkeys(runs.skipped)]
 
 
 def _noted(found: Finding, runs: Runs) -> Finding:

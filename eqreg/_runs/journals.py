@@ -37,19 +37,21 @@ class _RankFile:
     def __init__(self, path: pathlib.Path) -> None:
         self.path = path
         self.rank: int | None = None
+        self.ranks: int | None = None
+        self.is_cut_off = False
         self.steps: dict[int, list[_Record]] = {}
-        ranks, is_reopened = None, False
+        is_reopened = False
         for offset, line in self._whole_lines():
             if line.startswith(HEADER):
                 header = self._parse(line)
                 if header["eqreg_journal"] != VERSION:
                     raise ValueError(f"{path}: it needs a later release of eqreg")
-                self.rank, ranks, is_reopened = header["rank"], header["ranks"], True
+                self.rank, self.ranks, is_reopened = header["rank"], header["ranks"], True
             elif match := _STEP.match(line):
                 step = int(match[1])
                 if is_reopened:
                     self.steps = {old: x for old, x in self.steps.items() if old < step}
-                self.steps.setdefault(step, []).append(_Record(offset, ranks))
+                self.steps.setdefault(step, []).append(_Record(offset, self.ranks))
                 is_reopened = False
             else:
                 raise ValueError(f"{path}: it is damaged at byte {offset:,}, or is no journal")
@@ -62,7 +64,8 @@ class _RankFile:
                 if previous.strip() and not line.startswith(HEADER):
                     yield offset, previous
                 offset, previous = offset + len(previous), line
-        if previous.strip() and previous.endswith(b"\n"):
+        self.is_cut_off = not previous.endswith(b"\n")
+        if previous.strip() and not self.is_cut_off:
             yield offset, previous
 
     def _parse(self, line: bytes) -> Any:
@@ -109,6 +112,14 @@ class _Journal:
     def __init__(self, paths: Sequence[pathlib.Path]) -> None:
         files = map(_RankFile, paths)
         self.files = dict(sorted(((x.rank or 0, x) for x in files), key=lambda item: item[0]))
+
+    def losses(self, side: str) -> Iterator[str]:
+        """Name what the run may have logged, but is not here."""
+        first = next(iter(self.files.values()))
+        if absent := len({*range(first.ranks or 0)} - {*self.files}):
+            yield f"{absent:,} of the {side} run's {first.ranks:,} ranks, which have no file"
+        if any(file.is_cut_off for file in self.files.values()):
+            yield f"the {side} run's last record, which is cut off"
 
     def entries(self) -> Iterator[Entry]:
         """Give each step with the ranks that have it."""
@@ -197,6 +208,7 @@ class Journals(Runs):
         left, right = _Journal(a), _Journal(b)
         self._has_ranks = any(x.rank is not None for j in (left, right) for x in j.files.values())
         super().__init__(left.entries(), right.entries(), {**options, "registry": registry})
+        self.skipped += [*left.losses("left"), *right.losses("right")]
 
     def compare(self, pair: Pair, comparison: Comparison) -> Finding:
         left, right = (_read_ranks(files, pair.step) for files in pair.contents)

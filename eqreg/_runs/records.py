@@ -80,16 +80,17 @@ def _encode_node(found: View, registry: Registry | None, keys: Keys, is_hidden: 
     if found.label in ("list", "tuple"):
         return [*parts.values()] if found.label == "list" else {"tuple": [*parts.values()]}
     pairs = [[encode(key, registry, is_hidden=is_hidden), part] for key, part in parts.items()]
-    if isinstance(found.value, Mapping) and node.meta is None:
+    if found.label == "dict" and not (node.exact or node.ordered):
         return {"dict": pairs}
     meta = node.meta if isinstance(node.meta, Mapping) else {"meta": node.meta}
     form = {key: each for key, each in meta.items() if key != "device" and each is not None}
     form |= {"key_order": list(parts)} if node.ordered else {}
+    exact = parts if node.labels else [key for key in node.exact if key in parts]
     return {
         "node": pairs,
         "class": found.label,
         "meta": encode(form, registry, keys, is_hidden=is_hidden),
-        "exact": [encode(key, registry) for key in node.exact],
+        "exact": [encode(key, registry, is_hidden=is_hidden) for key in exact],
     }
 
 
@@ -247,10 +248,12 @@ def decode(data: Json) -> Any:
 
 
 def _key(data: Json) -> Hashable:
+    if isinstance(data, dict) and "tuple" in data:
+        return tuple(map(_key, data["tuple"]))
     key = decode(data)
-    if isinstance(key, Whole):  # A NumPy scalar.
+    if isinstance(key, Whole) and not key.shape:  # A NumPy scalar.
         return key.values.item()  # type: ignore[no-any-return]
-    return key if isinstance(key, Hashable) else Digest("key", fingerprint(data))
+    return key if isinstance(key, (*_SCALARS, Digest)) else Digest("key", fingerprint(data))
 
 
 def _decode_array(data: Json) -> Logged:
@@ -267,10 +270,15 @@ class _Digests(Comparator):
     def equal(self, a: Digest, b: Digest, options: Options, /) -> bool:
         return a == b
 
+    def explain(self, a: Digest, b: Digest, options: Options, /) -> Difference:
+        is_secret = _SECRET in (a.label, b.label)
+        message = "secret text differs" if is_secret else f"{a} != {b}    kept as fingerprints"
+        return Difference(message=message, details={"left": repr(a), "right": repr(b)})
+
 
 class _Containers(Comparator):
     def unpack(self, value: Container, options: Options, /) -> Node:
-        return Node(value.children, meta=value.meta, exact=value.exact)
+        return Node(value.children, meta=value.meta, exact=value.exact, attrs=True)
 
 
 class _Wholes(ArrayComparator):

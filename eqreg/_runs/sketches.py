@@ -1,7 +1,7 @@
 """A sketch: 64 randomly signed sums of an array, from which two arrays' distance is estimated.
 
 docs/formats.md specifies it, and it must not change. Each value gets a sign by its position, the
-signed values are folded into `_WIDTH` buckets, and each sum adds all buckets with signs of its
+signed values are folded into about 4,000 buckets, and each sum adds all buckets with signs of its
 own. That is linear, so the sketches of shards add up, and those of two arrays subtract.
 
 Drawing a fresh sign for each value would cost as much as training does. So signs are read from one
@@ -26,7 +26,9 @@ SUMS = 64
 LEAST_REL_L2 = 1e-6
 """Below this, an estimate may be the rounding of float32 on another device or in another layout."""
 
-_WIDTH = 4093  # A prime, so that a column of a matrix is spread over all buckets.
+# Primes, so that a column of a matrix is spread over all buckets. The second is for arrays
+# whose rows might be a multiple of the first.
+_WIDTH, _OTHER_WIDTH = 4093, 4091
 _BLOCK = 16 * _WIDTH
 _DEVICE_RUN = 16 * _BLOCK
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -38,6 +40,7 @@ class Sketcher:
 
     def __init__(self, shape: Sequence[int]) -> None:
         self._shape = tuple(shape)
+        self._width = _WIDTH if math.prod(shape) % _WIDTH else _OTHER_WIDTH
         self._buckets: Any = None
         self._squares: Any = 0.0
         self._end = 0
@@ -71,7 +74,7 @@ class Sketcher:
             return 0.0, np.zeros(SUMS)
         is_here = isinstance(self._buckets, np.ndarray)
         buckets = self._buckets if is_here else np.array(self._buckets.tolist())
-        used = self._end  # A small array leaves most buckets empty.
+        used = min(self._end, self._width)  # A small array leaves most buckets empty.
         with np.errstate(all="ignore"):
             return float(self._squares), buckets[:used] @ _mixing()[:used]
 
@@ -87,9 +90,10 @@ class Sketcher:
     def _add_run(self, xp: Any, start: int, values: Any) -> None:
         if values.dtype not in (xp.float32, xp.float64):
             values = xp.asarray(values, dtype=xp.float64)
-        size, before, device = values.shape[0], start % _WIDTH, values.device
+        size, width, device = values.shape[0], self._width, values.device
+        before = start % width
         self._end = max(self._end, start + size)
-        rows = xp.empty(-(-(before + size) // _WIDTH) * _WIDTH, dtype=values.dtype, device=device)
+        rows = xp.empty(-(-(before + size) // width) * width, dtype=values.dtype, device=device)
         rows[:before] = 0
         rows[before + size :] = 0
         signed, table, done = rows[before:], _signs_on(xp, device), 0
@@ -105,7 +109,7 @@ class Sketcher:
         if xp is not np:  # To check a sum in float32 would wait for the device.
             wide = xp.asarray(values, dtype=xp.float64)
             self._squares = self._squares + wide @ wide
-        folded = xp.asarray(rows.reshape(-1, _WIDTH).sum(0), dtype=xp.float64)
+        folded = xp.asarray(rows.reshape(-1, width).sum(0), dtype=xp.float64)
         self._buckets = folded if self._buckets is None else self._buckets + folded
 
 

@@ -58,7 +58,7 @@ class Runs:
     Attributes:
         options: Those to compare a step under.
         pairs: The steps that both have, and then the first one past the end of either.
-        compared: How many of them have been found to agree.
+        agreed: How many steps have been found to agree, of which each may have several pairs.
         passed_over: The sides that had steps which the other one lacked.
         skipped: What the files hold beside their steps.
     """
@@ -67,7 +67,8 @@ class Runs:
     """Two lists may be really empty, but logs or streams without steps come of a failure."""
 
     def __init__(self, left: Iterable[Entry], right: Iterable[Entry], options: Options) -> None:
-        self.options, self.compared = options, 0
+        self.options, self.agreed = options, 0
+        self._latest: object = None
         self.passed_over: set[str] = set()
         self.skipped: list[str] = []
         self.pairs = self._merge(iter(left), iter(right))
@@ -92,9 +93,18 @@ class Runs:
         """Compare what belongs to no step, once all steps have agreed."""
         return None
 
+    def note_agreement(self, pairs: Iterable[Pair]) -> None:
+        """Count the steps of pairs that agree."""
+        for pair in pairs:
+            self.agreed, self._latest = self.steps_before(pair) + 1, pair.step
+
+    def steps_before(self, pair: Pair) -> int:
+        """Count the steps that agreed before that of the next pair."""
+        return self.agreed - (pair.step == self._latest)
+
     def check_overlap(self) -> None:
         """Raise if either run has ended before anything was compared."""
-        if not (self.compared or self.may_be_empty):
+        if not (self.agreed or self.may_be_empty):
             raise ComparisonError("the runs have no step in common, so nothing was compared")
 
     def _merge(self, left: Iterator[Entry], right: Iterator[Entry]) -> Iterator[Pair]:

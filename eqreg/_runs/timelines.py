@@ -220,7 +220,9 @@ class _Column:
         cells = [self.cells[index] for index in indices]
         if self.path not in numbering:
             return cells
-        form = replace(_form(self.view), children=dict(zip(numbering[self.path], cells, strict=True)))
+        form = replace(
+            _form(self.view), children=dict(zip(numbering[self.path], cells, strict=True))
+        )
         return _excerpt_class(self.view.label, frozenset())(form)
 
 
@@ -264,7 +266,9 @@ def _form(found: View) -> Node:
     if isinstance(meta, Mapping):
         meta = {key: each for key, each in meta.items() if key != count}
     exact = [*node.exact, *(found.attributes.exact if found.attributes else ())]
-    return Node({}, meta=meta, attrs=node.attrs, ordered=node.ordered, labels=node.labels, exact=exact)
+    return Node(
+        {}, meta=meta, attrs=node.attrs, ordered=node.ordered, labels=node.labels, exact=exact
+    )
 
 
 @cache

@@ -73,7 +73,7 @@ class _Rows(Runs):
 
     def _rows(self, pair: Pair) -> tuple[object, object]:
         (a, b), (left, right) = self._timelines, pair.contents
-        numbering, is_first = dict.fromkeys(self._lists, left[:1]), not self.compared
+        numbering, is_first = dict.fromkeys(self._lists, left[:1]), not self.agreed
         return a.row(left, numbering, is_first), b.row(right, numbering, is_first)
 
 
@@ -109,7 +109,7 @@ class _Tables(_Rows):
         if is_set(self.options, "rel_l2", "max_mismatch", "convert"):
             return self.pairs
         if not self._is_numbered:
-            self.compared = start = self._count_agreeing_rows(comparison)
+            self.agreed = start = self._count_agreeing_rows(comparison)
             self.pairs = self._merge(self._a.rows_from(start), self._b.rows_from(start))
         return self._screened(comparison)
 
@@ -136,7 +136,7 @@ class _Tables(_Rows):
             # A row that is paired twice would hide itself under its own index.
             is_plain = len({pair.contents[0] for pair in common}) == len(block)
             if is_plain and not comparison.diff(*self._blocks_of(block)):
-                self.compared += len(block)
+                self.note_agreement(block)
             else:
                 rest = iter(block)
                 self.pairs = chain(rest, pairs)
@@ -145,7 +145,7 @@ class _Tables(_Rows):
 
     def _blocks_of(self, pairs: Sequence[Pair]) -> tuple[object, object]:
         left, right = ([pair.contents[side][0] for pair in pairs] for side in (0, 1))
-        return self._blocks(left, right, is_first=not self.compared)
+        return self._blocks(left, right, is_first=not self.agreed)
 
     def _blocks(
         self, left: Sequence[int], right: Sequence[int], *, is_first: bool

@@ -40,7 +40,7 @@ def load_event_folder(path: Path, *, note_skipped: _Note) -> dict[str, list[obje
 
 
 def _table(files: Sequence[Path], note_skipped: _Note) -> dict[str, list[object]]:
-    """Give a step one row, and another for each time that it repeats a tag."""
+    """Give a step one row, and another whenever it repeats a tag, as a resumed run does."""
     steps: dict[int, dict[str, list[object]]] = defaultdict(lambda: defaultdict(list))
     plugins: dict[str, str] = {}
     is_cut = False
@@ -59,15 +59,15 @@ def _table(files: Sequence[Path], note_skipped: _Note) -> dict[str, list[object]
                     note_skipped(f"{value.tag!r}, which is no scalar")
                 else:
                     steps[event.step][value.tag].append(number)
-    if not steps:
-        raise ValueError("it holds no scalars")
+    if plugins and not steps:
+        raise ValueError("it holds no scalars, and other summaries are not compared")
     rows: list[dict[str, object]] = [
-        {"step": step} | {_name(tag): x[n] for tag, x in steps[step].items() if n < len(x)}
+        {"step": step} | {_name(tag): x[min(n, len(x) - 1)] for tag, x in steps[step].items()}
         for step in sorted(steps)
         for n in range(max(map(len, steps[step].values())))
     ]
     rows += [{"step": f"<{_CUT_OFF}>"}] * is_cut
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(["step", *(name for row in rows for name in row)])
     return {name: [row.get(name) for row in rows] for name in names}
 
 

@@ -9,10 +9,13 @@ pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 
 
-def log(folder, steps, parts_at=None, **settings):
+def summary_writer(folder, **settings):
     pytest.importorskip("tensorboard")
-    writers = pytest.importorskip("torch.utils.tensorboard")
-    with writers.SummaryWriter(folder, **settings) as writer:
+    return pytest.importorskip("torch.utils.tensorboard").SummaryWriter(folder, **settings)
+
+
+def log(folder, steps, parts_at=None, **settings):
+    with summary_writer(folder, **settings) as writer:
         writer.add_text("config", "lr")
         for step in steps:
             writer.add_scalar("train/loss", step + (step == parts_at), step)
@@ -42,6 +45,26 @@ def test_a_resumed_run_has_several_files(tmp_path):
     assert first_divergence(a, b) is None
     assert not eqreg.diff_files(a.parent, b.parent)
     assert eqreg.diff_files(*b.iterdir())  # A file that is named stands for itself alone.
+
+
+def test_a_step_that_is_logged_again_with_more_tags(tmp_path):
+    for name, tags in (("a", ["loss", "eval"]), ("b", ["loss", "loss", "eval"])):
+        with summary_writer(tmp_path / name) as writer:
+            for tag in tags:
+                writer.add_scalar(tag, 1, 0)
+    assert first_divergence(tmp_path / "a", tmp_path / "b") is None
+
+
+def test_curves_in_subfolders(tmp_path):
+    for name, wrong in (("a", None), ("b", None), ("c", 3)):
+        with summary_writer(tmp_path / name) as writer:
+            for step in range(5):
+                writer.add_scalars("norm", {"0": 1, "1": step == wrong}, step)
+        (tmp_path / name / "hparams.yaml").write_text("lr: 1")
+    assert first_divergence(tmp_path / "a", tmp_path / "b") is None
+    found = first_divergence(tmp_path / "a", tmp_path / "c")
+    assert (found.step, found.diff[0].path[0]) == (3, "norm_1/norm")
+    assert found.diff.skipped == ("hparams.yaml",)
 
 
 def test_an_event_file_that_is_cut_off_or_damaged(tmp_path):

@@ -15,6 +15,7 @@ from torch import nn
 from torch.amp import GradScaler  # type: ignore[attr-defined]
 
 import eqreg
+from eqreg_torch._optimizers import ParamGroup
 
 # What torch.compile, activation checkpointing and FSDP put into the names of parameters.
 _WRAPPERS = re.compile(r"(?<![^.])_(orig_mod|checkpoint_wrapped_module|fsdp_wrapped_module)\.")
@@ -108,7 +109,7 @@ class _Watcher:
             if state.get(each) and (is_due or each.numel() <= _LARGE)
         }
         values["param_groups"] = [
-            {key: each for key, each in group.items() if key not in ("params", "param_names")}
+            ParamGroup({key: x for key, x in group.items() if key not in ("params", "param_names")})
             for group in groups
         ]
         step, self.step = self.step, self.step + 1
@@ -136,6 +137,8 @@ def _plainly_named(model: nn.Module, members: Callable[[nn.Module], Any]) -> dic
 
 class _Unscaled(Mapping[str, torch.Tensor]):
     """Divides one gradient at a time, since copies of all of them might not fit."""
+
+    __eqreg_name__ = "dict"
 
     def __init__(self, grads: Mapping[str, torch.Tensor], scale: torch.Tensor) -> None:
         self._grads, self._scale = grads, scale

@@ -111,6 +111,7 @@ def test_a_changed_setting(tmp_path):
     train(tmp_path / "b", plant=plant)
     assert first(tmp_path) == (2, "weights", "0.weight")
     assert "param_groups[0].momentum" in str(first_divergence(tmp_path / "a", tmp_path / "b"))
+    assert first(tmp_path, rel_l2=0.5) == (2, "param_groups", 0, "momentum")
 
 
 @pytest.mark.parametrize(
