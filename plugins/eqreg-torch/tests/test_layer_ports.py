@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 import eqreg
 from eqreg_torch import diff_layers, trace
+from eqreg_torch._layers import waits
 
 
 class Block(nn.Module):
@@ -205,3 +206,82 @@ def test_calls_of_other_shapes_are_said_to_be(x):
 
     with pytest.raises(eqreg.ComparisonError, match="another shape"):
         diff_layers(nn.Sequential(nn.ReLU()), Stepwise(nn.ReLU()), x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1, 4, 2048, 8), 2), ((2, 32, 2048), 2), ((1, 2048), 1), ((8, 2048), 1)]
+)
+def test_a_dead_position_or_channel_is_found_in_any_layout(shape, axis):
+    def drop_last(x):
+        return x.index_fill(axis, torch.tensor(2047), 0)
+
+    x = torch.randn(shape, generator=torch.Generator().manual_seed(0)).add(3).bfloat16()
+    right = Function(torch.clone)
+    assert "in the worst slice" in str(diff_layers(right, Function(drop_last), x))
+    in_backward = Function(lambda x: x.detach() + drop_last(x - x.detach()))
+    assert not diff_layers(right, in_backward, x)
+    assert diff_layers(right, in_backward, x, backward=True)
+
+
+def test_nothing_to_compare_is_refused(stack, x):
+    with pytest.raises(eqreg.ComparisonError, match="nothing was compared"):
+        diff_layers(stack, copy.deepcopy(stack), x, ignore="*")
+    with pytest.raises(eqreg.ComparisonError, match="nothing was compared"):
+        diff_layers(stack, copy.deepcopy(stack), x[:0])
+
+
+def test_an_ignored_output_counts_nowhere(x):
+    a, b = (Function(lambda x, n=n: {"y": x, "loss": x.sum() * n}) for n in (torch.nan, 1))
+    assert diff_layers(a, b, x, ignore="loss").end_to_end == 0
+
+
+class LikeDevice(TorchFunctionMode):
+    """Counts the reads of values, as if each tensor but a copy made by `cpu` were on a device."""
+
+    READS = frozenset({"cpu", "tolist", "item", "equal", "numpy", "__bool__", "__float__"})
+
+    def __init__(self, patch):
+        super().__init__()
+        self.reads, self._on_host = 0, {}
+        patch.setattr(waits, "is_on_device", lambda tensor: True)
+        for name in ("stats", "checksums"):  # Each has its own way to wait once for many tensors.
+            patch.setattr(eqreg, name, self._as_one_read(getattr(eqreg, name)))
+
+    def _as_one_read(self, function):
+        def call(*args, **kwargs):
+            before, result = self.reads, function(*args, **kwargs)
+            self.reads = before + 1
+            return result
+
+        return call
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if function.__name__ in self.READS:
+            address = args[0].untyped_storage().data_ptr()
+            self.reads += address not in self._on_host
+            if function.__name__ == "cpu":
+                self._on_host[address] = result
+        return result
+
+
+def test_a_device_gives_the_same_report_after_a_few_waits_at_any_depth(x, monkeypatch):
+    def compare(depth):
+        torch.manual_seed(0)
+        stack = nn.Sequential(*(Block() for _ in range(depth)))
+        for block in stack:  # A running mean is written without advancing its version counter.
+            block.norm, block.mlp[1] = nn.BatchNorm1d(8), nn.ReLU(inplace=True)
+        port = Port(stack).bfloat16()
+        port.h[1].ffn.gelu = nn.Tanh()
+        short, mask = x[:, :8], (torch.arange(8) > 1).expand(2, 8)
+        own = ({"x": short},)
+        return diff_layers(stack, port, short, candidate_args=own, where=mask, backward=True)
+
+    expected, counts = compare(2), []
+    assert expected.culprits == ["h.1.ffn.gelu"]
+    for depth in (3, 2):
+        with monkeypatch.context() as patch, LikeDevice(patch) as device:
+            found = compare(depth)
+        counts.append(device.reads)
+    assert (str(found), list(found.stats)) == (str(expected), list(expected.stats))
+    assert counts[0] == counts[1] < 64

@@ -9,10 +9,17 @@ from typing import NamedTuple
 
 import torch
 
-from eqreg_torch._layers.calls import Call, Numbering
 from eqreg_torch._layers.nests import Leaves
-from eqreg_torch._layers.recording import Record, Recording
-from eqreg_torch._layers.tensors import as_tensor, is_dense, relative_error, shape, widened
+from eqreg_torch._layers.runs import Call, Numbering, Record, Recording
+from eqreg_torch._layers.tensors import (
+    as_tensor,
+    is_dense,
+    is_plain,
+    relative_error,
+    shape,
+    widened,
+)
+from eqreg_torch._layers.waits import Answers, Flag, read
 
 _SAME_SUM = 0.01  # Of the norm. Rounding to bfloat16 moves a sum by a tenth of that.
 _SAME_INPUT = 0.1
@@ -47,16 +54,17 @@ class Weights:
 
     @cached_property
     def _by_parameter(self) -> dict[torch.Tensor, _Totals]:
-        sums = {each: _sums(each.detach()) for each in self._model.parameters()}
-        return {x: _Totals(x.numel(), *map(float, own)) for x, own in sums.items()}
-
-
-def _sums(weight: torch.Tensor) -> list[torch.Tensor]:
-    is_plain = type(weight) is torch.Tensor and is_dense(weight) and not weight.is_meta
-    if not (is_plain and weight.is_floating_point()):
-        return []
-    values = weight.float()
-    return [values.signbit().sum(), values.sum(), values.square().sum()]
+        weights = list(self._model.parameters())
+        values = (each.detach() for each in weights)
+        plain = [x if is_plain(x) and x.is_floating_point() else torch.zeros(0) for x in values]
+        negatives = read(each.signbit().sum() for each in plain)
+        sums = read(
+            torch.stack([x.sum(), x.square().sum()]) for x in map(torch.Tensor.float, plain)
+        )
+        return {
+            weight: _Totals(weight.numel(), count, *own)
+            for weight, count, own in zip(weights, negatives, sums, strict=True)
+        }
 
 
 class Partners:
@@ -73,11 +81,12 @@ class Partners:
         weights: tuple[Weights, Weights],
         rename: Callable[[str], str],
         doubted: Collection[str],
+        answers: Answers,
     ) -> None:
         self.found: dict[Call, Call] = {}
         self.guessed: set[Call] = set()
         self._theirs, self._ours = weights
-        self._rename, self._doubted = rename, doubted
+        self._rename, self._doubted, self._answers = rename, doubted, answers
         self._free = {name: x for (name, role), x in recording.records.items() if role == "input"}
         self._named = set(map(rename, self._ours.modules))
         self._aliases: dict[str, str] = {}
@@ -137,6 +146,14 @@ class Partners:
             elif moved:
                 yield caller, f"{len(moved)} layers are out of order, from {moved[0]} on"
 
+    def paired_caller(self, call: Call) -> Call:
+        """Find the nearest call above that has a partner. The root answers for itself."""
+        while call.caller is not None:
+            call = call.caller
+            if call in self.found:
+                break
+        return call
+
     def _stack_of(self, name: str) -> tuple[str, type]:
         return name.rpartition(".")[0], type(self._theirs.modules[name])
 
@@ -165,7 +182,10 @@ class Partners:
         if len(twins) == 1:
             return twins[0]
         options.sort(key=lambda each: each[:2])
-        return next((record for _, _, record, first in options if _are_alike(*first)), None)
+        for _, _, record, first in options:
+            if self._answers.ask((call.name, "is like", record.call.name), _are_alike(*first)):
+                return record
+        return None
 
 
 def _is_numbered(name: str) -> bool:
@@ -179,7 +199,7 @@ def _first_inputs(
     return next(((record.values[theirs], as_tensor(inputs[ours])) for ours, theirs in pairs), None)
 
 
-def _are_alike(expected: torch.Tensor, actual: torch.Tensor) -> bool:
+def _are_alike(expected: torch.Tensor, actual: torch.Tensor) -> Flag:
     if not (is_dense(expected) and is_dense(actual)):
         return False
-    return bool(relative_error(*widened(expected, actual.detach())) <= _SAME_INPUT)
+    return relative_error(*widened(expected, actual.detach())) <= _SAME_INPUT

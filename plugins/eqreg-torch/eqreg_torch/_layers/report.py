@@ -1,28 +1,28 @@
-"""`LayerDiff`, and its text."""
+"""Draws the verdict from a replay: `LayerDiff` and its text, or a refusal if it shows nothing."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import torch
 
 import eqreg
-from eqreg_torch._layers.ledger import ROOT
+from eqreg_torch._layers.ledger import ROOT, Finding, path_of
+from eqreg_torch._layers.nests import leaves
+from eqreg_torch._layers.replay import Replay
+from eqreg_torch._layers.runs import Call, Recording
+from eqreg_torch._layers.tensors import Padding, as_tensor, is_dense, is_inexact
+from eqreg_torch._layers.waits import read
+
+IsIgnored = Callable[[eqreg.Path], bool]
 
 _CULPRITS_SHOWN = 16
 _NAMES_SHOWN = 3
 _NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
-
-
-class Finding(NamedTuple):
-    """The judgement of one value."""
-
-    module: str
-    path: eqreg.Path
-    excess: float
-    """The error as a multiple of the bound."""
-    passed: bool
-    text: str
 
 
 class LayerDiff:
@@ -53,7 +53,9 @@ class LayerDiff:
         return bool(self.culprits)
 
     def __repr__(self) -> str:
-        return f"<LayerDiff: blames {listing(name or ROOT for name in self.culprits) or 'nothing'}>"
+        return (
+            f"<LayerDiff: blames {_listing(name or ROOT for name in self.culprits) or 'nothing'}>"
+        )
 
     def __str__(self) -> str:
         count, groups = len(self.culprits), self._groups()
@@ -67,7 +69,7 @@ class LayerDiff:
         if self.end_to_end is not None:
             lines.append(f"end to end: rel_l2 {self.end_to_end:.3g}")
         notes = {f"calls of the {side} with no partner": n for side, n in self.unpaired.items()}
-        lines += [f"{title}: {listing(x)}" for title, x in {**notes, **self._notes}.items() if x]
+        lines += [f"{title}: {_listing(x)}" for title, x in {**notes, **self._notes}.items() if x]
         return "\n".join(line if line.isprintable() else ascii(line) for line in lines)
 
     def _groups(self) -> list[list[Finding]]:
@@ -91,12 +93,139 @@ def _describe_group(group: Sequence[Finding]) -> str:
     worst = _worst(group)
     if len(group) == 1:
         return _describe(worst)
-    layers = listing(".".join(_NUMBER.findall(each.module)) for each in group)
+    layers = _listing(".".join(_NUMBER.findall(each.module)) for each in group)
     return f"{_NUMBER.sub('*', worst.module)} in layers {layers}; the worst is {_describe(worst)}"
 
 
-def listing(names: Iterable[str]) -> str:
+def _listing(names: Iterable[str]) -> str:
     """Join a few names, and count the others."""
     listed = list(names)
     rest = len(listed) - _NAMES_SHOWN
     return ", ".join(listed[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def ignoring(patterns: Any) -> IsIgnored:
+    """Make the test of whether patterns name a path of the report, its module or its output."""
+    comparison = eqreg.Comparison(ignore=patterns)
+
+    def forms(path: eqreg.Path) -> Iterator[Sequence[Hashable]]:
+        yield path
+        if path[0] != ROOT:
+            yield *str(path[0]).partition("#")[0].split("."), *path[1:]
+        else:
+            yield path[1:]
+            yield path[2:]
+
+    def nest(value: object, key: Hashable) -> object:
+        return {key: value}
+
+    def is_ignored(keys: Sequence[Hashable]) -> bool:
+        """Ask the engine, by two nests that differ only there."""
+        return comparison.equal(*(reduce(nest, reversed(keys), value) for value in (0, 1)))
+
+    return lambda path: bool(patterns) and any(map(is_ignored, forms(path)))
+
+
+def require_partners(recording: Recording, replay: Replay) -> None:
+    """Refuse two models that have no call or no output in common."""
+    ledger = replay.ledger
+
+    def examples(calls: Sequence[Call]) -> str:
+        return ", ".join(repr(call.name) for call in calls[1:4])
+
+    if len(replay.partners.found) == 1 < min(len(recording.calls), len(replay.calls)):
+        theirs = {call.module_name for call in recording.calls[1:]}
+        has_names = any(replay.partners.their_name(x.module_name) in theirs for x in replay.calls)
+        remedy = (
+            "Those of one name get inputs of another shape, as when one model goes token by token"
+            if has_names
+            else "Map the candidate's names onto those with names="
+        )
+        raise eqreg.ComparisonError(
+            f"no call of the candidate ({examples(replay.calls)}) has a partner in the reference "
+            f"({examples(recording.calls)}). {remedy}"
+        )
+    if not replay.results:
+        paths = [*ledger.skipped, *(entry.path for entry in ledger.entries)]
+        alone = [str(path) for path in paths if path[:2] == (ROOT, "output")]
+        raise eqreg.ComparisonError(
+            "the two models return no tensor or number to compare"
+            + (f". These have no partner: {', '.join(alone[:6])}" if alone else "")
+        )
+
+
+def conclude(
+    recording: Recording, replay: Replay, own_output: object, is_ignored: IsIgnored
+) -> LayerDiff:
+    """Judge a replay. `own_output` is what the candidate gave when it ran by itself."""
+    ledger, partners = replay.ledger, replay.partners
+    for call, text in partners.missing_layers():
+        ledger.blame(call, ("calls",), text)
+    ledger.entries = [entry for entry in ledger.entries if not is_ignored(entry.path)]
+    findings, stats = ledger.judge()
+    blamed = {each.module for each in findings if not each.passed}
+    for call, text in partners.swapped_layers():
+        if call.module_name in blamed:  # Some stacks, as of experts, may run in any order.
+            path = path_of(call, ("calls",))
+            findings.append(Finding(call.module_name, path, math.inf, False, text))
+    with_nan = _calls_with_nan(recording, ledger.padding, is_ignored)
+    if any(with_nan.values()) and not blamed:
+        raise eqreg.ComparisonError(
+            f"the reference gives NaN from {next(iter(with_nan))} on, so what follows cannot be "
+            "compared"
+        )
+    if not (blamed or any(entry.actual.numel() for entry in ledger.entries)):
+        raise eqreg.ComparisonError("every value is ignored or empty, so nothing was compared")
+    paired = {*partners.found, *partners.found.values()}
+    unpaired = {
+        side: [call.name for call in run.calls if call not in paired]
+        for side, run in (("reference", recording), ("candidate", replay))
+    }
+    notes = {
+        "calls that give NaN in the reference": list(with_nan),
+        "tensors with no partner": list(map(str, ledger.skipped)),
+    }
+    end_to_end = _end_to_end(recording, replay, own_output, is_ignored)
+    return LayerDiff(findings, stats, unpaired, notes, end_to_end)
+
+
+def _calls_with_nan(
+    recording: Recording, padding: Padding, is_ignored: IsIgnored
+) -> dict[str, bool]:
+    """For each of the reference's calls that gives a NaN, tell whether an output has only those."""
+
+    def flags(value: torch.Tensor) -> torch.Tensor:
+        is_nan, mask = value.isnan(), padding.unpadded(value)
+        if mask is None:
+            return torch.stack([is_nan.any(), is_nan.all()])
+        return torch.stack([(is_nan & mask).any(), (is_nan | ~mask).all()])
+
+    outputs = {
+        path_of(record.call, (role, *keys)): flags(value)
+        for (_, role), record in recording.records.items()
+        for keys, value in record.values.items()
+        if role == "output" and is_dense(value) and is_inexact(value)
+    }
+    found: dict[str, bool] = {}
+    for path, (has_nan, is_all_nan) in zip(outputs, read(outputs.values()), strict=True):
+        if has_nan and not is_ignored(path):
+            name = str(path[0])
+            found[name] = found.get(name, False) or is_all_nan
+    return found
+
+
+def _end_to_end(
+    recording: Recording, replay: Replay, own_output: object, is_ignored: IsIgnored
+) -> float | None:
+    found, theirs = leaves(own_output), recording.records["", "output"].values
+    ours = {
+        keys: as_tensor(leaf).detach()
+        for keys, leaf in found.items()
+        if keys in replay.results and not is_ignored(eqreg.Path((ROOT, "output", *keys)))
+    }
+    pairs = [(theirs[replay.results[keys]], x) for keys, x in ours.items() if is_inexact(x)]
+    masks = (replay.ledger.padding.unpadded(actual) for _, actual in pairs)
+    at = {eqreg.Path((n,)): {"where": mask} for n, mask in enumerate(masks) if mask is not None}
+    a, b = ([pair[side] for pair in pairs] for side in (0, 1))
+    rows = eqreg.stats(a, b, rel_l2=0, check_dtype=False, equal_nan=True, at=at)
+    return max((math.inf if row.nonfinite else row.rel_l2 for row in rows), default=None)

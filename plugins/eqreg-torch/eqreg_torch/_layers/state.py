@@ -6,14 +6,15 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
 from torch.nn.parameter import is_lazy
 
 import eqreg
-from eqreg_torch._layers.tensors import is_dense
+from eqreg_torch._layers.tensors import is_dense, is_plain
+from eqreg_torch._layers.waits import read, same, to_host
 
 Restore = Callable[[], object]
 
@@ -50,6 +51,7 @@ def preserved(*models: torch.nn.Module) -> Iterator[Restore]:
     }
     steps = [
         *filter(None, map(_saved, values.values())),
+        _saved_tensors([x for x in values.values() if _is_buffer(x)]),
         _saved_weights({each: None for model in models for each in model.parameters()}),
         saved_torch_generators(),
         partial(np.random.set_state, np.random.get_state()),  # noqa: NPY002
@@ -73,7 +75,9 @@ def _saved_weights(parameters: Iterable[torch.Tensor]) -> Restore:
         x for x in parameters if type(x.data) is torch.Tensor and is_dense(x) and not x.is_meta
     ]
     storages = [each.detach() for each in plain]
-    copies, before = [each.to("cpu", copy=True) for each in storages], eqreg.checksums(storages)
+    batched = iter(to_host(list(filter(is_plain, storages))))
+    copies = [next(batched) if is_plain(x) else x.to("cpu", copy=True) for x in storages]
+    before = eqreg.checksums(storages)
 
     def restore() -> None:
         after = eqreg.checksums(storages)
@@ -87,8 +91,6 @@ def _saved_weights(parameters: Iterable[torch.Tensor]) -> Restore:
 
 
 def _saved(value: object) -> Restore | None:
-    if isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter):
-        return _saved_tensor(value)
     if isinstance(value, torch.Generator):
         state = value.get_state()
         return lambda: value.set_state(state)
@@ -97,14 +99,20 @@ def _saved(value: object) -> Restore | None:
     return None
 
 
-def _saved_tensor(tensor: torch.Tensor) -> Restore:
-    storage, values = tensor.detach(), tensor.detach().clone()
+def _is_buffer(value: object) -> TypeGuard[torch.Tensor]:
+    return isinstance(value, torch.Tensor) and not isinstance(value, torch.nn.Parameter)
+
+
+def _saved_tensors(tensors: list[torch.Tensor]) -> Restore:
+    saved = [(each, each.detach(), each.detach().clone()) for each in tensors]
 
     def restore() -> None:
-        # Through `data`, so that a graph which the user holds does not count it as a change.
-        if not (tensor.is_meta or eqreg.equal(tensor.detach(), values)):
-            tensor.data = storage
-            tensor.data.copy_(values)
+        are_same = read(same(tensor.detach(), values) for tensor, _, values in saved)
+        for (tensor, storage, values), is_same in zip(saved, are_same, strict=True):
+            if not is_same:
+                # Through `data`, so that a graph which the user holds does not see a change.
+                tensor.data = storage
+                tensor.data.copy_(values)
 
     return restore
 

@@ -1,12 +1,12 @@
-"""Runs a model with a stop at the start and the end of each module's call."""
+"""Runs a model with a stop at the start and the end of each module's call, and records it."""
 
 from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -14,17 +14,23 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-import eqreg
-from eqreg_torch._layers.choices import Choice, Choices
-from eqreg_torch._layers.gradients import Taps
-from eqreg_torch._layers.nests import Leaves, leaves, put
-from eqreg_torch._layers.tensors import as_tensor
+from eqreg_torch._layers.hooks import (
+    Choice,
+    Choices,
+    Gradient,
+    Taps,
+    compiled_call,
+    intercepted,
+    submodules,
+)
+from eqreg_torch._layers.nests import Keys, Leaves, leaves, put
+from eqreg_torch._layers.state import Restore, saved_torch_generators
+from eqreg_torch._layers.tensors import Padding, as_tensor
+from eqreg_torch._layers.waits import Answers, same
 
 Role = Literal["input", "output", "updated"]
 """What a value is to a call. An updated one is an argument that the call changed, or added to."""
 
-Enter = Callable[[torch.nn.Module, tuple[Any, ...], dict[str, Any]], Any]
-Leave = Callable[[torch.nn.Module, object, object], Any]
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -78,55 +84,16 @@ class Numbering:
         return name if self._counts[name] == 1 else f"{name}#{self._counts[name]}"
 
 
-def submodules(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
-    """List the modules below the root that take hooks, which scripted ones do not."""
-    for name, module in model.named_modules():
-        if name and not isinstance(module, torch.jit.ScriptModule):
-            yield name, module
-
-
-@contextmanager
-def intercepted(module: torch.nn.Module, enter: Enter, leave: Leave) -> Iterator[None]:
-    """Have two hooks run around each call of a module, outside its own hooks and compiled code."""
-    if compiled := _compiled_call(module):  # Its hooks would be compiled with it.
-
-        def call(*args: Any, **kwargs: Any) -> object:
-            args, kwargs = enter(module, args, kwargs) or (args, kwargs)
-            output = compiled(*args, **kwargs)
-            return output if (replaced := leave(module, args, output)) is None else replaced
-
-        module._compiled_call_impl = call
-        try:
-            yield
-        finally:
-            module._compiled_call_impl = compiled
-        return
-    with (
-        module.register_forward_pre_hook(_uncompiled(enter), prepend=True, with_kwargs=True),
-        module.register_forward_hook(_uncompiled(leave)),
-    ):
-        yield
-
-
-def _compiled_call(module: object) -> Callable[..., Any] | None:
-    """Give what ``module.compile()`` has put in the place of a module's call."""
-    return getattr(module, "_compiled_call_impl", None)
-
-
-def _uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep a hook out of ``torch.compile``, where it would split the very graph under test."""
-    return lambda *args: None if torch.compiler.is_compiling() else hook(*args)
-
-
 class Run(ABC):
     """One forward pass. A subclass sees the leaves of each call, and may replace them."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
-        self.model = model
+    def __init__(self, model: torch.nn.Module, answers: Answers) -> None:
+        self.model, self.answers = model, answers
         self.calls: list[Call] = []
         self.taps = Taps()
         self._numbering = Numbering()
         self._frames: list[_Frame] = []
+        self._copies: MutableMapping[torch.Tensor, tuple[torch.Tensor, int | None]]
         self._copies = WeakIdKeyDictionary()
         self._cleanup = ExitStack()
         self._choices = Choices(lambda choice: self.choose(self._frames[-1].call, choice))
@@ -153,16 +120,19 @@ class Run(ABC):
             args, kwargs = self._enter("", model, *arguments)
             self._leave(model, args, model(*args, **kwargs))
 
-    def copy(self, leaf: object) -> torch.Tensor:
-        """Copy a leaf, once for as long as it stays the same.
-
-        Its version counter cannot tell that, since custom kernels write without advancing it.
-        """
+    def copy(self, leaf: object, place: Hashable) -> torch.Tensor:
+        """Copy a leaf, once for as long as it stays the same. `place` names this step of a run."""
         if not isinstance(leaf, torch.Tensor):
             return as_tensor(leaf)
-        if leaf not in self._copies or not _unchanged(leaf, self._copies[leaf]):
-            self._copies[leaf] = leaf.detach().clone()
-        kept: torch.Tensor = self._copies[leaf]
+        kept, version = self._copies.get(leaf, (None, None))
+        # The version counter gives only a guess, since kernels may write without advancing it.
+        now = None if leaf.is_inference() else leaf._version
+        guess = version == now
+        if kept is None or not self.answers.ask(
+            (place, guess), same(leaf.detach(), kept), guess=guess
+        ):
+            kept = leaf.detach().clone()
+        self._copies[leaf] = kept, now
         return kept
 
     def _enter(
@@ -184,8 +154,10 @@ class Run(ABC):
         for keys, leaf in self._visit(call, "input", frame.passed).items():
             put(arguments, keys, leaf, frame.undo)
         frame.given = leaves(arguments)
-        frame.copies = {keys: self.copy(leaf) for keys, leaf in frame.given.items()}
-        frame.buffers = self._buffers(module)
+        frame.copies = {
+            keys: self.copy(leaf, (call.name, "given", keys)) for keys, leaf in frame.given.items()
+        }
+        frame.buffers = self._buffers(frame, "buffer before")
         self._hand_over()
         positional = tuple(arguments[key] for key in parameters[: len(args)])
         return positional, {key: arguments[key] for key in kwargs}
@@ -194,11 +166,7 @@ class Run(ABC):
         self._choices.switch(on=False)
         while (frame := self._frames.pop()).module is not module:
             frame.undo.close()  # That call raised, and the model caught the error.
-        updated = {
-            keys: leaf
-            for keys, leaf in leaves(frame.arguments).items()
-            if keys not in frame.copies or not _unchanged(leaf, frame.copies[keys])
-        }
+        updated = dict(self._updated(frame))
         for keys, leaf in self._visit(frame.call, "output", leaves(output)).items():
             output = put(output, keys, leaf, self._cleanup)
         for keys, leaf in (updated | self._visit(frame.call, "updated", updated)).items():
@@ -216,16 +184,27 @@ class Run(ABC):
         """Go back to a module's code, and watch its choices unless it is torch's or compiled."""
         module = self._frames[-1].module if self._frames else None
         is_own = module is not None and not type(module).forward.__module__.startswith("torch.")
-        self._choices.switch(on=is_own and not _compiled_call(module))
+        self._choices.switch(on=is_own and not compiled_call(module))
 
-    def _buffers(self, module: torch.nn.Module) -> dict[str, torch.Tensor]:
-        return {name: self.copy(each) for name, each in module.named_buffers(recurse=False)}
+    def _updated(self, frame: _Frame) -> Iterator[tuple[Keys, object]]:
+        """Find the leaves that a call changed in its arguments, or added to them."""
+        for keys, leaf in leaves(frame.arguments).items():
+            place = frame.call.name, "after", keys
+            before, after = frame.copies.get(keys), self.copy(leaf, place)
+            if before is None or not (
+                after is before or self.answers.ask(place, same(after, before))
+            ):
+                yield keys, leaf
+
+    def _buffers(self, frame: _Frame, moment: str) -> dict[str, torch.Tensor]:
+        buffers = frame.module.named_buffers(recurse=False)
+        return {name: self.copy(each, (frame.call.name, moment, name)) for name, each in buffers}
 
     def _buffers_after(self, frame: _Frame) -> dict[str, Buffer]:
         caches = frame.module._non_persistent_buffers_set
         return {
             name: Buffer(values, values is not frame.buffers.get(name), name not in caches)
-            for name, values in self._buffers(frame.module).items()
+            for name, values in self._buffers(frame, "buffer after").items()
         }
 
     def _visit(self, call: Call, role: Role, found: Leaves) -> Leaves:
@@ -235,10 +214,6 @@ class Run(ABC):
         return self.visit(call, role, found)
 
 
-def _unchanged(leaf: object, copy: torch.Tensor) -> bool:
-    return copy.is_meta or eqreg.equal(as_tensor(leaf).detach(), copy)
-
-
 def _parameters(module: torch.nn.Module, count: int) -> list[Hashable]:
     """Name positional arguments, so that they meet the same ones when passed by keyword."""
     names: list[Hashable] = []
@@ -246,3 +221,81 @@ def _parameters(module: torch.nn.Module, count: int) -> list[Hashable]:
         declared = inspect.signature(module.forward).parameters.values()
         names += [each.name for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return [*names, *range(len(names), count)]
+
+
+@dataclass
+class Record:
+    """The inputs, the outputs or the updated arguments of one of the reference's calls."""
+
+    call: Call
+    values: dict[Keys, torch.Tensor]
+    restore_generators: Restore
+    gradients: dict[Keys, Gradient] = field(default_factory=dict)
+    """For each value that has a gradient. The backward pass fills them in."""
+
+    def partners(self, call: Call, role: Role, found: Leaves) -> dict[Keys, Keys]:
+        """Pair the keys of a candidate's leaves with those of the record."""
+        pairs = {keys: keys for keys in found if keys in self.values}
+        tensors = [keys for keys, leaf in found.items() if isinstance(leaf, torch.Tensor)]
+        if role != "output":
+            renamed = self._renamed_parameters(call)
+            moved = {keys: (renamed[keys[0]], *keys[1:]) for keys in tensors if keys[0] in renamed}
+            pairs |= {keys: theirs for keys, theirs in moved.items() if theirs in self.values}
+        # One module may return a tensor where the other returns a tuple that starts with it.
+        if role != "updated" and tensors and tensors[0] not in pairs:
+            first = next((keys for keys, value in self.values.items() if value.ndim), None)
+            if first is not None and first not in pairs.values():
+                are_both_nested = role == "output" and min(len(first), len(tensors[0])) > 1
+                pairs |= {} if are_both_nested else {tensors[0]: first}
+        return {keys: pairs[keys] for keys in found if keys in pairs}
+
+    def _renamed_parameters(self, call: Call) -> dict[Hashable, Hashable]:
+        """Pair by position the parameters whose names the other side does not know."""
+        ours, theirs = call.parameters, self.call.parameters
+        return {
+            own: other
+            for own, other in zip(ours, theirs, strict=False)
+            if own not in theirs and other not in ours
+        }
+
+
+class Recording(Run):
+    """The reference's run, in which all that passes between modules is kept."""
+
+    def __init__(self, model: torch.nn.Module, padding: Padding, answers: Answers) -> None:
+        super().__init__(model, answers)
+        self.buffers: dict[Call, Mapping[str, Buffer]] = {}
+        self.choices: dict[Call, list[Choice]] = defaultdict(list)
+        self._padding = padding
+        self.records: dict[tuple[str, Role], Record] = {}
+        self._cached = WeakIdKeyDictionary()
+
+    def visit(self, call: Call, role: Role, found: Leaves) -> Leaves:
+        values = {keys: self.copy(leaf, (call.name, role, keys)) for keys, leaf in found.items()}
+        record = self.records[call.name, role] = Record(call, values, saved_torch_generators())
+        tapped = {}
+        for keys, leaf in found.items():
+            if not (torch.is_grad_enabled() and getattr(leaf, "requires_grad", False)):
+                continue
+            # Each layer is handed the caches of all before it, which would cost a tap apiece.
+            if role != "input" or leaf not in self._cached:
+                record.gradients[keys] = None
+                tapped[keys] = self.taps.tap(leaf, values[keys], partial(self._keep, record, keys))
+            if role == "updated" and len(keys) > 1:
+                self._cached[tapped[keys]] = True
+        return tapped
+
+    def visit_buffers(self, call: Call, buffers: Mapping[str, Buffer]) -> None:
+        self.buffers[call] = buffers
+
+    def choose(self, call: Call, choice: Choice) -> torch.Tensor:
+        kept = choice._replace(scores=choice.scores.clone(), indices=choice.indices.clone())
+        self.choices[call].append(kept)
+        return choice.indices
+
+    def _keep(self, record: Record, keys: Keys, gradient: Gradient) -> Gradient:
+        if gradient is None:
+            return record.gradients[keys]  # At the model's output, this is where the pass starts.
+        gradient = self._padding.zeroed(gradient)
+        record.gradients[keys] = gradient.clone()
+        return gradient
