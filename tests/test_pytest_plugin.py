@@ -125,8 +125,10 @@ def test_an_update_writes_the_value_as_it_was_checked_and_only_if_the_test_passe
 
 def test_an_update_clears_up_after_one_that_was_killed(project):
     write_test(project, "eqreg_golden.check(1)", "import os; os.fsync = lambda _: os._exit(9)")
-    run_pytest(project, "--eqreg-update", TMPDIR=project)
+    (project / "tmp").mkdir()
+    run_pytest(project, "--eqreg-update", TMPDIR=project / "tmp")
     assert [path.suffix for path in snapshots(project)] == [".tmp"]
+    assert not list((project / "tmp").iterdir())
     write_test(project, "eqreg_golden.check(1)")
     run_pytest(project, "--eqreg-update")
     assert [path.name for path in snapshots(project)] == ["test_it.eqreg"]
@@ -157,13 +159,19 @@ def test_an_update_replaces_text_that_has_become_secret(project):
     assert (repr(eqreg.load(path).login), "sesame" in output) == ("<secret>", False)
 
 
-def test_a_passing_file_of_version_1_stays(project):
+@pytest.mark.parametrize(("library", "name"), [("builtins", "json"), ("pyarrow", "nulls")])
+def test_a_passing_file_of_version_1_stays(project, library, name):
+    pytest.importorskip(library)
     folder = project / "__golden__/test_suite"
     folder.mkdir(parents=True)
     with zipfile.ZipFile(ROOT / "tests/release/snapshots.zip") as archive:
-        (folder / "test_it.eqreg").write_bytes(archive.read("builtins/json.eqreg"))
+        (folder / "test_it.eqreg").write_bytes(archive.read(f"{library}/{name}.eqreg"))
     before = snapshots(project)
-    write_test(project, r"eqreg_golden.check([None, True, 1, -0.5, '\xe9\n'])")
+    write_test(
+        project,
+        f"import sys; sys.path.append({str(ROOT)!r}); from tests.release import series",
+        f"eqreg_golden.check(series.BY_LIBRARY[{library!r}](1)[{name!r}])",
+    )
     assert "1 passed" in run_pytest(project, "--eqreg-update")
     assert snapshots(project) == before
 
@@ -176,6 +184,15 @@ def test_a_failure_leaves_only_what_was_compared(project):
     run_pytest(project)
     assert eqreg.load(project / "eqreg-failures/test_suite/test_it.eqreg") == {"loss": 2.0}
     assert b"not for CI" not in (project / "eqreg-failures/test_suite/test_it.html").read_bytes()
+
+
+def test_a_check_that_cannot_compare_prints_no_value(project):
+    check = "eqreg_golden.check({{'loss': 1.0, 'note': 'not ' + 'for CI'}}, only={!r})".format
+    write_test(project, check("loss"))
+    run_pytest(project, "--eqreg-update")
+    write_test(project, check("los"))
+    output = run_pytest(project, "--tb=long")
+    assert ("reaches nothing" in output, "not for CI" in output) == (True, False)
 
 
 def test_under_xdist(project):
@@ -263,6 +280,9 @@ def test_it(subtests, eqreg_golden):
         if end := os.environ.get("END"):
             getattr(pytest, end)("early")
         eqreg_golden.check(1, name="one")
+    eqreg_golden.check(os.environ.get("END"), name="two")
 """)
-    assert len(listed(run_pytest(project, "--eqreg-update"), "written")) == 1
-    assert listed(run_pytest(project, END=end), "unused") == []
+    assert len(listed(run_pytest(project, "--eqreg-update"), "written")) == 2
+    output = run_pytest(project, "--eqreg-update", END=end)
+    assert listed(output, "unused") == []
+    assert listed(output, "written") == ["test_it.two.eqreg"] * (end == "skip")

@@ -67,6 +67,8 @@ def test_show_prints_no_credential(cli, flags):
     pathlib.Path("a.json").write_text(f'{{"hub_token": "{TOKEN}", "api_key": ["{TOKEN}"]}}')
     output = cli("show", "a.json", *flags)[1]
     assert (output.count("<secret>"), TOKEN in output) == (2, False)
+    np.savez("a.npz", api_key=np.array([TOKEN]))
+    assert "[<secret>]" in cli("show", "a.npz", *flags)[1]
 
 
 @pytest.fixture

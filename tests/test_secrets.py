@@ -44,6 +44,11 @@ class Shown:
         return f"Shown({vars(self)})"
 
 
+class Terse(Shown):
+    def __repr__(self):
+        return f"Terse{tuple(vars(self).values())}"
+
+
 Login = namedtuple("Login", "user password")
 
 HOLDERS = {
@@ -64,6 +69,11 @@ HOLDERS = {
     "a namespace": lambda x: argparse.Namespace(token=x),
     "a partial": lambda x: functools.partial(print, token=x),
     "a repr": lambda x: Shown(token=x),
+    "a repr without names": lambda x: Terse(token=x),
+    "a record under a name": lambda x: {"api_key": {"value": x}},
+    "an array of no axis": lambda x: {"api_key": x and np.array(x)},
+    "the arguments of an error": lambda x: {"api_key": x and ValueError(x)},
+    "the items of a dict": lambda x: {"token": x}.items(),
 }
 
 
@@ -100,9 +110,17 @@ def test_numbers_in_a_hidden_field_are_shown():
     [{"ignore": "**.note"}, {"only": "**.seed"}, {"at": {"**.note": {"convert": len}}}],
     ids=["ignore", "only", "convert"],
 )
-@pytest.mark.parametrize("make", [dict, Shown, argparse.Namespace])
+@pytest.mark.parametrize(
+    "make", [dict, Shown, argparse.Namespace, functools.partial(functools.partial, print)]
+)
 def test_a_preview_leaves_out_what_is_not_compared(make, options):
     assert "private" not in everything_shown({"hub": [make(note="private", seed=1)]}, {}, **options)
+
+
+@pytest.mark.parametrize(("library", "maker"), [("pyarrow", "table"), ("polars", "DataFrame")])
+def test_a_preview_shows_no_cell_of_a_table(library, maker):
+    table = getattr(pytest.importorskip(library), maker)({"note": ["private"]})
+    assert "private" not in everything_shown({"rows": table}, {}, ignore="**.note")
 
 
 @pytest.mark.parametrize("text", [TOKEN, TOKEN.encode(), "\ud800"])

@@ -187,7 +187,8 @@ class Client:
     login: object = dataclasses.field(repr=False)
 
 
-FORMS = [str, str.encode, collections.UserString, lambda text: [(text,)], lambda text: {text, "a"}]
+FORMS = [str, str.encode, collections.UserString, ValueError]
+FORMS += [lambda text: [(text,)], lambda text: {text, "a"}, lambda text: {"value": text}]
 
 
 @pytest.mark.parametrize(("holder", "form"), [*itertools.product([Client, "api_key"], FORMS)])
@@ -200,6 +201,40 @@ def test_a_secret_is_compared_by_its_digest(path, holder, form):
         assert not holds(path, TOKEN)
         assert (verdict(back, value), verdict(back, other)) == (True, False)
         assert eqreg.fingerprint(back) == eqreg.fingerprint(value)
+
+
+ARRAYS = {
+    "of text": lambda text: np.array([[text, "a"]]),
+    "of bytes": lambda text: np.array([text.encode()]),
+    "of no axis": np.array,
+    "of records": lambda text: np.array([(1, text)], "i4,U30"),
+}
+
+
+@pytest.mark.parametrize("make", ARRAYS.values(), ids=ARRAYS)
+@pytest.mark.parametrize("hold", [Client, lambda array: {"api_key": array}])
+def test_an_array_of_secret_text_is_kept_as_digests(path, hold, make):
+    value, other = (hold(make(text)) for text in (TOKEN, TOKEN.upper()))
+    for back in (saved(path, value), saved(path, eqreg.load(path))):
+        assert not holds(path, TOKEN)
+        assert (verdict(back, value), verdict(back, other)) == (True, False)
+
+
+def test_other_text_under_a_secret_name_stays_an_array(path):
+    assert saved(path, {"eos_token": np.array(["</s>"])})["eos_token"].tolist() == ["</s>"]
+
+
+def test_secret_text_that_no_digest_can_replace_is_refused(path):
+    pd = pytest.importorskip("pandas")
+    for column in (np.ma.array([TOKEN, ""], mask=[0, 1]), pd.Series([TOKEN], dtype="category")):
+        with pytest.raises(eqreg.ComparisonError, match="cannot be kept as a digest"):
+            eqreg.save({"api_key": column}, path)
+
+
+def test_a_field_stays_secret_when_its_record_is_converted(path):
+    back = saved(path, Client(TOKEN), convert=dataclasses.asdict)
+    assert not holds(path, TOKEN)
+    assert verdict(back, Client(TOKEN), convert=dataclasses.asdict)
 
 
 def test_rows_pair_by_a_secret_key(path):

@@ -123,10 +123,12 @@ def test_every_labelled_kind_of_value(saved, library):
         assert eqreg.fingerprint(snapshot) == eqreg.fingerprint(value), name
         if name != "object keys":  # The path of such a key shows its address.
             assert eqreg.checksums(snapshot) == eqreg.checksums(value), name
+        # Beside a number, since a meta tensor alone is no ground for a pass.
+        snapshot, value = [snapshot, 0], [value, 0]
         assert verdict(snapshot, value), name
         assert verdict(snapshot, value, check_types=False), name
         assert verdict(saved(snapshot), value), name
-        assert not any(eqreg.equal(snapshot, twins[other]) for other in twins if other != name)
+        assert not any(eqreg.equal(snapshot, [twins[x], 0]) for x in twins if x != name)
 
 
 STANDARD = [
@@ -185,6 +187,25 @@ def test_private_state_that_cannot_be_saved_matters_only_when_it_is_asked_for(sa
             eqreg.equal(whole, other, check_private=True)
     with pytest.raises(eqreg.ComparisonError, match="Save it with check_private=True"):
         eqreg.equal(saved(value), value, check_private=True)
+
+
+def test_the_factory_of_a_defaultdict_is_private_state(saved):
+    a, b = (collections.defaultdict(factory) for factory in (len, sum))
+    assert_stands_for(saved, a, a, check_private=True)
+    assert_stands_for(saved, a, b, check_private=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+def test_what_codes_stand_for_is_kept_if_dtypes_are_not_checked(saved):
+    torch = pytest.importorskip("torch")
+    floats = torch.tensor([0.5, 1.0])
+    codes = torch.quantize_per_tensor(floats, 0.5, 0, torch.qint8)
+    for other in (floats, floats + 1):
+        assert verdict(saved(codes, check_dtype=False), other, check_dtype=False) == (
+            other is floats
+        )
+    with pytest.raises(eqreg.ComparisonError, match="saved without check_dtype=False"):
+        eqreg.equal(saved(codes), floats, check_dtype=False)
 
 
 def test_the_settings_that_a_containers_own_eq_sees_are_stored(saved):

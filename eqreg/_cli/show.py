@@ -19,10 +19,11 @@ from eqreg._folds.fingerprint import Hasher
 from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
 from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError
+from eqreg._model.foreign import Array
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
-from eqreg._model.text import SIGHT, Sight, plural, preview, printable, shorten
+from eqreg._model.text import Sight, plural, preview, printable, shorten
 from eqreg._registry.rules import Rules
 from eqreg._report.as_text import Line
 from eqreg._report.groups import gather, merged_steps, name_of, without_numbers
@@ -148,7 +149,9 @@ class _Lister(Fold[bool]):
         node, value = view.node, view.layers()[0].value
         scope = scope.below((), view.hidden)
         if source := view.array:
-            self._add(*_about_array(source), content=value)
+            with Sight(self.keys, scope).in_force():
+                about = _about_array(source)
+            self._add(*about, content=value)
         elif not node or node.kind is Kind.SET or isinstance(view.comparator, Builtin):
             shown = self._preview(value, scope)
             self._add(view.layers()[0].label, shown, _span_of_number(value), content=value)
@@ -163,11 +166,8 @@ class _Lister(Fold[bool]):
 
     def _preview(self, value: object, scope: Scope, *keys: Hashable) -> str:
         """Show a value as a report would at this place, which hides its secrets."""
-        token = SIGHT.set(Sight([*self.keys, *keys], scope))
-        try:
+        with Sight([*self.keys, *keys], scope).in_force():
             return preview(value)
-        finally:
-            SIGHT.reset(token)
 
     def _add_container(self, view: View) -> None:
         node, label = view.node, view.layers()[0].label
@@ -211,7 +211,7 @@ def _about_array(source: Source) -> tuple[str, str, _Span | None]:
     return f"{source.dtype} {shape}" if shape else source.dtype, shown, span
 
 
-def _spans(source: Source, missing: object) -> Iterator[_Span]:
+def _spans(source: Source, missing: Array | None) -> Iterator[_Span]:
     """Give the range of each block of real numbers. A sparse array has those that it stores."""
     import numpy as np
 
@@ -225,5 +225,5 @@ def _spans(source: Source, missing: object) -> Iterator[_Span]:
         if missing is not None and not source.entries:
             present = block[~np.ravel(missing)[start:stop]]
         start, numbers = stop, present[~np.isnan(present)]
-        ends = (numbers.min().item(), numbers.max().item()) if numbers.size else ()
-        yield _Span(*ends, nans=present.size - numbers.size)  # type: ignore[misc]
+        span = _Span(numbers.min().item(), numbers.max().item()) if numbers.size else _Span()
+        yield span._replace(nans=present.size - numbers.size)

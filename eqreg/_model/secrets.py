@@ -1,14 +1,14 @@
 """Secret text, which is compared but never shown or stored.
 
 Text is secret in a field that its class hides from ``repr``, or if it looks like a credential.
-`View.secret` names a value's hidden fields, `Scope.below` marks what lies under them, and
+`View.hidden` names a value's hidden fields, `Scope.below` marks what lies under them, and
 `is_secret` judges one text. A snapshot keeps a `Secret` in its place.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Reversible
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from eqreg._model.digests import digest_of_leaf
@@ -16,24 +16,30 @@ from eqreg._model.digests import digest_of_leaf
 HIDDEN = "<secret>"
 
 _NAME = r"(?:token|secret|password|api[\W_]?key)"
-_CREDENTIAL = r"(?=[\w+/=.-]*\d)[\w+/=.-]{16,}"
+_SHORTEST = 16
+_CREDENTIAL = rf"(?=[\w+/=.-]*\d)[\w+/=.-]{{{_SHORTEST},}}"
 _IS_NAME = re.compile(rf"{_NAME}\Z", re.IGNORECASE).search
 _IS_CREDENTIAL = re.compile(_CREDENTIAL, re.ASCII).fullmatch
 _ASSIGNMENT = re.compile(rf"""({_NAME}['"]?\s*[=:]\s*b?['"]?){_CREDENTIAL}""", re.I | re.ASCII)
 
 
-def is_secret(value: object, keys: Reversible[Hashable], *, in_hidden_field: bool) -> bool:
-    """Tell whether a value at this path is secret. Its name is the last key that is text."""
+def is_secret(value: object, keys: Iterable[Hashable], *, in_hidden_field: bool) -> bool:
+    """Tell whether a value at this path is secret. A credential's name may be any of the keys."""
     if not isinstance(value, (str, bytes, bytearray)):
         return isinstance(value, Secret)
     if in_hidden_field:
         return True
-    name = next((key for key in reversed(keys) if isinstance(key, (str, bytes))), "")
-    return bool(_IS_NAME(_as_text(name)) and _IS_CREDENTIAL(_as_text(value)))
+    is_named = len(value) >= _SHORTEST and any(map(names_a_secret, keys))
+    return is_named and bool(_IS_CREDENTIAL(_as_text(value)))
+
+
+def names_a_secret(key: Hashable) -> bool:
+    """Tell a key such as ``hub_token``, under which a credential is secret."""
+    return isinstance(key, (str, bytes)) and bool(_IS_NAME(_as_text(key)))
 
 
 def without_credentials(shown: str) -> str:
-    """Hide the credentials that a ``repr``, a URL or a command gives beside their names."""
+    """Hide the credentials that a ``repr`` gives beside their names."""
     return _ASSIGNMENT.sub(rf"\1{HIDDEN}", shown)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 import sys
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import Enum
 from functools import partial
 from itertools import islice
 from numbers import Number
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from eqreg._model.secrets import HIDDEN, is_secret, without_credentials
@@ -23,6 +23,7 @@ _DEPTH = 2
 _CONTEXT = 20
 _STRIDE = 4096
 _SUBMODULES = re.compile(r"\.[a-z_]\w*(?=\.)")
+_QUOTED = re.compile(r"""(['"])((?:\\.|[^\\])*?)\1""")
 _BRACKETS = {list: "[]", tuple: "()", deque: "[]", set: "{}", frozenset: "{}", dict: "{}"}
 
 
@@ -52,8 +53,21 @@ class Sight(NamedTuple):
     def below(self, key: Hashable) -> Sight | None:
         """Give the sight of a child, or None if nothing of that may be shown."""
         inner = self.place and self.place.previewed(key)
-        keys = [key] if isinstance(key, (str, bytes)) else self.keys
-        return None if self.place and not inner else Sight(keys, inner)
+        return None if self.place and not inner else Sight([*self.keys, key], inner)
+
+    def masked(self, shown: str) -> str:
+        """Hide the secrets in the ``repr`` of a value here, as far as they can be told in it."""
+        shown = _QUOTED.sub(lambda found: HIDDEN if self.hides(found[2]) else found[0], shown)
+        return without_credentials(shown)
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """Have `preview` and `excerpt` show values as they may be shown here."""
+        token = SIGHT.set(self)
+        try:
+            yield
+        finally:
+            SIGHT.reset(token)
 
 
 _OPEN = Sight()
@@ -188,20 +202,27 @@ def _sketch(value: Any, depth: int, sight: Sight) -> str:
         return "..."
     if isinstance(value, (str, bytes, bytearray)):
         return safe_repr(value if len(value) <= 2 * _WIDTH else _ends(value))
-    is_array = hasattr(type(value), "ndim") and hasattr(value, "dtype")
     if stands_for_another:
-        return without_credentials(printable(value._eqreg_preview()))
-    if isinstance(value, (type, range)):
+        return sight.masked(printable(value._eqreg_preview()))
+    if isinstance(value, (type, range, Enum, Number)):
         return safe_repr(value)
-    if isinstance(value, (Mapping, Sequence)) or (_is_bag_of_fields(value, place) and not is_array):
-        return f"{type(value).__name__}(...)"
-    if hasattr(value, "dtype") and getattr(value, "ndim", None):
-        return f"{type(value).__name__}({value.dtype}, shape {tuple(value.shape)})"
-    return without_credentials(safe_repr(value))
+    name, is_array = type(value).__name__, hasattr(value, "ndim") and hasattr(value, "dtype")
+    if is_array and value.ndim:
+        return f"{name}({value.dtype}, shape {tuple(value.shape)})"
+    if _has_items(value) or (_is_bag_of_fields(value, place) and not is_array):
+        return f"{name}(...)"
+    return sight.masked(safe_repr(value))
 
 
 def _ends(text: Any) -> Any:
     return text[:_WIDTH] + text[-_WIDTH:]
+
+
+def _has_items(value: Any) -> bool:
+    """Tell a container, such as a table, whose ``repr`` would show items that nobody has judged."""
+    with suppress(Exception):
+        return isinstance(value, (Mapping, Sequence)) or len(value) > 0
+    return False
 
 
 def _is_bag_of_fields(value: object, place: Place | None) -> bool:
@@ -209,12 +230,13 @@ def _is_bag_of_fields(value: object, place: Place | None) -> bool:
     markers = ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "__fields_set__")
     if isinstance(value, SimpleNamespace) or any(hasattr(type(value), m) for m in markers):
         return True
-    if place is None or isinstance(value, (Enum, Number)):
+    state = getattr(value, "__dict__", {})
+    if any(is_secret(item, [name], in_hidden_field=False) for name, item in state.items()):
+        return True
+    if not (place and (place.is_secret or place.has_patterns)):
         return False
-    names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-    if place.is_secret:
-        return bool(names) or isinstance(value, (partial, BaseException))
-    return place.has_patterns and bool(names)
+    has_state = bool(state or getattr(value, "__slots__", ()))
+    return has_state or isinstance(value, (partial, MethodType, BaseException))
 
 
 def _sketch_items(value: Any, brackets: str, depth: int, sight: Sight) -> str:

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import pytest
@@ -21,11 +22,13 @@ from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.secrets import Secret
 from eqreg._noise import stats
-from eqreg._pytest.ledger import FOLDER, Draft, Ledger, path_of
-from eqreg._report.diff import MismatchError
+from eqreg._pytest.ledger import FOLDER, Ledger, path_of
+from eqreg._report.diff import Diff, MismatchError
 from eqreg._scopes.scope import UNPATTERNED, Scope
 from eqreg._snapshots.archive import check_snapshot
+from eqreg._snapshots.reader import read_from
 from eqreg._snapshots.tables import SUFFIX
+from eqreg._snapshots.writer import write_to
 from eqreg._views.stored import is_converted, is_unsaved
 from eqreg._views.view import View
 
@@ -59,7 +62,7 @@ class Golden:
         actual, page = self._evidence_paths(path)
         if self._ledger.updates:
             self._draft(value, path, options)
-        elif found := diff(value, expected := _load(path), **options):
+        elif found := _diff(value, expected := _load(path), options):
             failure = MismatchError(found, msg or "the value differs from its snapshot")
             evidence = _keep_evidence(value, expected, actual, page, options)
             notes = f"snapshot        {path}\n{evidence}\nTo accept it, run with --eqreg-update"
@@ -74,15 +77,15 @@ class Golden:
         """Save the value now, since the test may go on to change it."""
         __tracebackhide__ = True
         check_snapshot(path)
-        file = self._ledger.draft_file()
-        try:
-            save(value, file, **options)
-            assert_equal(value, new := load(file), **options)
-        except (MismatchError, ComparisonError) as error:
-            trouble = f"{path} was not written, since the value would not pass against it: {error}"
-            raise pytest.fail.Exception(trouble) from None
-        if report := _changes(path, value, new, options):
-            self._ledger.drafts.append(Draft(file, path, report))
+        with TemporaryFile() as draft:
+            try:
+                write_to(draft, value, options)
+                assert_equal(value, new := read_from(draft), **options)
+            except (MismatchError, ComparisonError) as error:
+                trouble = f"{path} was not written, since the value would not pass against it"
+                raise pytest.fail.Exception(f"{trouble}: {error}") from None
+            if report := _changes(path, value, new, options):
+                self._ledger.add_draft(draft, path, report)
 
     def _claim(self, name: str | None) -> Path:
         if name is not None:
@@ -120,25 +123,35 @@ def _load(path: Path) -> object:
     pytest.fail(f"{trouble}. Run pytest with --eqreg-update to write it")
 
 
+def _diff(value: object, expected: object, options: OptionKeywords) -> Diff:
+    __tracebackhide__ = True
+    try:
+        return diff(value, expected, **options)
+    except ComparisonError as error:  # pytest would print the arguments of each frame.
+        raise error.with_traceback(None) from error.__cause__
+
+
 def _changes(path: Path, value: object, new: object, options: OptionKeywords) -> str | None:
     """Say why a snapshot must give way to the `new` one of a value, if it must."""
     try:
         old = load(path)
         if found := diff(old, value, **options):
             return f"old != new: {found}"
+        # `new` would not tell what the options leave out: its version may lay values out otherwise.
+        with TemporaryFile() as file:
+            write_to(file, old, options)
+            narrowed = read_from(file)
     except FileNotFoundError:
         return "new"
     except (ComparisonError, ValueError) as error:
         return f"the old file could not be compared: {error}"
-    # Bytes would not tell: a passing file may have another version, or other values in tolerance.
     engine = engine_for(options.get("registry"))
-    before, after = (engine.fold(_Counter(engine.rules), x, UNPATTERNED) for x in (old, new))
-    if before["parts"] > after["parts"] or any(before[x] < after[x] for x in _REPLACEMENTS):
-        return "it held more than its check compares"
-    return None
-
-
-_REPLACEMENTS = ("conversions", "secrets")
+    held, needed, fresh = (
+        engine.fold(_Counter(engine.rules), each, UNPATTERNED) for each in (old, narrowed, new)
+    )
+    is_replaced = any(held[name] < fresh[name] for name in ("conversions", "secrets"))
+    is_too_full = is_replaced or held["parts"] > needed["parts"]
+    return "it held more than its check compares" if is_too_full else None
 
 
 class _Counter(Fold[Counter[str]]):

@@ -6,8 +6,8 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 import pytest
 from xxhash import xxh3_64_hexdigest
@@ -19,6 +19,7 @@ from eqreg._snapshots.tables import SUFFIX
 FOLDER = "__golden__"
 
 _MAX_LENGTH = 60
+_COPY_SIZE = 1 << 20
 _UNNAMED = re.compile(rf"[^.]+(\.\d+)?{re.escape(SUFFIX)}")
 # No capitals, since a file system may ignore case, and none of the devices of Windows.
 _SAFE = re.compile(rf"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z_][a-z0-9_]{{0,{_MAX_LENGTH - 1}}}")
@@ -55,30 +56,30 @@ def _safe(name: str) -> str:
     return f"{readable}-{xxh3_64_hexdigest(name.encode(errors='surrogatepass'))[:12]}"
 
 
-class Draft(NamedTuple):
-    """A snapshot that waits, outside the project, for its test to pass."""
+class _Draft(NamedTuple):
+    """A snapshot that waits for its test to pass, with the report of what it changes."""
 
-    file: Path
     target: Path
     report: str
-    """What changes."""
+    size: int
 
 
 class Ledger:
     """The account of one process. A file is called unused only where that is certain.
 
     Attributes:
-        drafts: Those of the test that is running.
+        used: The snapshots that the running test has checked.
         outcomes: Under each title of the summary, the files with what there is to say of each.
     """
 
     def __init__(self, *, updates: bool) -> None:
         self.updates = updates
         self.used: set[Path] = set()
-        self.drafts: list[Draft] = []
         self.outcomes: dict[str, dict[str, str]] = {"written": {}, "removed": {}, "unused": {}}
         self._by_owner: dict[tuple[Path, str], list[Path]] = {}
-        self._scratch: TemporaryDirectory[str] | None = None
+        self._drafts: list[_Draft] = []
+        # It holds the drafts end to end. Having no name, it does not outlast a killed process.
+        self._spool: IO[bytes] | None = None
 
     def collected(self, items: Sequence[pytest.Item], *, whole_modules: bool) -> None:
         """Find the snapshots beside the tests, and those whose test or module is gone."""
@@ -97,29 +98,36 @@ class Ledger:
             if lacks_test or not module.exists():
                 self.outcomes["unused"] |= dict.fromkeys(map(str, snapshots), "")
 
-    def draft_file(self) -> Path:
-        """Give the place for the next draft."""
-        self._scratch = self._scratch or TemporaryDirectory(ignore_cleanup_errors=True)
-        return Path(self._scratch.name, f"{len(self.drafts)}{SUFFIX}")
+    def add_draft(self, file: IO[bytes], target: Path, report: str) -> None:
+        """Keep a copy of a snapshot, to write it to `target` if the running test passes."""
+        self._spool = self._spool or TemporaryFile()  # noqa: SIM115  (`finished` closes it)
+        file.seek(0)
+        shutil.copyfileobj(file, self._spool)
+        self._drafts.append(_Draft(target, report, file.tell()))
 
-    def finished(self, item: pytest.Item, *, has_passed: bool) -> str | None:
+    def finished(self, item: pytest.Item, *, has_passed: bool, has_skips: bool) -> str | None:
         """Settle the snapshots of a test that has ended. Give the reason if it must fail."""
         try:
-            return self._passed(item) if has_passed else None
+            if has_passed and self._spool:
+                self._write_drafts(self._spool)
+            return self._settle_unchecked(item) if has_passed and not has_skips else None
         except OSError as error:
             return f"the snapshots could not be updated: {error}"
         finally:
-            self.drafts.clear()
-            if self._scratch:
-                self._scratch.cleanup()
-                self._scratch = None
+            if self._spool:
+                self._spool.close()
+            self.used, self._drafts, self._spool = set(), [], None
 
-    def _passed(self, item: pytest.Item) -> str | None:
-        for draft in self.drafts:
-            draft.target.parent.mkdir(parents=True, exist_ok=True)
-            with draft.file.open("rb") as source, replacing(draft.target) as target:
-                shutil.copyfileobj(source, target)
-            self.outcomes["written"][str(draft.target)] = draft.report
+    def _write_drafts(self, spool: IO[bytes]) -> None:
+        spool.seek(0)
+        for target, report, size in self._drafts:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(target) as file:
+                for left in range(size, 0, -_COPY_SIZE):
+                    file.write(spool.read(min(left, _COPY_SIZE)))
+            self.outcomes["written"][str(target)] = report
+
+    def _settle_unchecked(self, item: pytest.Item) -> str | None:
         own = self._by_owner.get((folder_of(item), stem_of(item)), ()) if self._by_owner else ()
         unchecked = []
         for snapshot in sorted({*own} - self.used):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _LEDGER = pytest.StashKey[Ledger]()
 _LIKE_REPORT = pytest.StashKey[str]()
-_PASSED = pytest.StashKey[bool]()
+_OUTCOMES = pytest.StashKey[list[str]]()
 # pytest rewrites an assert so that each of its parts is kept in a variable named like this.
 _PART_OF_ASSERT = "@py_assert"
 
@@ -90,12 +90,15 @@ def pytest_runtest_makereport(
         _restore_report(call.excinfo.value, stash.get(_LIKE_REPORT, ""))
     stash[_LIKE_REPORT] = ""
     report = yield
-    # A fixture may check a value as it is torn down, so only then is the test's use known.
-    if call.when == "call":  # Each subtest has such a report too.
-        item.stash[_PASSED] = report.passed and item.stash.get(_PASSED, True)
-    elif call.when == "teardown":
-        has_passed = report.passed and item.stash.get(_PASSED, False)
-        if trouble := stash[_LEDGER].finished(item, has_passed=has_passed):
+    if call.when == "setup":  # A test that is run again starts anew.
+        item.stash[_OUTCOMES] = []
+    elif call.when == "call":  # Each subtest has such a report, before that of its test.
+        item.stash.setdefault(_OUTCOMES, []).append(report.outcome)
+    else:  # A fixture may check a value as it is torn down, so only now is the test's use known.
+        calls = item.stash.get(_OUTCOMES, [])
+        has_passed = report.passed and calls[-1:] == ["passed"] and "failed" not in calls
+        ledger, has_skips = stash[_LEDGER], "skipped" in calls
+        if trouble := ledger.finished(item, has_passed=has_passed, has_skips=has_skips):
             report.outcome, report.longrepr = "failed", trouble
     return report
 

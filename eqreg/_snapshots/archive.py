@@ -11,7 +11,6 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, pairwise
 from mmap import ACCESS_READ
 from mmap import mmap as map_file
@@ -19,7 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from eqreg._model.foreign import Array
-from eqreg._snapshots.replacing import check_replaceable, replacing
+from eqreg._snapshots.replacing import check_replaceable
 
 DOCUMENT = "snapshot.json"
 MAX_INFLATED = 1 << 30
@@ -122,14 +121,6 @@ def _changes(blocks: Iterable[bytes | bytearray], stride: int) -> Iterator[bytes
         size = len(block)
         yield (np.frombuffer(earlier[:size], "u1") ^ np.frombuffer(block, "u1")).tobytes()
         del earlier[:size]
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[ArchiveWriter]:
-    """Write an archive, which takes the place of the file at `path` only once it is whole."""
-    check_snapshot(path)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        yield ArchiveWriter(file, archive)
 
 
 def check_snapshot(path: Path) -> None:

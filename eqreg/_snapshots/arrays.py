@@ -12,7 +12,8 @@ from eqreg._arrays.blocks import Shape, Source, computable, spans
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._model.foreign import Array
 from eqreg._snapshots.archive import ArchiveWriter
-from eqreg._snapshots.tables import Form, is_float
+from eqreg._snapshots.forms import Form
+from eqreg._snapshots.tables import is_float
 
 _SMALL = 1 << 21
 _X87_BYTES = 10

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import math
 import pathlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Hashable
@@ -16,11 +15,10 @@ from uuid import UUID
 from eqreg._comparators.scalars import Member, SpelledTime, Times
 from eqreg._model.difference import ABSENT
 from eqreg._model.text import safe_repr
-from eqreg._snapshots.tables import Form
+from eqreg._snapshots.forms import Form, is_json
 from eqreg._views.view import View
 
 _T = TypeVar("_T")
-_MAX_JSON_INT = 2**53  # Other readers of JSON round a larger one.
 
 
 class Literal(Generic[_T]):
@@ -32,15 +30,6 @@ class Literal(Generic[_T]):
         self.cls = cls
         self.spell = cast("Callable[[object], str]", spell)
         self.parse = cast("Callable[[type, str], object]", parse)
-
-
-def is_json(value: object) -> bool:
-    """Tell whether JSON gives a value back exactly."""
-    if type(value) is str:  # It would merge two lone surrogates into one character.
-        return value.isascii() or value.encode(errors="ignore").decode() == value
-    if type(value) is int:
-        return abs(value) <= _MAX_JSON_INT
-    return value is None or type(value) is bool or (type(value) is float and math.isfinite(value))
 
 
 def _spell_integers(*numbers: int) -> str:

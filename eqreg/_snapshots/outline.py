@@ -86,6 +86,7 @@ class Outliner(Fold[object]):
             children=children,
             meta=meta or None,
             lazy=False,
+            decoded=None,
             defaults=node.defaults and {key: Constant(item) for key, item in usual.items()},
         )
 

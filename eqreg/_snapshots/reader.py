@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 from eqreg._model.comparator import Node
 from eqreg._model.difference import ABSENT
@@ -18,21 +18,11 @@ from eqreg._model.foreign import Array
 from eqreg._model.secrets import Secret, SecretBytes
 from eqreg._model.text import class_name
 from eqreg._snapshots.archive import ArchiveReader, PastLimitError
+from eqreg._snapshots.forms import NODE_FLAGS, NODE_KEYS, Form, Pairs, upgraded
 from eqreg._snapshots.literals import LITERALS, read_leaf, read_member
 from eqreg._snapshots.revive import FACTORIES, SETTINGS, maker_of, revive_array, revive_node
-from eqreg._snapshots.tables import (
-    FORMAT,
-    NODE_FLAGS,
-    NODE_KEYS,
-    VERSION,
-    Form,
-    Pairs,
-    follow,
-    pooled_rows,
-    rows_of,
-    upgraded,
-)
-from eqreg._views.stored import Constant, Contents, Leaf, Repeated, Unsaved, Values, stored
+from eqreg._snapshots.tables import FORMAT, VERSION, follow, pooled_rows, rows_of
+from eqreg._views.stored import Constant, Contents, Leaf, Unsaved, Values, is_unsaved, stored
 
 Rows = Sequence[Sequence[Any]]
 
@@ -44,19 +34,24 @@ def read_snapshot(path: str | os.PathLike[str], *, mmap: bool = False) -> object
         ValueError: If the file is damaged or past the limit, or a later release wrote it.
     """
     with pathlib.Path(path).open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as members:
-                archive = ArchiveReader(file, members, mmap=mmap)
-                document: Any = archive.document
-                if document["format"] == FORMAT and document["version"] in (1, VERSION):
-                    return _Reader(archive).read(document)
-        except PastLimitError as error:
-            raise ValueError(str(error)) from None
-        except Exception as error:  # What zipfile raises depends on which byte is wrong.
-            is_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
-            if is_system or isinstance(error, (MemoryError, RecursionError)):
-                raise
-            raise ValueError(f"it is damaged, or is no snapshot ({describe(error)})") from error
+        return read_from(file, mmap=mmap)
+
+
+def read_from(file: IO[bytes], *, mmap: bool = False) -> object:
+    """Do what `read_snapshot` does with a file that is open."""
+    try:
+        with zipfile.ZipFile(file) as members:
+            archive = ArchiveReader(file, members, mmap=mmap)
+            document: Any = archive.document
+            if document["format"] == FORMAT and document["version"] in (1, VERSION):
+                return _Reader(archive).read(document)
+    except PastLimitError as error:
+        raise ValueError(str(error)) from None
+    except Exception as error:  # What zipfile raises depends on which byte is wrong.
+        is_system = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if is_system or isinstance(error, (MemoryError, RecursionError)):
+            raise
+        raise ValueError(f"it is damaged, or is no snapshot ({describe(error)})") from error
     raise ValueError(
         f"it is version {document['version']!r} of {document['format']!r}, and this eqreg reads "
         f"up to version {VERSION} of {FORMAT!r}. Upgrade eqreg"
@@ -121,6 +116,7 @@ class _Reader:
             shown=form.get("shown"),
             axes=axes if isinstance(axes, tuple) else (),
             kin=form.get("kin"),
+            digest=bytes.fromhex(form["digest"]) if "digest" in form else None,
             is_iterable="iterable" in flags or form["kind"] == "array",
             is_shaped="array" in flags,
             is_ragged="ragged" in flags,
@@ -156,6 +152,8 @@ class _Reader:
         fields, keys = self._about_node(form), self._list(form.get("keys", ()))
         state = about.private | (about.attributes or {})
         is_bare = state.keys() <= SETTINGS and not (about.lacks_private or "exact" in form)
+        factory = state.get("default_factory")
+        is_bare &= "factory" in form or factory is None or is_unsaved(factory)
         make = maker_of(form.get("type", form["label"])) if is_bare else None
         settings = {
             **(fields["meta"] or {}),
@@ -169,7 +167,7 @@ class _Reader:
             elif form["kind"] == "set":
                 children = set(_keyed(cells, cells))
             elif "length" in form:
-                children = Repeated(cells[0], form["length"])
+                children = _Repeated(cells[0], form["length"])
             revived = revive_node(make, children, settings) if make else None
             if revived is None:
                 # A namedtuple is a sequence as well as a record.
@@ -187,10 +185,26 @@ class _Reader:
         fields |= {name: self._list(form[name]) for name in NODE_KEYS if name in form}
         if "wraps" in form:
             fields["wraps"] = follow(form["wraps"], self._tables)
+        if "decoded" in form:
+            fields["decoded"] = Constant(follow(form["decoded"], self._tables))
         if "defaults" in form:
             defaults = self._mapping(form["defaults"]).items()
             fields["defaults"] = {key: Constant(usual) for key, usual in defaults}
         return fields
+
+
+class _Repeated(Sequence[object]):
+    """The rows of a node that all hold one value. There may be millions."""
+
+    def __init__(self, value: object, length: int) -> None:
+        self._value, self._rows = value, range(length)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = self._rows[index]
+        return _Repeated(self._value, len(rows)) if isinstance(rows, range) else self._value
 
 
 def _keyed(keys: Sequence[Hashable], values: Sequence[object]) -> dict[Any, Any]:

@@ -1,7 +1,7 @@
 """How a snapshot lays out its values: like ones are the rows of a table, stored by column.
 
 What the rows have in common is the table's *form*. The rest of a row is its *cells*, each of which
-is plain JSON or a link to a row of an earlier table. docs/formats.md says what each key means.
+is plain JSON or a link to a row of an earlier table.
 """
 
 from __future__ import annotations
@@ -9,79 +9,24 @@ from __future__ import annotations
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from operator import attrgetter
-from typing import Any, Literal, TypedDict, cast
+from typing import Any
 
 from eqreg._model.foreign import Array
 from eqreg._snapshots.archive import ArchiveWriter, are_frames
+from eqreg._snapshots.forms import Form, Link, Value
 
 SUFFIX = ".eqreg"
 FORMAT = "eqreg snapshot"
 VERSION = 2
-NODE_FLAGS = ("attrs", "ordered", "rows", "shared", "meets_arrays", "is_vacant", "labels")
-"""The fields of a `Node` that are written as flags."""
-NODE_KEYS: tuple[Literal["exact", "repeated", "unbatched"], ...] = "exact", "repeated", "unbatched"
-"""Those that list keys of its children."""
-
-Link = tuple[int, int]
-"""The number of a table, and that of one of its rows."""
-
-Value = Link | bool | int | float | str | None
-Pairs = list[tuple[Value, Value]]
 
 _POOL_SIZE = 1 << 24
 _POOL_ALIGNMENT = 16
 _PLAIN = -1
 _number_of = attrgetter("number")
-
-
-class Form(TypedDict, total=False):
-    """All about a value but its cells."""
-
-    kind: str
-    label: str
-    type: str
-    flags: list[str]
-    reason: str
-
-    spelling: str
-    shown: str
-    member: str | None
-    value: int | float | str | None
-
-    array: str
-    positions: str
-    pool: str
-    start: int
-    dtype: str
-    shape: tuple[int, ...]
-    missing: Value
-    column: list[str]
-    axes: Value
-
-    keys: list[Value]
-    length: int
-    meta: Pairs
-    fields: int
-    factory: str
-    kin: str
-    batch: str
-    body: str
-    wraps: Value
-    exact: list[Value]
-    repeated: list[Value]
-    unbatched: list[Value]
-    defaults: Pairs
-
-    extras: Pairs
-    exact_extras: list[str]
-    also_items: list[str]
-    private_extras: Pairs
-    private_pairs: Pairs
-    private_meta: Pairs
 
 
 @dataclass
@@ -225,60 +170,3 @@ def pooled_rows(form: Form, pool: Array, count: int) -> Array:
     if dtype.hasobject or not 0 <= form["start"] <= pool.size - math.prod(shape) * dtype.itemsize:
         raise ValueError("an array is not plain data within its pool")
     return np.ndarray(shape, dtype, pool, form["start"])
-
-
-_KINDS = {
-    "unsaved": "unsaved",
-    "stand_in": "stand_in",
-    "text": "text",
-    "member": "member",
-    "array": "array",
-    "pairs": "keyed",
-    "members": "set",
-    "items": "sequence",
-}
-_ANNOTATED = ("pandas.Series", "xarray.", "h5py.Dataset")
-
-
-def upgraded(entries: Iterable[Any]) -> Iterator[tuple[Form, list[Value]]]:
-    """Give each entry of version 1 as the form and the cells of a table with one row."""
-    for entry in entries:
-        key = next(key for key in _KINDS if key in entry)
-        entry["kind"], cells = _KINDS[key], []
-        if key == "unsaved":
-            entry["reason"] = entry[key]
-        elif key in ("stand_in", "text"):
-            cells = [entry[key]]
-        elif key in ("members", "items"):
-            cells = entry[key]
-        elif key == "pairs":
-            entry["keys"], cells = ([pair[side] for pair in entry[key]] for side in (0, 1))
-        # A field that is an item too is known by being the same object, which JSON forgets.
-        extras = entry.get("extras", ())
-        items = set(map(repr, entry.get("pairs", ()))) if extras else set()
-        entry["also_items"] = [pair[0] for pair in extras if repr(pair) in items]
-        _declare(cast("Form", entry))
-        yield entry, cells
-
-
-def _declare(form: Form) -> None:
-    """Add the fields that version 1 implied by the keys of the metadata."""
-    meta = {key: value for key, value in form.get("meta", ()) if isinstance(key, str)}
-    flags = form.setdefault("flags", [])
-    if "dims" in meta:
-        form["axes"] = meta["dims"]
-    if "array" in form and "mask" in meta:
-        form["missing"] = meta["mask"]
-    if "one_payload" in flags:
-        flags.append("shared")
-    if "keys" not in form:
-        return
-    if "shape" in meta and "iterable" in flags:
-        flags.append("array")
-    if "batch_size" in meta or type(meta.get("rows")) is int:
-        form["batch"] = "batch_size" if "batch_size" in meta else "rows"
-    if "key_order" in meta and "attrs" not in flags:
-        form["meta"] = [pair for pair in form["meta"] if pair[0] != "key_order"]
-        flags.append("ordered")
-    if form["label"].startswith(_ANNOTATED) and "attrs" in flags and "values" in form["keys"][:-1]:
-        form["body"] = "values"

@@ -4,56 +4,76 @@ from __future__ import annotations
 
 import enum
 import pathlib
-from collections import OrderedDict, defaultdict
+import zipfile
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 from weakref import WeakValueDictionary
 
 from eqreg._call import Call
-from eqreg._comparators.containers import Items
-from eqreg._comparators.records import NamedTuples
 from eqreg._comparators.scalars import Builtin, Member, Text
-from eqreg._folds.fingerprint import digest
+from eqreg._folds.fingerprint import Hasher, digest
 from eqreg._folds.fold import Fold, Steps
 from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import DEFAULTS, Options, check_settings
+from eqreg._model.options import DEFAULTS, check_settings
 from eqreg._model.path import Pattern
-from eqreg._model.secrets import Secret, SecretBytes, is_secret
-from eqreg._model.text import class_name, safe_repr
+from eqreg._model.secrets import Secret, SecretBytes, is_secret, names_a_secret
+from eqreg._model.text import Sight, safe_repr
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Adjusted, Scope
-from eqreg._snapshots.archive import ArchiveWriter, writing
-from eqreg._snapshots.literals import describe_leaf, describe_member, is_json
-from eqreg._snapshots.revive import FACTORIES, SETTINGS
-from eqreg._snapshots.tables import NODE_FLAGS, NODE_KEYS, SUFFIX, Form, Link, Pairs, Tables, Value
-from eqreg._views.stored import Stored, Unsaved, is_converted, is_unsaved
+from eqreg._snapshots.archive import ArchiveWriter, check_snapshot
+from eqreg._snapshots.forms import (
+    ALL_META,
+    NODE_KEYS,
+    Form,
+    Link,
+    Pairs,
+    Value,
+    describe_container,
+    is_json,
+    may_hide_parts,
+    private_parts,
+)
+from eqreg._snapshots.literals import describe_leaf, describe_member
+from eqreg._snapshots.replacing import replacing
+from eqreg._snapshots.revive import SETTINGS
+from eqreg._snapshots.tables import SUFFIX, Tables
+from eqreg._views.stored import Stored, Unsaved, is_converted, is_unsaved, kept_digest
 from eqreg._views.view import View, resolve
 
-_ALL_META = Options(check_device=True)
-_PRIVATE = replace(_ALL_META, check_private=True)
-_IGNORED = "ignored when saving"
 _NOTHING: Any = object()
 """The result for a place that `only` passes through without selecting anything in it."""
 _TINY = 1024
+_UNHIDDEN = "secret text cannot be kept as a digest. Skip it with ignore=, or convert it to a list"
+_BESIDE_CHILDREN = ("extras", "private_extras", "private_pairs")
+_CONVERTED: Form = {"label": "eqreg.Converted", "flags": ["converted"], "kind": "stand_in"}
+_EMPTY_DICT: Form = {"label": "dict", "flags": ["iterable"], "kind": "keyed", "keys": []}
 
 
 def write_snapshot(value: object, target: pathlib.Path, keywords: Mapping[str, object]) -> None:
     """Do the work of `save`."""
     if not target.name.lower().endswith(SUFFIX):
         raise ValueError(f"the name of a snapshot must end with {SUFFIX}, unlike {target.name!r}")
+    check_snapshot(target)
+    with replacing(target) as file:
+        write_to(file, value, keywords)
+
+
+def write_to(file: IO[bytes], value: object, keywords: Mapping[str, object]) -> None:
+    """Write a snapshot into an empty file."""
     with (
         Call(keywords) as call,
         Call({**keywords, "ignore": (), "only": list(_paths_read(keywords)) or None}) as read,
-        writing(target) as archive,
+        zipfile.ZipFile(file, "w") as members,
     ):
-        is_all = read.root is None or read.root.is_selected
-        root = _either(call.root, None if is_all else read.root)
+        reads_nothing = read.root is None or read.root.is_selected
+        root = _either(call.root, None if reads_nothing else read.root)
+        archive = ArchiveWriter(file, members)
         writer = _Writer(call.engine.rules, archive)
         try:
             result = call.engine.fold(writer, value, root) if root else _NOTHING
@@ -108,7 +128,7 @@ class _Writer(Fold[Value]):
         # The form of NumPy's tiny arrays and its repr, by their class, dtype and shape.
         self._forms: dict[type, dict[object, tuple[Form, str]]] = {}
 
-    def gap(self, reason: str = _IGNORED) -> Link:
+    def gap(self, reason: str = "ignored when saving") -> Link:
         """Hold the place of an item that is not saved."""
         return self.tables.add_once({"kind": "unsaved", "reason": reason})
 
@@ -120,6 +140,7 @@ class _Writer(Fold[Value]):
     def _converted(self, value: object, scope: Scope) -> Steps[Value, Value]:
         plain, known = scope.but(convert=None), len(self._memo)
         below = Adjusted(plain, scope.child) if isinstance(scope, Adjusted) else plain
+        below = below.below((), self.rules[type(value)].hidden)  # As `asdict` keeps their names.
         result = yield from super()._enter(scope.converted(value), below)
         self._arrays.clear()  # The function may refill what it gave, so forget all of that.
         while len(self._memo) > known:
@@ -134,7 +155,7 @@ class _Writer(Fold[Value]):
         )
         return self._array_links[id(value)] if is_known else None
 
-    def _quick(self, key: Hashable, value: Any, scope: Scope) -> Value:
+    def _quick(self, key: Hashable, value: Any, scope: Scope) -> Any:
         """Write a scalar, a tiny array or an empty dict as `visit` would, or else give `ABSENT`."""
         cls = type(value)
         if scope.is_rearranged or not scope.is_selected:
@@ -150,22 +171,37 @@ class _Writer(Fold[Value]):
             return self.tables.add(_EMPTY_DICT)
         return ABSENT
 
-    def _is_secret(self, value: object, scope: Scope, key: Hashable = None) -> bool:
-        keys = [key] if isinstance(key, (str, bytes)) else self.keys
-        return is_secret(value, keys, in_hidden_field=scope.is_secret)
+    def _is_secret(self, value: object, scope: Scope, *below: Hashable) -> bool:
+        return is_secret(value, chain(self.keys, below), in_hidden_field=scope.is_secret)
+
+    def _opened_if_secret(self, view: View, scope: Scope) -> View:
+        """Open an array that holds secret text into its rows, so that each text gets a digest."""
+        source = view.array
+        if source is None or source.dtype not in ("str", "bytes"):
+            return view
+        texts = (text for block in source.blocks() for text in block.tolist())
+        may_be_secret = scope.is_secret or any(map(names_a_secret, self.keys))
+        if not (may_be_secret and any(self._is_secret(text, scope) for text in texts)):
+            return view
+        if rows := resolve(view.value, self.rules, DEFAULTS).opened():
+            return view.with_node(rows)
+        raise ComparisonError(f"a {view.class_name} of {_UNHIDDEN}")
 
     def visit(self, view: View, scope: Scope) -> Steps[Value, Value]:
         if scope.options.check_private:  # What that adds is kept apart, so that it can be off.
             view = resolve(view.layers()[0].value, self.rules, DEFAULTS)
         if scope.has_patterns and (scope.pending.naming_a_row or not scope.is_selected):
             view = view.by_cell()  # As in the walk, a pattern reaches these cells.
+        kept = kept_digest(view.subject) if view.node else None
+        if view.reader and (opened := self._opened_if_secret(view, scope)) is not view:
+            view, kept = opened, Hasher(self.rules).digest(view.layers()[0].value, scope)
         *outer, last = layers = view.layers()
         scope = scope.below((), view.hidden)
         is_json_leaf = isinstance(last.comparator, Builtin) and is_json(last.value)
         if is_json_leaf and not self._is_secret(last.value, scope):
             result: Value = last.value if scope.is_selected else _NOTHING
         else:
-            result = yield from self._layer(last, scope, ABSENT)
+            result = yield from self._layer(last, scope, ABSENT, kept)
         for layer in reversed(outer):
             result = yield from self._layer(layer, scope, result)
         value = layers[0].value
@@ -174,9 +210,13 @@ class _Writer(Fold[Value]):
             self._arrays[id(value)], self._array_links[id(value)] = value, result
         return result
 
-    def _layer(self, view: View, scope: Scope, inner: Value) -> Steps[Value, Value]:
-        """Write one class in a chain of stand-ins. `inner` is what stands in for it, if any."""
+    def _layer(
+        self, view: View, scope: Scope, inner: Any, fingerprint: bytes | None = None
+    ) -> Steps[Value, Any]:
+        """Write one class in a chain of stand-ins. `inner` stands in for it, or is `ABSENT`."""
         form: Form = {"label": view.label, "flags": []}
+        if fingerprint:
+            form["digest"] = fingerprint.hex()
         node, data = view.node, None
         cells = [] if inner is _NOTHING else [inner]
         if inner is not ABSENT:
@@ -189,7 +229,7 @@ class _Writer(Fold[Value]):
             cells, data = [], (yield from self._array(form, view))
         else:
             cells = yield from self._leaf(form, view, scope)
-        if view.rule.extras or view.rule.is_stored or _may_hide_parts(view):
+        if view.rule.extras or view.rule.is_stored or may_hide_parts(view):
             yield from self._add_attributes(form, view, scope)
         if not (scope.is_selected or cells or any(map(form.get, _BESIDE_CHILDREN))):
             return _NOTHING
@@ -202,7 +242,7 @@ class _Writer(Fold[Value]):
     ) -> Steps[Value, Link]:
         """Complete the form of a value that is kept, and add its row."""
         if node := view.node:
-            _about_container(form, view, node)
+            describe_container(form, view, node)
             yield from self._about_node(form, view, node, scope)
         if view.rule.is_shaped and not view.reader:
             form["flags"].append("array")
@@ -218,7 +258,8 @@ class _Writer(Fold[Value]):
 
     def _leaf(self, form: Form, view: View, scope: Scope) -> Steps[Value, list[Value]]:
         if isinstance(view.comparator, Text) and self._is_secret(view.subject, scope):
-            secret = Secret.of(view.subject, " ".join(layer.label for layer in view.layers()))  # type: ignore[arg-type]
+            text: Any = view.subject
+            secret = Secret.of(text, " ".join(layer.label for layer in view.layers()))
             form["kind"], form["spelling"] = "secret", secret.label
             form["type"] = "bytes" if isinstance(secret, SecretBytes) else "str"
             return [secret.digest.hex()]
@@ -244,10 +285,10 @@ class _Writer(Fold[Value]):
 
         reader, array = view.reader, view.subject
         assert reader is not None
-        meta = checked_meta(reader.meta(array), _ALL_META)
+        meta = checked_meta(reader.meta(array), ALL_META)
         form["kind"] = "array"
         data = write_array(self._archive, form, reader, array)
-        form["meta"] = yield from self._pairs(meta, UNPATTERNED)
+        form["meta"] = yield from self._meta(meta)
         if (flags := reader.missing(array)) is not None:
             place = key_of_flags(flags, meta)
             if place is None:
@@ -289,10 +330,12 @@ class _Writer(Fold[Value]):
             cells.append((yield 0, children[0], inner) if inner else _NOTHING)
         else:
             for index, child in enumerate(children):
-                cell = (
-                    self._quick(index, child, inner) if (inner := scope.child(index)) else _NOTHING
-                )
-                cells.append((yield index, child, inner) if cell is ABSENT else cell)
+                if not (inner := scope.child(index)):
+                    cells.append(_NOTHING)
+                elif (cell := self._quick(index, child, inner)) is ABSENT:
+                    cells.append((yield index, child, inner))
+                else:
+                    cells.append(cell)
         if not scope.is_selected and all(cell is _NOTHING for cell in cells):
             form.pop("length", None)
             return []
@@ -301,10 +344,10 @@ class _Writer(Fold[Value]):
     def _about_node(self, form: Form, view: View, node: Node, scope: Scope) -> Steps[Value, None]:
         """Write the fields of a node that hold values."""
         if node.meta is not None:
-            meta = checked_meta(node.meta, _ALL_META)
+            meta = checked_meta(node.meta, ALL_META)
             if not scope.is_selected:  # Pairing still needs the number of rows.
                 meta = {key: meta[key] for key in meta if key == view.batch_key}
-            form["meta"] = yield from self._pairs(meta, UNPATTERNED)
+            form["meta"] = yield from self._meta(meta)
             if view.kin and not view.rule.is_iterable:
                 form["kin"] = view.kin
         for name in NODE_KEYS:
@@ -314,6 +357,18 @@ class _Writer(Fold[Value]):
             form["defaults"] = yield from self._pairs(node.unstated(), scope)
         if node.wraps is not ABSENT and _compared([node.wraps], scope):
             form["wraps"] = yield node.wraps, node.wraps, UNPATTERNED
+        if node.decoded and scope.is_selected and not scope.options.check_dtype:
+            form["decoded"] = yield "decoded", node.decoded(), scope
+        elif node.decoded:
+            form["decoded"] = self.gap("saved without check_dtype=False")
+
+    def _meta(self, meta: Keyed) -> Steps[Value, Pairs]:
+        """Write metadata. A dtype is compared as text, so no digest can take its place."""
+        dtype = str(meta.get("dtype"))
+        if "[" in dtype and Sight(self.keys).masked(dtype) != dtype:  # It lists its categories.
+            raise ComparisonError(f"a category that is {_UNHIDDEN}")
+        pairs = yield from self._pairs(meta, UNPATTERNED)
+        return [(key, dtype if key == "dtype" else cell) for key, cell in pairs]
 
     def _add_attributes(self, form: Form, view: View, scope: Scope) -> Steps[Value, None]:
         """Write the attributes, and what `check_private` adds or else that this is missing."""
@@ -326,7 +381,7 @@ class _Writer(Fold[Value]):
         if view.rule.is_stored and view.value._contents.lacks_private:
             form["flags"].append("lacks_private")
             return
-        for part, added in _private_parts(view):
+        for part, added in private_parts(view):
             if not scope.options.check_private:
                 form["flags"] += ["lacks_private"] * bool(added.keys() - SETTINGS)
                 return
@@ -340,7 +395,7 @@ class _Writer(Fold[Value]):
                     pairs.append(((yield key, key, UNPATTERNED), cell))
             form[part] = pairs
 
-    def _if_savable(self, key: Hashable, value: object, scope: Scope) -> Steps[Value, Value]:
+    def _if_savable(self, key: Hashable, value: object, scope: Scope) -> Steps[Value, Any]:
         """Write a value, or give `ABSENT` if it is opaque or cyclic."""
         if id(value) not in self._unsavable:
             with suppress(ComparisonError):
@@ -378,61 +433,5 @@ class _Writer(Fold[Value]):
             return b""
 
 
-_BESIDE_CHILDREN = ("extras", "private_extras", "private_pairs")
-_CONVERTED: Form = {"label": "eqreg.Converted", "flags": ["converted"], "kind": "stand_in"}
-_EMPTY_DICT: Form = {"label": "dict", "flags": ["iterable"], "kind": "keyed", "keys": []}
-
-
-def _about_container(form: Form, view: View, node: Node) -> None:
-    """Note the plain fields of a node, and what decides how its container is made again."""
-    value, flags = view.value, form["flags"]
-    # With a field left out it is a mere record, or the later ones would move up a place.
-    fields = view.fields if node.attrs else None
-    if fields is None or len(form["keys"]) == len(node.children):
-        flags += ["ragged"] * view.is_ragged + ["iterable"] * view.rule.is_iterable
-        if fields is not None:
-            form["fields"] = len(fields)
-    flags += [name for name in NODE_FLAGS if getattr(node, name)]
-    if type(value) in (OrderedDict, defaultdict):  # Their label is that of dict.
-        form["type"] = class_name(type(value))
-    if type(value) is defaultdict and value.default_factory in FACTORIES.values():
-        form["factory"] = value.default_factory.__name__  # type: ignore[union-attr]
-    if node.batch:
-        form["batch"] = node.batch
-    if node.body is not None:
-        form["body"] = node.body
-
-
 def _compared(keys: Iterable[Any], scope: Scope) -> list[Any]:
     return [key for key in keys if scope.child(scope.renamed(key))]
-
-
-def _may_hide_parts(view: View) -> bool:
-    """Tell whether `check_private` can add to a node. To find out takes a second unpacking."""
-    node = view.node
-    return bool(node and not node.rows and not isinstance(view.comparator, (Items, NamedTuples)))
-
-
-def _private_parts(view: View) -> Iterator[tuple[Any, Keyed]]:
-    """Give what `check_private` adds to a view, under the key that a form has for it."""
-    node, whole = view.node, View(view.value, view.rules, _PRIVATE)
-    if node and _may_hide_parts(view) and whole.node:
-        meta = checked_meta(whole.node.meta, _PRIVATE)
-        if added := _added(meta, checked_meta(node.meta, _ALL_META)):
-            yield "private_meta", added
-        if node.kind is Kind.KEYED and (added := _added(whole.node.children, node.children)):
-            yield "private_pairs", added
-    own = view.attributes
-    if whole.attributes and (added := _added(whole.attributes.counted, own.counted if own else {})):
-        yield "private_extras", added
-
-
-def _added(whole: Keyed, usual: Keyed) -> Keyed:
-    """Give the entries that `check_private` adds, or shows as another string or number."""
-    if not isinstance(whole, dict):  # It may load each value, and has nothing private.
-        return {}
-    return {
-        key: item
-        for key, item in whole.items()
-        if key not in usual or (is_json(item) and not (is_json(usual[key]) and item == usual[key]))
-    }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.options import Options
+from eqreg._model.secrets import Secret
 from eqreg._model.text import preview, same_class
 from eqreg._registry.rules import Rule, Rules
 
@@ -43,26 +44,12 @@ class Leaf(NamedTuple):
 
 @dataclass(frozen=True)
 class Constant:
-    """Makes a stored default. Unlike a lambda, it pickles."""
+    """A function that gives a stored value, such as a default. Unlike a lambda, it pickles."""
 
     value: object
 
     def __call__(self) -> object:
         return self.value
-
-
-class Repeated(Sequence[object]):
-    """The rows of a node that all hold one value. There may be millions."""
-
-    def __init__(self, value: object, length: int) -> None:
-        self._value, self._rows = value, range(length)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: Any) -> Any:
-        rows = self._rows[index]
-        return Repeated(self._value, len(rows)) if isinstance(rows, range) else self._value
 
 
 class Unsaved(NamedTuple):
@@ -88,6 +75,7 @@ class Contents:
         shown: Its ``repr``, if that was stored.
         axes: The names of its axes, if it is an array that has them.
         kin: See `View.kin`.
+        digest: The fingerprint of an array of secret text, whose rows are stored in its place.
         is_converted: Its body is what `convert` made of the value, which is not converted again.
         lacks_private: It had parts that only `check_private` compares, which were not stored.
     """
@@ -104,6 +92,7 @@ class Contents:
     shown: str | None = None
     axes: tuple[Hashable, ...] = ()
     kin: str | None = None
+    digest: bytes | None = None
     is_iterable: bool = False
     is_shaped: bool = False
     is_ragged: bool = False
@@ -258,6 +247,13 @@ def is_unsaved(value: object) -> bool:
 def is_converted(value: object) -> bool:
     """Tell whether a value marks a place of a snapshot that holds the result of `convert`."""
     return type(value) is Stored and value._contents.is_converted
+
+
+def kept_digest(subject: object) -> bytes | None:
+    """Give the fingerprint that a snapshot kept of secret text, or of an array of it."""
+    if isinstance(subject, Secret):
+        return subject.digest
+    return subject._contents.digest if type(subject) is Stored else None
 
 
 STORED_CLASSES: set[type] = {Stored}
@@ -423,10 +419,7 @@ def _sparse_rows(values: Values, rows: Array) -> dict[str, Array]:
     counts = stops - starts
     entries = np.repeat(starts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
     shifts = np.repeat((np.arange(len(rows)) - rows) * width, counts)
-    return {
-        "positions": positions[entries] + shifts,
-        "data": values.data[entries],
-    }
+    return {"positions": positions[entries] + shifts, "data": values.data[entries]}
 
 
 _CONTAINERS: Comparator = _Containers()
