@@ -124,11 +124,11 @@ def test_every_labelled_kind_of_value(saved, library):
         if name != "object keys":  # The path of such a key shows its address.
             assert eqreg.checksums(snapshot) == eqreg.checksums(value), name
         # Beside a number, since a meta tensor alone is no ground for a pass.
-        snapshot, value = [snapshot, 0], [value, 0]
-        assert verdict(snapshot, value), name
-        assert verdict(snapshot, value, check_types=False), name
-        assert verdict(saved(snapshot), value), name
-        assert not any(eqreg.equal(snapshot, [twins[x], 0]) for x in twins if x != name)
+        stored, live = [snapshot, 0], [value, 0]
+        assert verdict(stored, live), name
+        assert verdict(stored, live, check_types=False), name
+        assert verdict(saved(stored), live), name
+        assert not any(eqreg.equal(snapshot, twins[other]) for other in twins if other != name)
 
 
 STANDARD = [
