@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 
 import ml_dtypes
 import numpy as np
@@ -323,6 +324,51 @@ def test_swapped_layers_are_odd(count):
     assert names(eqreg.match(source, target).odd) == ["blk.0.out", last]
 
 
+@pytest.mark.parametrize("name", ["h{}/w", "block-{}.w", "block[{}].w", "dense_{}:0"])
+def test_layers_are_siblings_however_they_are_named(name):
+    source = weights(**{f"layer{n}.w": (8, 8) for n in range(3)})
+    target = {name.format(n): x.T for n, x in enumerate(source.values())}
+    assert eqreg.match(source, target).ok
+    wrong = {name.format(1): source["layer1.w"]}
+    assert names(eqreg.match(source, target | wrong).odd) == [*wrong]
+
+
+@pytest.mark.parametrize(
+    ("taken", "odd"),
+    [((3, 0, 7), [0, 1]), ((7, 3, 0), [0, 2]), ((3, 0, 9, 7, 10), [0, 1, 2, 3]), ((0, 3, 7), [])],
+)
+def test_layers_keep_their_order_however_they_are_numbered(taken, odd):
+    source = weights(**{f"net.{n}": (8, 8) for n in sorted(taken)})
+    target = {f"Dense_{n}": source[f"net.{each}"].T for n, each in enumerate(taken)}
+    assert names(eqreg.match(source, target).odd) == [f"Dense_{n}" for n in odd]
+
+
+def test_a_layer_too_many_is_odd():
+    source = weights(**{f"l.{n}": (8, 8) for n in range(3)})
+    assert names(eqreg.match(source, source | {"l.3": source["l.2"]}).odd) == ["l.3"]
+
+
+@pytest.mark.parametrize("join", [stack, cat])
+def test_an_array_of_all_layers_has_its_siblings_within(join):
+    source = weights(**{f"l.{n}": (8, 8) for n in range(11)})
+    first, *rest = source.values()
+    assert eqreg.match(source, {"all": join([first, *rest])}).ok
+    for wrong in ([first.T, *rest], [source[name] for name in sorted(source)]):
+        assert names(eqreg.match(source, {"all": join(wrong)}).odd) == ["all"]
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_a_tolerance_lets_no_norm_pass_for_another(noise):
+    source = {name: x + 1 for name, x in weights(**{f"l.{n}": 64 for n in range(5)}).items()}
+    target = {name: x + noise * weights(1, x=64)["x"] for name, x in source.items()}
+    found = eqreg.match(source, target, rel_l2=0.1)
+    assert (found.ok, "within the tolerance" in str(found)) == (True, bool(noise))
+    swapped = target | {"l.1": target["l.3"], "l.3": target["l.1"]}
+    assert names(eqreg.match(source, swapped, rel_l2=0.1).odd) == ["l.1", "l.3"]
+    forgotten = target | {"l.1": np.ones(64, np.float32)}
+    assert names(eqreg.match(source, forgotten, rel_l2=0.1).unexplained) == ["l.1"]
+
+
 def test_swapped_slices_are_odd_in_two_layers():
     source = layers(2)
     target = fused(source)
@@ -373,6 +419,10 @@ def test_siblings_share_a_constant_that_rounding_hides():
     ("source", "convert"),
     [
         ({"a": np.ones(8), "b": np.ones(8)}, lambda a, b: a),
+        ({"a": np.ones(8)}, lambda a: a),
+        ({"a": np.full((4, 8), np.nan)}, lambda a: a),
+        ({"a": np.arange(1, 9) * 1e-12}, lambda a: a.astype(np.float16)),
+        ({"a": np.tile(weights(w=20)["w"], (8, 1))}, lambda a: a),
         ({"a": np.zeros(8), "b": np.zeros(8)}, lambda a, b: cat([a, b])),
         (dict.fromkeys("ab", weights(**W)["w"]), lambda a, b: a.T),
         (dict.fromkeys("ab", weights(**W)["w"]), lambda a, b: cat([a, b])),
@@ -430,11 +480,20 @@ def test_apply_refuses_another_model():
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
 
 
+def test_other_leaves_are_named_as_not_checked():
+    target = weights(**W) | {"step": 3, "scales": [0.5], "lock": threading.Lock(), "bias": None}
+    found = eqreg.match(weights(**W), target, ignore="step")
+    assert found.ok
+    assert str(found).endswith("not checked, since only arrays are: scales.0, lock")
+
+
 def test_what_cannot_be_checked_is_refused():
     with pytest.raises(eqreg.ComparisonError, match="the target has no array"):
         eqreg.match(weights(**W), {"lr": 0.1})
     with pytest.raises(eqreg.ComparisonError, match="leave nothing to compare"):
         eqreg.match(weights(**W), weights(**W), ignore="w")
+    with pytest.raises(eqreg.ComparisonError, match="'typo' reaches nothing"):
+        eqreg.match(weights(**W), weights(**W), atol=0.1, at={"typo": {"atol": 0}})
     with pytest.raises(TypeError, match="not rename"):
         eqreg.match(weights(**W), weights(**W), rename={"a": "b"})
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from eqreg._cli import terminal
-from eqreg._match.matching import TOLERANCES, match
+from eqreg._match.matching import TOLERANCES, explain
 from eqreg._model.options import OPTIONS, Settings
 from eqreg._report.as_text import Line
 
@@ -41,12 +41,12 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
         bar.on_progress(f"explaining {name}", done, total)
 
     with bar.showing():
-        found = match(
+        found = explain(
             arguments.a,
             arguments.b,
+            options,
             allow_pickle=arguments.allow_pickle,
-            _on_array=on_array,
-            **options,
+            on_array=on_array,
         )
     terminal.show([Line(text=found.to_json())] if arguments.json else found._lines())
     return int(not found.ok)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from eqreg._api import check_options, diff
+from eqreg._api import Comparison, check_options, diff
 from eqreg._call import OptionKeywords
 from eqreg._model.difference import Difference
 from eqreg._model.errors import ComparisonError
@@ -37,7 +37,6 @@ def match(
     /,
     *,
     allow_pickle: bool = False,
-    _on_array: Callable[[str, int, int], None] = lambda name, done, total: None,
     **options: Unpack[OptionKeywords],
 ) -> Matching:
     """Find, from the values and not the names, how each array of `target` is made of `source`'s.
@@ -58,34 +57,45 @@ def match(
     Raises:
         ComparisonError: If a side has no array.
     """
-    from eqreg._match.nests import Nest, nested, reaching
+    return explain(source, target, options, allow_pickle=allow_pickle)
+
+
+def explain(
+    source: object,
+    target: object,
+    options: Mapping[str, Any],
+    *,
+    allow_pickle: bool,
+    on_array: Callable[[str, int, int], None] = lambda name, done, total: None,
+) -> Matching:
+    """Do what `match` does. `on_array` gets each array's name, its number, and their count."""
+    from eqreg._match.nests import Nest, nested
     from eqreg._match.search import Search
     from eqreg._match.verdict import Verdict
 
     check_options(**options)
-    given: dict[str, Any] = dict(options)
-    usable = {*TOLERANCES, *_PATTERNS, "registry", *(x for x in _IMPLIED if not given.get(x))}
-    if unusable := sorted(given.keys() - usable):
+    usable = {*TOLERANCES, *_PATTERNS, "registry", *(x for x in _IMPLIED if not options.get(x))}
+    if unusable := sorted(options.keys() - usable):
         raise TypeError(f"match takes ignore, only, registry and tolerances, but not {unusable[0]}")
-    tolerances = {name: given[name] for name in TOLERANCES if name in given}
-    patterns = {name: given[name] for name in _PATTERNS if name in given}
-    reading = {"allow_pickle": allow_pickle, "registry": given.get("registry")}
-    sources, targets = nests = [
-        Nest(value, side, **reading, **patterns)
-        for side, value in (("source", source), ("target", target))
-    ]
-    for side, nest in zip(("source", "target"), nests, strict=True):
+    tolerances = {name: options[name] for name in TOLERANCES if name in options}
+    patterns = {name: options[name] for name in _PATTERNS if name in options}
+    reading = {"allow_pickle": allow_pickle, "registry": options.get("registry")}
+    sources = Nest(source, "source", **reading, **patterns)
+    targets = Nest(target, "target", **reading, **patterns)
+    for side, nest in (("source", sources), ("target", targets)):
         if not nest.paths:
             raise ComparisonError(f"the {side} has no array, so nothing would be checked")
+    if "at" in tolerances:  # This refuses a strict pattern that reaches no array.
+        diff(*(nested(dict.fromkeys(targets.paths.values(), 0.0)) for _ in "ab"), **tolerances)
+    comparison = Comparison(registry=options.get("registry"), **tolerances)
 
     def compare(values: Values, array: Array) -> Difference | None:
         reader, path = targets.readers[array.name], targets.paths[array.name]
         a, b = (nested({path: reader.from_numpy(x, array.dtype)}) for x in (values, array.read()))
-        at = {"at": reaching(tolerances["at"], path)} if "at" in tolerances else {}
-        return next(iter(diff(a, b, registry=reading["registry"], **tolerances | at)), None)
+        return next(iter(comparison.diff(a, b)), None)
 
     search = Search(sources.arrays, compare, is_tolerant=bool(tolerances))
-    verdict = Verdict(sources, targets, search, _on_array)
+    verdict = Verdict(sources, targets, search, on_array)
     return Matching(verdict, sources, targets, reading)
 
 

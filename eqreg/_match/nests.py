@@ -16,10 +16,14 @@ from eqreg._recipes.arrays import Array, Box, Values
 from eqreg._registry.registry import Registry
 from eqreg._views.view import View
 
-_NO_ARRAYS = (str, bytes, int, float, bool, type(None))
+_SCALARS = (str, bytes, int, float, bool)
 _NOTES = "__metadata__"
 _MAX_PLACES = 2_000_000
-_KEPT_DECODED = 2
+_KEPT_DECODED = 3
+"""The stacks of a layer's experts are read in turns: gate, up and down."""
+
+_Leaf = View | str | None
+"""The view of an array, the reason why an array has none, or None for any other leaf."""
 
 
 class _Coded(Array):
@@ -40,17 +44,21 @@ def _decoded(codes: View, registry: Registry | None) -> View:
     return view(codes.node.decoded(), registry=registry)
 
 
-class Nest:
-    """The arrays in a value or a file. Other leaves, such as a step count, are not its concern.
+def dotted(path: Path) -> str:
+    """Name an array by its keys, so that a module and its state dict have the same names."""
+    return ".".join(map(str, path))
 
-    An array's name is its keys, joined by dots, so a module and its state dict have the same.
+
+class Nest:
+    """The arrays in a value or a file, by name.
 
     Attributes:
         arrays: Those whose numbers can be read.
         unreadable: For each of the others, such as a meta tensor, why not.
         paths: The path of each.
         readers: The comparator of each that can be read.
-        sequences: The class of each list and tuple on the way to them.
+        others: The paths of the leaves that are no arrays, such as a step count.
+        sequences: The class of each list and tuple.
     """
 
     def __init__(
@@ -68,12 +76,16 @@ class Nest:
         self.unreadable: dict[str, str] = {}
         self.paths: dict[str, Path] = {}
         self.readers: dict[str, ArrayComparator] = {}
+        self.others: list[Path] = []
         self.sequences: dict[Path, type] = {}
         self._decode = lru_cache(_KEPT_DECODED)(partial(_decoded, registry=registry))
         found = dict(self._search(value, registry))
         for path in _selected(found, patterns):
-            name = ".".join(map(str, path)) or side
-            self._add(repr(tuple(path)) if name in self.paths else name, path, found[path])
+            if (leaf := found[path]) is None:
+                self.others.append(path)
+            else:
+                name = dotted(path) or side
+                self._add(repr(tuple(path)) if name in self.paths else name, path, leaf)
 
     def _add(self, name: str, path: Path, found: View | str) -> None:
         self.paths[name] = path
@@ -91,16 +103,18 @@ class Nest:
         else:
             self.unreadable[name] = "it holds no numbers"
 
-    def _search(self, root: object, registry: Registry | None) -> Iterator[tuple[Path, View | str]]:
-        """Give the view of each array, or the reason why it has none."""
+    def _search(self, root: object, registry: Registry | None) -> Iterator[tuple[Path, _Leaf]]:
         stack: list[tuple[Path, object, tuple[object, ...]]] = [(Path(), root, ())]
         for _ in range(_MAX_PLACES):
             if not stack:
                 return
             path, value, above = stack.pop()
+            if type(value) in _SCALARS:
+                yield path, None
+                continue
             try:
                 found = view(value, registry=registry)
-                is_array = bool(found.reader or (found.node and found.node.decoded))
+                is_array = bool(found.array or (found.node and found.node.decoded))
                 parts = {} if is_array else dict(found.parts)
             except ComparisonError as error:  # `ignore` may yet leave it out.
                 yield path, str(error)
@@ -108,19 +122,24 @@ class Nest:
             if type(value) in (list, tuple):
                 self.sequences[path] = type(value)
             above = (*above, value)
-            inner = [
+            stack += [
                 (Path((*path, key)), part, above)
-                for key, part in parts.items()
-                if type(part) not in _NO_ARRAYS
+                for key, part in reversed(parts.items())
+                if part is not None
                 and not any(part is each for each in above)
                 and not (type(key) is str and key == _NOTES)
             ]
-            stack += reversed(inner)
             if is_array:
                 yield path, found
-            elif isinstance(found.comparator, ArrayComparator) and not inner:
+            elif isinstance(found.comparator, ArrayComparator) and _are_scalars(parts.values()):
                 yield path, "its values cannot be read"
+            elif not (found.node or parts):
+                yield path, None
         raise ComparisonError(f"it has more than {_MAX_PLACES:,} parts. Pass only the weights")
+
+
+def _are_scalars(values: Iterable[object]) -> bool:
+    return all(each is None or type(each) in _SCALARS for each in values)
 
 
 def _selected(paths: Iterable[Path], patterns: Mapping[str, Any]) -> list[Path]:
@@ -131,18 +150,6 @@ def _selected(paths: Iterable[Path], patterns: Mapping[str, Any]) -> list[Path]:
     zeros, ones = (nested(dict.fromkeys(paths, number)) for number in (0, 1))
     kept = {each.path for each in diff(zeros, ones, limit=len(paths), **patterns)}
     return [path for path in paths if path in kept]
-
-
-def reaching(at: Mapping[Any, Any], path: Path) -> dict[Any, Any]:
-    """Keep the entries of `at` that reach a path. `diff` refuses a strict one that does not."""
-
-    def reaches(pattern: Any) -> bool:
-        try:
-            return not _selected([path], {"ignore": [pattern]})
-        except ComparisonError:  # It has left nothing to compare.
-            return True
-
-    return {pattern: settings for pattern, settings in at.items() if reaches(pattern)}
 
 
 def nested(leaves: Mapping[Path, object], sequences: Mapping[Path, type] | None = None) -> Any:

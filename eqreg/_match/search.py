@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
+
+import numpy as np
 
 from eqreg._match.constants import Fitter
 from eqreg._match.index import BY_ORDER, BY_VALUES, Index
@@ -24,6 +27,10 @@ Comparer = Callable[[Values, Array], Difference | None]
 
 _MAX_RIVALS = 4
 _MIN_TELLING = 4
+"""A slice of fewer values than this may lie in an array by chance."""
+
+_AS_NEAR = 1.5
+"""Under a tolerance, a recipe fits as well as the best if its error is within this factor."""
 
 
 @dataclass(frozen=True)
@@ -58,27 +65,57 @@ class Search:
         self._fitter = Fitter(sources)
         self._likeness = Likeness(sources, is_tolerant=is_tolerant)
         self._indexes: dict[str, Index] = {}
+        self._errors: dict[tuple[Recipe, Array], float] = {}
 
-    def holds(self, recipe: Recipe, target: Array) -> bool:
-        """Tell whether a recipe gives the target, in its dtype and within the tolerance."""
-        try:
-            if not recipe.dtypes(self.sources) <= {target.dtype}:
-                return False
-            if rebuilds(recipe, target, self.sources):
-                return True
-            return self._is_tolerant and not self._compare(recipe.build(self.sources), target)
-        except (LookupError, ValueError):
-            return False
+    def error(self, recipe: Recipe, target: Array) -> float:
+        """Give the distance between what a recipe makes and the target.
+
+        It is 0 if they are the same, and infinite unless they are within the tolerance.
+        """
+        if (recipe, target) not in self._errors:
+            try:
+                self._errors[recipe, target] = self._measure(recipe, target)
+            except (LookupError, ValueError):
+                return math.inf
+        return self._errors[recipe, target]
+
+    def _measure(self, recipe: Recipe, target: Array) -> float:
+        if not recipe.dtypes(self.sources) <= {target.dtype}:
+            return math.inf
+        if rebuilds(recipe, target, self.sources):
+            return 0
+        # A constant array is more likely one that the converter forgot to fill than a noisy copy.
+        if not self._is_tolerant or target.is_constant:
+            return math.inf
+        made = recipe.build(self.sources)
+        return math.inf if self._compare(made, target) else _distance(made, target.read())
+
+    def holds(self, recipe: Recipe, target: Array, rival: Recipe | None = None) -> bool:
+        """Tell whether a recipe gives the target, and fits it about as well as a rival does.
+
+        A tolerance that is meant for quantized matrices would also let one norm pass for another.
+        """
+        error = self.error(recipe, target)
+        if error in (0, math.inf) or rival is None:
+            return error < math.inf
+        return error <= _AS_NEAR * self.error(rival, target)
 
     def explain(self, target: Array) -> Finding:
         """Find the recipe for an array, or else the one that comes nearest."""
+        found = self._find(target)
+        read = found.recipe.names if found.recipe else []
+        if read and (target.is_constant or any(self.sources[name].flat_axes for name in read)):
+            return replace(found, is_ambiguous=True)
+        return found
+
+    def _find(self, target: Array) -> Finding:
         if target.dtype not in self._indexes:
             self._indexes[target.dtype] = Index(self.sources.values(), target)
         index = self._indexes[target.dtype]
         wholes = (each for x in index.wholes(target) for each in arrangements(x, target.shape))
         if proved := self._proved((self._in_dtype(x, target) for x in wholes), target):
             return self._finding(proved, index)
-        if target.size > 1 and _is_constant(target):
+        if target.is_constant:
             return Finding(is_ambiguous=self._may_come_of_constants(target))
         failed: list[Recipe] = []
         exact, by_order = (
@@ -105,7 +142,8 @@ class Search:
 
     def _by_resemblance(self, target: Array, failed: list[Recipe]) -> Finding | None:
         attempts = (self._attempt(each, target, failed) for each in self._likeness.of(target))
-        proved = [each for each in attempts if each]
+        passed = sorted(filter(None, attempts), key=lambda each: self.error(each, target))
+        proved = [each for each in passed if self.holds(each, target, rival=passed[0])]
         return Finding(proved[0], len(proved) > 1, proved[1:]) if proved else None
 
     def _attempt(self, moves: Recipe, target: Array, failed: list[Recipe]) -> Recipe | None:
@@ -125,7 +163,7 @@ class Search:
         return recipe.cast_to(target.dtype, self.sources)
 
     def _proved(self, recipes: Iterable[Recipe], target: Array) -> list[Recipe]:
-        proved = (recipe for recipe in recipes if rebuilds(recipe, target, self.sources))
+        proved = (recipe for recipe in recipes if not self.error(recipe, target))
         return list(islice(proved, _MAX_RIVALS))
 
     def _finding(self, proved: list[Recipe], index: Index, *, is_guess: bool = False) -> Finding:
@@ -146,10 +184,15 @@ class Search:
     @cached_property
     def _constants(self) -> tuple[set[object], set[int]]:
         """The values and the sizes of the constant arrays."""
-        found = [each for each in self.sources.values() if each.size and _is_constant(each)]
+        found = [each for each in self.sources.values() if each.is_constant]
         return {each.corners[0].item() for each in found}, {each.size for each in found}
 
 
-def _is_constant(array: Array) -> bool:
-    first, last = array.corners
-    return bool(first == last) and all((array.read(x) == first).all() for x in tiles(array.shape))
+def _distance(a: Values, b: Values) -> float:
+    """Give the L2 distance over the finite values of two arrays that are not the same."""
+    total = 0.0
+    with np.errstate(all="ignore"):
+        for box in tiles(a.shape):
+            gaps = np.abs(np.subtract(a[box], b[box], dtype=np.result_type(a, b, np.float32)))
+            total += np.square(gaps[np.isfinite(gaps)], dtype=float).sum()
+    return min(max(math.sqrt(total), sys.float_info.min), sys.float_info.max)

@@ -11,30 +11,43 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, pairwise, takewhile
+from itertools import pairwise, repeat, takewhile
 from typing import Any, NamedTuple
 
 from eqreg._match.search import Finding, Search
-from eqreg._recipes.algebra import DIGITS, Recipe, Reshape, Slice, Span, Take, Transpose
+from eqreg._recipes.algebra import DIGITS, Join, Recipe, Reshape, Slice, Span, Take, Transpose
 from eqreg._recipes.arrays import Arrays
 from eqreg._recipes.proof import shape_of
 from eqreg._report.groups import gather
 
-NUMBER = re.compile(r"(?<![^./_#])([0-9]{1,9})(?![^./_#])")
-"""A number that stands alone in a name. The 1 of ``w1`` names a role, and not a layer."""
-
 _MAX_RULES = 6
+_MAX_DIGITS = 9
 _LETTERS = "ijklm"
+
+
+def _is_index(digits: re.Match[str]) -> bool:
+    """Tell whether some digits in a name number a layer, as in ``blk.2.out`` or ``h2/attn``.
+
+    Those that end a word name a role, as in ``blk.2.w1``, unless they come first and more follows.
+    """
+    before, after = digits.string[: digits.start()], digits.string[digits.end() :]
+    if len(digits[0]) > _MAX_DIGITS or after[:1].isalpha():
+        return False
+    return not before[-1:].isalpha() or bool(after and not DIGITS.search(before))
 
 
 def numbers_of(name: str) -> tuple[int, ...]:
     """Give the numbers that tell an array from its siblings."""
-    return tuple(map(int, NUMBER.findall(name)))
+    return tuple(int(each[0]) for each in DIGITS.finditer(name) if _is_index(each))
+
+
+def _with_numbers(name: str, numbers: Iterator[object]) -> str:
+    return DIGITS.sub(lambda each: str(next(numbers)) if _is_index(each) else each[0], name)
 
 
 def family_of(name: str) -> str:
     """Give the name that an array shares with its siblings."""
-    return NUMBER.sub("*", name)
+    return _with_numbers(name, repeat("*"))
 
 
 class _Slot(NamedTuple):
@@ -43,7 +56,7 @@ class _Slot(NamedTuple):
     Attributes:
         value: The number.
         part: Which of the recipe's arrays it belongs to.
-        is_index: It stands alone in a name, or picks one member of a stack.
+        is_index: It numbers a layer in a name, or picks one member of a stack.
     """
 
     value: int
@@ -56,8 +69,7 @@ def _renumbered(recipe: Recipe, change: Callable[[_Slot], Any]) -> Recipe:
     part = 0
 
     def in_name(digits: re.Match[str]) -> str:
-        is_index = NUMBER.match(digits.string, digits.start()) is not None
-        new = change(_Slot(int(digits[0]), part, is_index))
+        new = change(_Slot(int(digits[0]), part, _is_index(digits)))
         return str(new).zfill(len(digits[0]) * (type(new) is int and digits[0][0] == "0"))
 
     def in_index(each: int | Span | None) -> Any:
@@ -103,13 +115,11 @@ class Rule:
         example: That of the first of them.
         formulas: One for each of its numbers.
         members: The siblings' names.
-        is_shuffled: The source has the same layers, and these took another's.
     """
 
     example: Recipe
     formulas: tuple[_Formula, ...]
     members: list[str] = field(default_factory=list)
-    is_shuffled: bool = False
 
     def recipe_for(self, name: str) -> Recipe | None:
         """Give the recipe for another sibling, unless a number that the rule ignores is new.
@@ -149,11 +159,10 @@ class Rule:
             term = f"{slope}*" * (slope != 1) + letter + f"{base:+}" * bool(base)
             return "*" if is_plain else f"{{{term}}}"
 
-        words = NUMBER.split(self.members[0])
-        for position in compress(range(len(first)), varies):
-            words[2 * position + 1] = symbol(_Formula(position, 1, 0))
+        own = (symbol(_Formula(position, 1, 0)) for position in range(len(first)))
         symbols = map(symbol, self.formulas)
-        return "".join(words), _renumbered(self.example, lambda _: next(symbols))
+        name = _with_numbers(self.members[0], own)
+        return name, _renumbered(self.example, lambda _: next(symbols))
 
 
 def rules_of(recipes: Mapping[str, Recipe]) -> list[Rule]:
@@ -167,21 +176,18 @@ def rules_of(recipes: Mapping[str, Recipe]) -> list[Rule]:
         for name, own, values in zip(names, numbers, slots, strict=True):
             formulas = tuple(
                 _Formula(position, slope, slot.value - (slope and slope * own[position]))
-                for slot, (position, slope, _) in zip(values, trends, strict=True)
+                for slot, (position, slope) in zip(values, trends, strict=True)
             )
-            is_shuffled = any(
-                x.base and y.is_shuffle for x, y in zip(formulas, trends, strict=True)
-            )
-            rule = found.setdefault(formulas, Rule(recipes[name], formulas, [], is_shuffled))
-            rule.members.append(name)
+            found.setdefault(formulas, Rule(recipes[name], formulas)).members.append(name)
         rules += found.values()
     return sorted(rules, key=lambda rule: -len(rule.members))
 
 
 class _Trend(NamedTuple):
+    """How a number of some recipes grows with the number at one position of the targets' names."""
+
     position: int = 0
     slope: int = 0
-    is_shuffle: bool = False
 
 
 def _trends(numbers: list[tuple[int, ...]], columns: list[Sequence[_Slot]]) -> list[_Trend]:
@@ -204,13 +210,9 @@ def _trends(numbers: list[tuple[int, ...]], columns: list[Sequence[_Slot]]) -> l
 
 
 def _trend(free: Mapping[int, list[int]], values: list[int], slot: _Slot) -> _Trend:
-    if slot.is_index:
-        if same := [position for position, own in free.items() if own == values]:
-            return _Trend(same[0], 1)
-        shuffled = [position for position, own in free.items() if sorted(own) == sorted(values)]
-        if shuffled:
-            best = max(shuffled, key=lambda x: sum(map(int.__eq__, free[x], values)))
-            return _Trend(best, 1, is_shuffle=True)
+    same = [position for position, own in free.items() if own == values]
+    if slot.is_index and same:
+        return _Trend(same[0], 1)
     support = {_Trend(): _most(values)[1]}
     for position, own in free.items():
         steps = ((b - a, y - x) for (a, x), (b, y) in pairwise(zip(own, values, strict=True)))
@@ -230,12 +232,13 @@ class Family:
 
     Attributes:
         rules: Those of the siblings that are decided.
-        odd: For each odd one, the recipe that its siblings would have it follow, if any.
+        odd: For each odd one, the recipe that its siblings would have it follow, if it has any.
     """
 
     def __init__(self, targets: Arrays, findings: dict[str, Finding], search: Search) -> None:
         """Settle what the siblings can, in `findings`."""
         self._targets, self._findings, self._search = targets, findings, search
+        self.odd: dict[str, Recipe | None] = {}
         self.rules = self._rules()
         tried: list[Recipe] = []
         while len(tried) < _MAX_RULES and len(targets) > 1:
@@ -245,14 +248,23 @@ class Family:
             tried.append(rule.example)
             if self._spread(rule):
                 self.rules = self._rules()
-        self.odd = dict(self._odd_ones())
+        self.odd = dict(self._out_of_order())
+        if self.odd:  # They must not outvote the others.
+            self.rules = self._rules()
+        self.odd |= self._rule_breakers()
+
+    def _decided(self) -> dict[str, Recipe]:
+        recipes = ((name, self._findings[name].decided) for name in self._targets)
+        return {name: recipe for name, recipe in recipes if recipe and name not in self.odd}
 
     def _rules(self) -> list[Rule]:
-        recipes = ((name, self._findings[name].decided) for name in self._targets)
-        return rules_of({name: recipe for name, recipe in recipes if recipe})
+        return rules_of(self._decided())
 
     def _spread(self, rule: Rule) -> bool:
-        """Give a rule to the siblings for which it holds. A more common one yields only whole."""
+        """Give a rule to the siblings for which it holds, and tell whether any took it.
+
+        Those of a more common rule take it only if all of them can.
+        """
         larger = [each.members for each in self.rules if len(each.members) > len(rule.members)]
         settled = {*rule.members, *(name for names in larger for name in names)}
         adopted: dict[str, Finding] = {}
@@ -264,30 +276,46 @@ class Family:
         return bool(adopted)
 
     def _following(self, rule: Rule, name: str) -> Recipe | None:
-        recipe = rule.recipe_for(name)
-        return recipe if recipe and self._search.holds(recipe, self._targets[name]) else None
+        recipe, own = rule.recipe_for(name), self._findings[name].recipe
+        return recipe if recipe and self._search.holds(recipe, self._targets[name], own) else None
 
-    def _odd_ones(self) -> Iterator[tuple[str, Recipe | None]]:
+    def _out_of_order(self) -> Iterator[tuple[str, Recipe]]:
+        """Find the siblings that changed places, however each side numbers its layers."""
+        recipes = self._decided()
+        names = sorted(recipes, key=numbers_of)
+        origins = {name: _origin(recipe) for name, recipe in recipes.items()}
+        kinds = {
+            name: (self._targets[name].shape, *map(family_of, recipe.names))
+            for name, recipe in recipes.items()
+        }
+        for kind in gather(names, kinds.__getitem__):
+            for run in _runs(kind):
+                if len({origins[name] for name in run}) == len(run):
+                    due = zip(run, sorted(run, key=origins.__getitem__), strict=True)
+                    yield from ((name, recipes[other]) for name, other in due if name != other)
+
+    def _rule_breakers(self) -> Iterator[tuple[str, Recipe | None]]:
         for own in self.rules:
             common = self.rules[:_MAX_RULES]
             others = [x for x in common if x is not own and len(x.members) >= len(own.members)]
             for name in own.members:
-                expected = next(filter(None, (self._broken(x, name) for x in others)), None)
-                if expected or own.is_shuffled:
+                if expected := next(filter(None, (self._broken(x, name) for x in others)), None):
                     yield name, expected
+                elif len(self._targets) == 1 and _joins_unevenly(own.example, self._search.sources):
+                    yield name, None
 
     def _broken(self, rule: Rule, name: str) -> Recipe | None:
         """Give the recipe that a rule has for a sibling, if that could have been followed."""
-        sources, target, own = (
-            self._search.sources,
-            self._targets[name],
-            self._findings[name].recipe,
-        )
+        sources, target = self._search.sources, self._targets[name]
+        own = self._findings[name].recipe
         assert own is not None
         numbered = rule.recipe_for(name)
         expected = numbered or _reading(rule.example, own.names)
-        if not expected or expected == own or not all(x in sources for x in expected.names):
+        if not expected or expected == own:
             return None
+        if not all(x in sources for x in expected.names):  # A layer too many may repeat another.
+            is_repeat = any(self._findings[each].recipe == own for each in rule.members)
+            return numbered if is_repeat else None
         ours, theirs = ([sources[x].shape for x in y.names] for y in (expected, rule.example))
         if numbered and ours == theirs:
             return expected
@@ -300,7 +328,35 @@ class Family:
             fits = shape_of(expected, sources) == target.shape
         except (LookupError, ValueError):
             return None
-        return expected if fits and not self._search.holds(expected, target) else None
+        return expected if fits and not self._search.holds(expected, target, own) else None
+
+
+def _origin(recipe: Recipe) -> tuple[int, ...]:
+    """Give the numbers of the layers, or of the members of a stack, that a recipe reads."""
+    return tuple(sorted(slot.value for slot in _slots(recipe) if slot.is_index))
+
+
+def _runs(names: list[str]) -> Iterator[list[str]]:
+    """Give each group of siblings that differ in only one number, such as a layer's experts."""
+    numbers = {name: numbers_of(name) for name in names}
+    for position in range(len(numbers[names[0]])):
+        others = {name: (own[:position], own[position + 1 :]) for name, own in numbers.items()}
+        yield from gather(names, others.__getitem__)
+
+
+def _joins_unevenly(recipe: Recipe, sources: Arrays) -> bool:
+    """Tell whether a recipe joins three or more like layers out of order, or treats them unalike.
+
+    An array that holds all layers, as those of ``jax.lax.scan`` do, has its siblings within.
+    """
+    for parts in (step.parts for step in recipe.steps() if isinstance(step, Join)):
+        kinds = {tuple((family_of(x), sources[x].shape) for x in part.names) for part in parts}
+        origins = [_origin(part) for part in parts]
+        if len(kinds) == 1 and len(set(origins)) == len(parts) > 2:
+            forms = {_renumbered(part, lambda _: "#") for part in parts}
+            if len(forms) > 1 or origins != sorted(origins):
+                return True
+    return False
 
 
 def _reading(recipe: Recipe, names: list[str]) -> Recipe | None:

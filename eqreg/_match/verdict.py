@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from eqreg._match.nests import Nest
+from eqreg._match.nests import Nest, dotted
 from eqreg._match.search import Finding, Search
-from eqreg._match.siblings import NUMBER, Family, family_of, numbers_of
+from eqreg._match.siblings import Family, family_of, numbers_of
 from eqreg._model.text import listing, plural, printable
 from eqreg._recipes.algebra import Recipe, Reshape, Slice, Take, Unary
 from eqreg._recipes.arrays import Array, Values
@@ -21,8 +21,9 @@ from eqreg._report.groups import gather
 
 _MAX_ENTRIES = 10
 _MAX_NAMES = 3
-_GENERIC = ("*", "weight", "bias", "kernel")
+_GENERIC = ("weight", "bias", "kernel")
 _WORD = re.compile(r"[a-z]+")
+_SYMBOL = re.compile(r"\{.*?\}|\*")
 
 
 class Verdict:
@@ -34,6 +35,7 @@ class Verdict:
         unused: With how much of each was used.
         ambiguous: With what else the values allow.
         odd: With each one's recipe, and that of its siblings.
+        inexact: The explained arrays that needed the tolerance.
     """
 
     def __init__(
@@ -63,10 +65,14 @@ class Verdict:
             if not (found.recipe or found.is_ambiguous)
         }
         self.odd = {
-            name: f"is {self.recipes[name]}\n"
-            + (f"its siblings suggest {expected}" if expected else "it took another layer's values")
+            name: _oddity(self.recipes[name], expected)
             for family in self._families
             for name, expected in family.odd.items()
+        }
+        self.inexact = {
+            name
+            for name, found in findings.items()
+            if found.recipe and search.error(found.recipe, target.arrays[name])
         }
         self.unused = source.unreadable | dict(self._unused(findings.values()))
 
@@ -75,7 +81,8 @@ class Verdict:
             return "it is constant, as are several arrays that it could be made of"
         reasons = [f"or {rival}" for rival in found.rivals[:1]]
         reasons += [f"{listing(x[:_MAX_NAMES], len(x))} are equal" for x in found.twins[:1]]
-        return "\n".join([f"may be {self.recipes[name]}", *(reasons or ["but few values say so"])])
+        reasons = reasons or ["but the values are too few or too alike to rule out others"]
+        return "\n".join([f"may be {self.recipes[name]}", *reasons])
 
     def _unused(self, findings: Iterable[Finding]) -> Iterator[tuple[str, str]]:
         """Find what no recipe reads. What an ambiguous array may have come from is not named."""
@@ -111,6 +118,9 @@ class Verdict:
         )
         sections = [[Line(text=headline)], list(self._rules())]
         sections += [[Line(text=f"{kind}:"), *_entries(x)] for kind, x in problems.items() if x]
+        if others := self._target.others:
+            names = listing(map(dotted, others[:_MAX_NAMES]), len(others))
+            sections.append([Line(text=f"not checked, since only arrays are: {names}")])
         lines = [line for section in sections if section for line in (Line(), *section)][1:]
         return [Line(*map(printable, line)) for line in lines]
 
@@ -121,19 +131,27 @@ class Verdict:
                     name, recipe = replace(rule, members=members).written()
                     if len(members) == 1:
                         name, recipe = members[0], self.recipes[members[0]]
-                    times = f"    ({len(members):,} times)" * (len(members) > 1)
-                    yield Line(name, f" = {recipe.rewritten(self._abbreviated)}{times}")
+                    yield Line(
+                        name, f" = {recipe.rewritten(self._abbreviated)}{self._remark(members)}"
+                    )
+
+    def _remark(self, names: list[str]) -> str:
+        inexact = len(self.inexact.intersection(names))
+        remarks = [f"{len(names):,} times"] * (len(names) > 1)
+        if inexact:
+            remarks.append(f"{inexact:,} " * (inexact < len(names)) + "within the tolerance")
+        return f"    ({', '.join(remarks)})" if remarks else ""
 
     def _abbreviated(self, step: Recipe) -> Recipe:
         """Drop the start of a name in a rule, as far as it has no number and the rest is unique."""
         if not (isinstance(step, Take) and "*" in step.name):
             return step
-        keys = step.name.split(".")
-        numbered = [n for n, key in enumerate(keys) if NUMBER.search(key) or "{" in key]
-        for start in reversed(range(numbered[0] if numbered else len(keys))):
-            ending = ".".join(keys[start:])
-            if self._endings[family_of(ending)] == 1 and keys[start] not in _GENERIC:
-                return Take(ending)
+        keys, starred = step.name.split("."), family_of(_SYMBOL.sub("0", step.name)).split(".")
+        numbered = [n for n, (a, b) in enumerate(zip(keys, starred, strict=False)) if a != b]
+        for start in reversed(range(min(numbered, default=len(keys)))):
+            is_generic = "*" in keys[start] or keys[start] in _GENERIC
+            if self._endings[".".join(starred[start:])] == 1 and not is_generic:
+                return Take(".".join(keys[start:]))
         return step
 
     @cached_property
@@ -163,6 +181,12 @@ class _Namer:
 
 def _described(array: Array) -> str:
     return f"{array.dtype}, shape {array.shape}"
+
+
+def _oddity(recipe: Recipe, expected: Recipe | None) -> str:
+    if expected is None:
+        return f"is {recipe}\nthe layers that it joins are out of order, or not all made alike"
+    return f"is {recipe}\nits siblings suggest {expected}"
 
 
 def _miss(found: Finding, array: Array) -> str:

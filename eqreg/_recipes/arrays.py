@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,25 @@ class Array:
     def is_numeric(self) -> bool:
         """Whether it holds numbers, and not text or dates."""
         return self.corners.dtype.kind in "biufc"
+
+    @cached_property
+    def flat_axes(self) -> list[int]:
+        """The axes along which no value changes, so that any order there looks the same."""
+        long = [axis for axis, length in enumerate(self.shape) if length > 1 and self.size]
+        return [axis for axis in long if self._is_flat(axis)]
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it holds several values, and all are the same."""
+        return self.size > 1 and len(self.flat_axes) == len(self.shape) - self.shape.count(1)
+
+    def _is_flat(self, axis: int) -> bool:
+        glance = tuple(slice(0, 2) for _ in self.shape)
+        for box in chain([glance], tiles(self.shape)):
+            values, first = self.read(box), self.read((*box[:axis], slice(0, 1), *box[axis + 1 :]))
+            if not same_values(values, np.broadcast_to(first, values.shape)):
+                return False
+        return True
 
 
 Arrays = Mapping[str, Array]

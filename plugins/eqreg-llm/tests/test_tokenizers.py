@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 
 import eqreg
@@ -22,6 +23,16 @@ def test_a_tokenizer_is_its_data():
     for other in (literal, padded, make(MERGES[::-1])):
         assert not eqreg.equal(make(), other)
     assert not eqreg.equal(make(dropout=0.1), make(dropout=0.2), atol=1)
+
+
+def test_a_copy_has_the_same_scores():
+    scores = np.random.default_rng(0).uniform(-20, 0, len(VOCABULARY)).astype(np.float32)
+    a, b = (
+        tokenizers.Tokenizer(tokenizers.models.Unigram([*zip(VOCABULARY, x.tolist(), strict=True)]))
+        for x in (scores, np.nextafter(scores, np.float32(0)))
+    )
+    assert eqreg.equal(a, copy.deepcopy(a))
+    assert not eqreg.equal(a, b)
 
 
 def test_one_deleted_merge_is_one_difference(tmp_path):
