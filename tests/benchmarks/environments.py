@@ -64,5 +64,10 @@ if __name__ == "__main__":
             ratio = statistics.median(each[name] / each[baseline] for each in rounds)
             verdict = "met" if ratio <= GOAL else "MISSED"
             print(f"  {ratio:.2f} times a loop with {baseline:<28}goal {GOAL}: {verdict}")
-    few, many = (peak_bytes(partial(lockstep, steps)) for steps in (STEPS, 10 * STEPS))
-    print(f"memory grows by {(many - few) / (9 * STEPS):.0f} bytes a step")
+    space = cartpole().action_space
+    for name, function in (
+        ("diff_envs", lockstep),
+        ("a list of the actions alone", lambda steps: [space.sample() for _ in range(steps)]),
+    ):
+        few, many = (peak_bytes(partial(function, steps)) for steps in (STEPS, 5 * STEPS))
+        print(f"{name}: memory grows by {(many - few) / (4 * STEPS):.0f} bytes a step")

@@ -94,9 +94,6 @@ class Driver:
 class VectorDriver(Driver):
     """Drives a vector environment, and splits its batches into lanes, one per sub-environment."""
 
-    tells_both_endings = True
-    """It can say that one step both terminated and truncated an episode."""
-
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.size: int = env.num_envs
@@ -148,6 +145,10 @@ class VectorDriver(Driver):
             return []
         return list(map(mask_in, self.split(observation), self.split_info(info)))
 
+    def as_given(self, step: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+        """Give the fields of either side's step as this vector would pass them on."""
+        return step | {"info": _promoted(step["info"], other["info"])}
+
     def join(self, actions: Sequence[Any]) -> Any:
         """Make a batch of one action for each lane."""
         space = self.lane_spaces()["action_space"]
@@ -186,6 +187,13 @@ def _ended(outcome: Outcome) -> Any:
     return np.asarray(outcome[2] | outcome[3])
 
 
+def _promoted(value: Any, other: Any) -> Any:
+    """Turn integers into floats where the other side has floats, as a column of an info does."""
+    if type(value) is type(other) is dict:
+        return {key: _promoted(item, other.get(key)) for key, item in value.items()}
+    return other if (type(value), type(other)) == (int, float) and value == other else value
+
+
 def _split(batch: Any, space: Any, size: int) -> list[Any]:
     """Give the lanes of a batch. Gymnasium's ``iterate`` would drop keys that the space lacks."""
     if isinstance(batch, Mapping):
@@ -203,7 +211,7 @@ def _split(batch: Any, space: Any, size: int) -> list[Any]:
 class _VecEnvDriver(VectorDriver):
     """Drives a ``VecEnv`` of Stable-Baselines3 as a vector that resets in the same step."""
 
-    tells_both_endings = False
+    _pays_float32 = False
 
     def _mode(self) -> AutoresetMode:
         return AutoresetMode.SAME_STEP
@@ -225,6 +233,7 @@ class _VecEnvDriver(VectorDriver):
 
     def step(self, action: Any) -> Outcome:
         observation, reward, done, given = self.env.step(action)
+        self._pays_float32 = np.asarray(reward).dtype == np.float32
         infos = [dict(each) for each in given]
         truncated = np.array([each.pop("TimeLimit.truncated", False) for each in infos], bool)
         for lane in np.flatnonzero(done):
@@ -232,6 +241,11 @@ class _VecEnvDriver(VectorDriver):
             first = self.env.unwrapped.reset_infos[lane]
             infos[lane] = {**first, "final_obs": last, "final_info": infos[lane]}
         return observation, reward, done & ~truncated, truncated, infos
+
+    def as_given(self, step: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+        if self._pays_float32 and type(step["reward"]) is float:
+            step = step | {"reward": float(np.float32(step["reward"]))}
+        return step | {"truncated": False} if step["terminated"] else step
 
 
 class _ParallelDriver(Driver):
@@ -333,7 +347,7 @@ def lane_seeds(seed: Seed, size: int) -> list[int]:
     """Give each lane's seed, as Gymnasium's vectors do."""
     seeds = list(range(seed, seed + size) if isinstance(seed, int) else seed)
     if len(seeds) != size:
-        raise ValueError(f"{size} environments need as many seeds, but there are {len(seeds)}")
+        raise ValueError(f"expected a seed for each environment, so {size}, but got {len(seeds)}")
     return seeds
 
 

@@ -129,7 +129,6 @@ class Lockstep:
                 "each reset. Give them one autoreset mode, or num_envs=1"
             )
         self._are_single = type(a) is type(b) is Driver
-        self._merges_endings = not all(each.tells_both_endings for each in self._vectors)
 
     def _new_driver(self, make: Make) -> Driver:
         env = make()
@@ -262,10 +261,10 @@ class Lockstep:
         for event, theirs in pairs:
             lane, a, is_reset, is_last, _ = event
             observation, b = a["observation"], theirs.fields
+            for vector in self._vectors:
+                a, b = vector.as_given(a, b), vector.as_given(b, a)
             if is_reset and self._sync:
                 a, b = _with_forms(a), _with_forms(b)
-            elif is_last and self._merges_endings:
-                a, b = _with_one_ending(a), _with_one_ending(b)
             if not self._comparison.equal(a, b) or is_last != theirs.is_last:
                 found = self._comparison.diff(a, b) or _ended_alone(is_last)
                 return Parting(found, event, [self._before[lane]], self._episodes[lane])
@@ -313,10 +312,6 @@ def _ended_alone(on_the_left: bool) -> eqreg.Diff:
     side = "left" if on_the_left else "right"
     message = f"only the {side} environment ended its episode"
     return eqreg.Diff([eqreg.Difference(kind="ending", message=message, details={"side": side})])
-
-
-def _with_one_ending(fields: dict[str, Any]) -> dict[str, Any]:
-    return fields | {"truncated": False} if fields["terminated"] else fields
 
 
 def _with_forms(fields: dict[str, Any]) -> dict[str, Any]:

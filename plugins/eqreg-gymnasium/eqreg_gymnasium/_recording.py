@@ -187,7 +187,7 @@ def assert_replays(env: Any, rollout: Rollout, /, **options: Unpack[eqreg.Option
 def _as_replayed(
     rollout: Rollout, columns: Collection[str] | None, stats_keys: Collection[str]
 ) -> Rollout:
-    """Leave out the clocks that a stored rollout may hold, and what its columns never held."""
+    """Leave out the clocks that a stored rollout may hold, and the columns that it lacks."""
     from eqreg_gymnasium._clocks import without_clocks
     from eqreg_gymnasium._copying import plain, plain_reward
 
@@ -202,8 +202,10 @@ def _as_replayed(
         reset = step.reset and read_reset(*step.reset)
         if columns is None:
             return step._replace(info=info, reset=reset)
-        flags = plain(step.terminated), plain(step.truncated)
-        return Step(observation, plain_reward(step.reward), *flags, info, step.action, reset)
+        terminated = "terminations" in columns and plain(step.terminated)
+        truncated = "truncations" in columns and plain(step.truncated)
+        reward = plain_reward(step.reward)
+        return Step(observation, reward, terminated, truncated, info, step.action, reset)
 
     observation, info = read_reset(*rollout.start)
     return Rollout(observation, map(read_step, rollout.steps), info=info)

@@ -91,7 +91,7 @@ class Rollout:
     options: Mapping[str, Any] | None = field(default=None, compare=False)
     spaces: Mapping[str, Any] | None = field(default=None, compare=False)
     _columns: tuple[str, ...] | None = field(default=None, compare=False)
-    """The columns that it was built from. They keep no types of numbers, and perhaps no infos."""
+    """The columns that it was built from. A replay compares only those, by their values."""
 
     def __init__(
         self,
@@ -215,7 +215,8 @@ class Rollout:
             known = {name: getattr(saved, name) for name in names}
             _check_storable(known.get("options"))
             spaces = getattr(saved, "spaces", None)
-            if not isinstance(spaces, Mapping | None):  # They were opaque, which a replay will say.
+            if not isinstance(spaces, Mapping | None):
+                # They were opaque. Under their names, a replay refuses them or can ignore them.
                 spaces = dict.fromkeys(SPACES, spaces)
             rollout = cls(observation, steps, info=info, spaces=spaces, **known)
             return rollout._built_from(getattr(saved, "_columns", None))

@@ -258,6 +258,12 @@ def test_other_spaces_meet_their_vectors(name, size):
     assert_envs_match(make, vector(make, size=size), **QUICK)
 
 
+def test_the_column_of_an_info_may_promote_an_integer():
+    """The lake's `prob` is 1 after a reset, and 1.0 after a step."""
+    make = partial(gym.make, "FrozenLake-v1", is_slippery=False)
+    assert_envs_match(make, vector(make), **QUICK)
+
+
 def test_a_policy_sees_what_the_left_side_gives_and_both_get_the_same_rounding():
     make, shapes = partial(gym.make, "Pendulum-v1"), set()
 

@@ -112,6 +112,13 @@ def test_a_vec_env_meets_gymnasium(vec_env, make):
     assert [each.path for each in doubled.diff] == [("reward",)]
 
 
+def test_rewards_meet_in_the_float32_of_a_vec_env(vec_env):
+    ours = partial(gym.make, "Pendulum-v1")
+    theirs = partial(vec_env.DummyVecEnv, [ours])
+    assert_envs_match(ours, theirs, **QUICK)
+    assert diff_envs(lambda: TransformReward(ours(), lambda reward: reward + 1e-5), theirs)
+
+
 def test_a_vec_env_replays_without_the_clocks_of_its_monitors(vec_env, tmp_path):
     from stable_baselines3.common.env_util import make_vec_env
 

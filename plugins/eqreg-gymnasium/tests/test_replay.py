@@ -3,6 +3,7 @@ import copy
 import dataclasses
 import itertools
 import threading
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -426,6 +427,15 @@ def test_only_the_clock_of_a_wrapper_is_left_out():
     with pytest.raises(eqreg.MismatchError) as caught:
         assert_deterministic(lambda: Timed(counted()), seed=0, steps=1)
     assert paths(caught) == ["steps[0].info.episode.t"]
+
+
+def test_a_replay_compares_the_columns_that_were_given():
+    make = partial(gym.make, "Taxi", max_episode_steps=4)
+    columns = record(make(), seed=0, steps=4).to_columns()
+    given = {name: columns[name] for name in ("observations", "actions", "rewards")}
+    assert_replays(make(), Rollout.from_columns(**given, seed=0))
+    with pytest.raises(eqreg.MismatchError, match="truncated"):
+        assert_replays(make(), Rollout.from_columns(**given, truncations=[False] * 4, seed=0))
 
 
 def test_an_error_in_a_replay_names_its_step():

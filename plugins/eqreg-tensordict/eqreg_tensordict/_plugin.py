@@ -51,7 +51,7 @@ def _register_torchrl(registry: eqreg.Registry) -> None:
         (["ReplayBuffer"], "ReplayBuffers"),
         (["Writer"], "Writers"),
         (storages, "Storages"),
-        (["ListStorage"], "Storages"),
+        (["Storage"], "Storages"),
     ):
         registry.register(
             [f"torchrl.data.{name}" for name in names],

@@ -57,7 +57,7 @@ def _state(value: object) -> dict[str, Any]:
 
 
 class ReplayBuffers(Comparator):
-    """A ``ReplayBuffer``. A tolerance reaches its storage alone."""
+    """A ``ReplayBuffer``. A tolerance reaches only its storage, or an ensemble's buffers."""
 
     covers_subclasses = True
 
@@ -65,7 +65,7 @@ class ReplayBuffers(Comparator):
         state = _state(buffer)
         for name in ("storage", "sampler", "writer", "transform"):
             state[name] = state.pop(f"_{name}", None)
-        return Node(state, attrs=True, exact=state.keys() - {"storage"})
+        return Node(state, attrs=True, exact=state.keys() - {"storage", "_rbs"})
 
 
 class Writers(Comparator):
@@ -80,12 +80,14 @@ class Writers(Comparator):
 
 
 class Storages(Comparator):
-    """A storage of tensors or of a list. Those of tensors allocate all their rows at once."""
+    """A ``Storage``. Those of tensors allocate all their rows at once."""
 
     covers_subclasses = True
 
     def unpack(self, storage: Any, options: Options, /) -> Node:
         state = _state(storage)
+        if "_storage" not in state:  # An ensemble holds other storages.
+            return Node(state, attrs=True)
         rows = state.pop("_storage")
         if not isinstance(rows, list):
             rows = storage.get(slice(None)) if len(storage) else []

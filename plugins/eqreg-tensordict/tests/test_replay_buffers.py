@@ -50,6 +50,13 @@ def test_a_buffer_that_wrapped_around_knows_where_it_writes_next():
     assert {path.partition(".")[0] for path, _ in findings(a, b)} == {"writer"}
 
 
+def test_an_ensemble_is_its_buffers():
+    a, b, c = (data.ReplayBufferEnsemble(filled(), filled(last=last)) for last in (1.0, 1.0, 2.0))
+    assert verdict(a, b)
+    assert not verdict(a, c)
+    assert verdict(a, c, atol=1)
+
+
 def test_plain_tensors_in_two_dimensions():
     def make(value):
         buffer = data.ReplayBuffer(storage=data.LazyTensorStorage(40, ndim=2))
