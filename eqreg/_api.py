@@ -45,10 +45,9 @@ def equal(a: object, b: object, /, **options: Unpack[OptionKeywords]) -> bool:
     if not options:
         return engine_for().are_equal(a, b)
     with Call(options) as call:
-        if call.walk(a, b, call.root, 0).truncated:
-            return False
-        call.check_pass()
-    return True
+        has_passed = not call.walk(a, b, call.root, 0).truncated
+        call.check(has_passed=has_passed)
+    return has_passed
 
 
 def diff(
@@ -88,7 +87,7 @@ class Comparison:
     def __exit__(self, raised: object, *_: object) -> None:
         with self._call as call:
             if not (raised or self._has_differed):
-                call.check_pass()
+                call.check(has_passed=True)
 
     def equal(self, a: object, b: object, /) -> bool:
         """Do what `equal` does for one pair."""
@@ -156,6 +155,7 @@ def union(
         if conflicts := call.partial_report(found.differences, truncated=found.truncated):
             raise MismatchError(conflicts, "cannot merge, since shared keys differ")
         call.check_selection()
+        call.check_masks()
     return left | right
 
 
@@ -275,10 +275,6 @@ def save(value: object, path: str | os.PathLike[str], /, **options: Unpack[Optio
     if not isinstance(path, (str, os.PathLike)):  # NumPy's save takes the path first.
         raise TypeError(f"save takes the value and then the path, which cannot be {preview(path)}")
     write_snapshot(value, pathlib.Path(path), options)
-
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class Like:

@@ -18,6 +18,7 @@ from eqreg._model.options import DEFAULTS, Options, Settings, check_settings
 from eqreg._model.path import Path
 from eqreg._model.text import listing, preview
 from eqreg._pairing import TRANSFORMS
+from eqreg._pairing.masks import MaskedPlaces
 from eqreg._recipes.hints import add_hints
 from eqreg._registry.registry import Registry, default_registry
 from eqreg._registry.rules import Rules
@@ -131,7 +132,8 @@ class Engine:
         if self.walk(walk, a, b, UNPATTERNED).truncated:
             return False
         if walk.met_vacancy:
-            evidence = Evidence(self.rules, needs_value=True, needs_number=False)
+            evidence = Evidence(self.rules)
+            evidence.note_vacancy()
             evidence.look(a, b, UNPATTERNED)
             evidence.check()
         return True
@@ -185,7 +187,8 @@ class Call:
         self._is_observed = bool(judge.overrules or (observer and observer.hears_leaves))
         self._scopes: Scopes | None = None
         self._top_level: Settings = {}
-        self._evidence = Evidence(self.engine.rules, needs_value=False, needs_number=False)
+        self._evidence = Evidence(self.engine.rules, is_judged=judge.overrules)
+        self._masked: MaskedPlaces | None = None
         self._skipped: tuple[str, ...] = ()
         self._only_loosens = keywords.keys() <= _LOOSENING
         self.root: Scope | None = self._root(keywords, by_dtype)
@@ -220,7 +223,10 @@ class Call:
 
     def walk(self, a: object, b: object, scope: Scope | None, limit: int) -> Findings:
         """Compare two values. A limit of zero wants a verdict."""
-        return self.run(a, b, scope, Findings(limit))
+        findings = self.run(a, b, scope, Findings(limit))
+        if scope and self._masked and self._masked.waiting:
+            self.engine.within(self._masked.look, a, b, self.engine.rules, scope)
+        return findings
 
     def run(
         self, a: object, b: object, scope: Scope | None, findings: Findings, *first: Transform
@@ -263,8 +269,7 @@ class Call:
         self, differences: Sequence[Difference], *, truncated: bool, skipped: Iterable[str] = ()
     ) -> Diff:
         """Make the result of a whole call, and raise if that would be an empty pass."""
-        if not (differences or truncated):
-            self.check_pass()
+        self.check(has_passed=not (differences or truncated))
         return self.partial_report(differences, truncated=truncated, skipped=skipped)
 
     def partial_report(
@@ -275,10 +280,21 @@ class Call:
         skipped, self._skipped = dict.fromkeys([*skipped, *self._skipped]), ()
         return Diff(differences, truncated=truncated, unmatched=unmatched, skipped=skipped)
 
-    def check_pass(self) -> None:
-        """Raise unless the walks so far could have found what they were meant to."""
-        self.check_selection()
-        self._evidence.check()
+    def check(self, *, has_passed: bool) -> None:
+        """Raise if a mask had no array to act on, or if a pass could not have failed."""
+        if self._masked:
+            self._masked.check()
+        if has_passed:
+            self.check_selection()
+            self._evidence.check()
+            self.check_tightenings()
+
+    def check_masks(self) -> None:
+        """Raise if a mask has hidden all that it covers."""
+        self._evidence.check_masks()
+
+    def check_tightenings(self) -> None:
+        """Raise if a pattern of `at` that is stricter than its surroundings has matched nothing."""
         if self._scopes and (idle := self._scopes.matcher.idle_tightenings(self._top_level)):
             raise _idle("at", idle, "so its stricter options have judged nothing")
 
@@ -299,8 +315,18 @@ class Call:
         self._evidence.needs_value = any(each.changes is None for each in directives)
         has_tolerance = any(is_tolerant(each.changes or {}) for each in directives)
         self._evidence.needs_number = has_tolerance and "equal_nan" not in settings
+        self._masked = _masked_places(settings, directives)
         is_selected = not any(each.selects for each in directives)
         return self._scopes.root(settings, Notes(by_dtype, self._is_observed, is_selected))
+
+
+def _masked_places(settings: Settings, directives: Sequence[Directive]) -> MaskedPlaces | None:
+    places = [(None, settings), *((x.pattern, x.changes) for x in directives if x.changes)]
+    if any(changes.get("convert") for _, changes in places):
+        return None  # The arrays may not exist until the walk makes them.
+    masked = (pattern for pattern, changes in places if changes.get("where") is not None)
+    named = [pattern for pattern in masked if pattern is None or pattern.is_literal]
+    return MaskedPlaces(named) if named else None
 
 
 def _idle(option: str, patterns: Sequence[str], consequence: str) -> ComparisonError:

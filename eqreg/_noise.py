@@ -102,12 +102,24 @@ def assert_changed(
     if unchanged or elsewhere:
         found = Diff([*unchanged, *elsewhere], truncated=elsewhere.truncated)
         raise MismatchError(found, _headed(msg, "not the changes that were expected"))
+    if options.get("at") or options.get("where") is not None:
+        with Call(options) as call:  # Only a walk over all of it shows what was idle.
+            call.run(before, after, call.root, _Everything(0))
+            call.check_masks()
+            call.check_tightenings()
 
 
 class _Changes(Findings):
     """Passes over the objects that go by identity, of which every copy is another."""
 
     counts_identity = False
+
+
+class _Everything(Findings):
+    """Describes nothing, and never ends the walk."""
+
+    def cut(self) -> None:
+        self.truncated = True
 
 
 def _changes(before: object, after: object, options: Mapping[str, object], limit: int) -> Diff:

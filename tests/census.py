@@ -169,8 +169,8 @@ class Queued(Job):
         ],
     ),
     "sortedcontainers": (
-        "import sortedcontainers as s",
-        ["s.SortedList([2, n])", "s.SortedDict(a=n)"],
+        "import sortedcontainers as s; from operator import itemgetter",
+        ["s.SortedList([2, n])", "s.SortedDict(a=n)", "s.SortedList([(1, 1)], itemgetter(n - 1))"],
     ),
     "packaging": (
         "from packaging import specifiers, version",

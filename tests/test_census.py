@@ -165,6 +165,21 @@ def test_models_and_tokenizers_of_transformers_have_fingerprints_and_snapshots(c
     assert not verdict(stored, other)
 
 
+def test_no_tolerance_reaches_a_config():
+    config = imported("transformers")["t"].LlamaConfig
+    assert not verdict(config(rms_norm_eps=1e-5), config(rms_norm_eps=1e-6), atol=1e-4)
+
+
+def test_a_unigram_tokenizer_equals_its_copy():
+    names = imported("transformers")
+    scores = np.random.default_rng(0).uniform(-14, -2, 200).astype("f4").tolist()
+    pieces = names["tokenizers"].models.Unigram([(str(score), score) for score in scores], 0)
+    backend = names["tokenizers"].Tokenizer(pieces)
+    tokenizer = names["t"].PreTrainedTokenizerFast(tokenizer_object=backend)
+    tokenizer._tokenizer = backend  # The constructor has made a copy already.
+    eqreg.assert_equal(tokenizer, copy.deepcopy(tokenizer))
+
+
 def estimators():
     """Pick every eighth of scikit-learn's that can be made with no argument."""
     try:

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -35,6 +36,11 @@ EMPTY = {
     "NaN wherever the mask holds": (np.array([0, np.nan]), {"atol": 1, "where": SOME}, "NaN"),
     "NaN once converted": ("x", {"atol": 1, "convert": lambda text: NAN}, "NaN"),
     "NaN beside what is ignored": ({"x": NAN, "t": 1.0}, {"atol": 1, "ignore": "t"}, "NaN"),
+    "NaN beside a float that is exact": ({"x": NAN, "lr": 0.1}, {"at": {"x": {"atol": 1}}}, "NaN"),
+    "NaN beside a setting": ([partial(max, default=0.1), NAN], {"atol": 1}, "NaN"),
+    "NaN beside a hidden value": (np.ma.array([0, np.nan], mask=~SOME), {"atol": 1}, "NaN"),
+    "a mask on a list": ({"p": [1.0, 2.0], "x": NAN}, {"at": {"p": {"where": SOME}}}, "none at p"),
+    "a mask on scalars": ({"a": 1.0, "b": "x"}, {"where": "mask"}, "covers arrays"),
     "a typo that tightens": ({"r": 1.0}, {"atol": 1, "at": {"rs": {"atol": 0}}}, "'rs'"),
     "one inside a looser part": (
         {"o": {"x": 1.0}},
@@ -54,6 +60,10 @@ SOUND = {
     "one late number": (np.append(np.tile(NAN, 5000), 1), {"atol": 1}),
     "no floats": (["a", 1], {"atol": 1}),
     "a mask with one flag": (masked(SOME), {"at": {"p": {"where": "mask"}}}),
+    "a mask beside scalars": ({"n": 1, "p": [np.ones(2)]}, {"where": SOME}),
+    "a mask on an empty batch": ({"p": [], "n": 1}, {"at": {"p": {"where": SOME}}}),
+    "a mask on what is converted": ([1.0, 2.0], {"where": SOME, "convert": np.asarray}),
+    "a wildcard for a mask": ({"n": 1}, {"at": {"*": {"where": SOME}}}),
     "a typo that loosens": ({"r": 1.0}, {"at": {"rs": {"atol": 1}}}),
     "a tighter part of what is ignored": (
         {"o": {"x": 1.0}, "r": 1.0},
@@ -86,6 +96,25 @@ def test_a_difference_is_reported_all_the_same():
     assert not verdict({"x": NAN, "n": 1}, {"x": NAN, "n": 9}, atol=1, at={"typo": {"atol": 0}})
 
 
+@pytest.mark.parametrize("call", [eqreg.equal, eqreg.diff])
+def test_a_mask_that_cannot_act_is_not_passed_over_in_silence(call):
+    with pytest.raises(eqreg.ComparisonError, match="covers arrays"):
+        call([1.0, 2.0], [0.0, 2.0], where=SOME)
+    assert not verdict({"p": np.ones(2)}, {"p": None}, at={"p": {"where": SOME}})
+
+
+def test_every_assertion_refuses_an_idle_option():
+    before, after = ({"head": x, "body": np.full(2, x)} for x in (1.0, 2.0))
+    blank, typo = {"body": {"where": BLANK}}, {"body": {"atol": 2}, "body.x": {"atol": 0}}
+    for at, cause in ((blank, "false everywhere"), (typo, "stricter")):
+        with pytest.raises(eqreg.ComparisonError, match=cause):
+            eqreg.assert_changed(before, after, changed="head", at=at)
+    with pytest.raises(eqreg.ComparisonError, match="false everywhere"):
+        eqreg.union(before, {"body": after["body"]}, at=blank)
+    with pytest.raises(eqreg.ComparisonError, match="NaN"):
+        eqreg.assert_no_worse(NAN, NAN.copy(), reference=NAN.copy())
+
+
 def test_meta_tensors_alone_are_no_pass():
     torch = pytest.importorskip("torch")
     a, b = ({"w": torch.empty(2, device="meta")} for _ in "ab")
@@ -93,6 +122,12 @@ def test_meta_tensors_alone_are_no_pass():
         with pytest.raises(eqreg.ComparisonError, match="meta device"):
             call(a, b)
     assert verdict(a | {"step": 1}, b | {"step": 1})
+    with torch.device("meta"):
+        a, b, wider = (torch.nn.Sequential(torch.nn.Linear(2, n)) for n in (2, 2, 3))
+    with pytest.raises(eqreg.ComparisonError, match="meta device"):
+        eqreg.equal(a, b)
+    assert not verdict(a, wider)
+    assert verdict(a, b, only="**.in_features")
 
 
 def test_files_are_judged_as_their_values(tmp_path):

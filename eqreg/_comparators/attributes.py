@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import enum
+import os
 import struct
+import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from functools import lru_cache
+from numbers import Number
 from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -18,6 +24,8 @@ State = dict[str, object]
 
 _POINTER = struct.calcsize("P")
 _BOOKKEEPING = ("__orig_class__", "_attrs_cached_hash")
+_PLAIN = (Number, str, bytes, enum.Enum, os.PathLike, date, time, timedelta)
+_MAX_ITEMS_OF_A_SETTING = 8
 
 
 def instance_state(value: object, beyond: type = object) -> State:
@@ -37,6 +45,18 @@ def state_beside_items(value: object, beyond: type = object) -> State:
     """Read the attributes, except those that a mapping holds as items too and compares there."""
     state = instance_state(value, beyond)
     return without(state, also_items(value, state)) | settings_in_c(value)
+
+
+def is_setting(item: object) -> bool:
+    """Tell a number, text, an enum, a function and their like, or a short tuple such as a shape."""
+    if type(item) is tuple:
+        return 0 < len(item) <= _MAX_ITEMS_OF_A_SETTING and all(
+            type(x) in (int, float) for x in item
+        )
+    numpy = sys.modules.get("numpy")
+    if isinstance(item, _PLAIN) or (numpy and isinstance(item, (numpy.bool_, numpy.dtype))):
+        return True
+    return callable(item) and not isinstance(item, (weakref.ref, Mapping))
 
 
 def settings_in_c(value: Any) -> State:
@@ -90,6 +110,7 @@ class Extras:
         holders: Names the attributes that merely hold a container's items. It too is overruled.
         state: Reads the attributes to choose from.
         private_only: All of them are declared storage.
+        has_settings: Those that could be settings are exact. A record's may be measurements.
     """
 
     known: Collection[str] = ()
@@ -98,6 +119,7 @@ class Extras:
     holders: Callable[[object], set[str]] = lambda value: set()
     state: Callable[[object], State] = state_beside_items
     private_only: bool = False
+    has_settings: bool = True
 
     def under(self, options: Options) -> Extras | None:
         """Give this reader, unless the options leave it nothing to read."""
@@ -109,10 +131,13 @@ class Extras:
         if not found:
             return NO_ATTRIBUTES
         storage = {name: x for name, x in found.items() if self.is_storage(value, name, x)}
-        exact = settings_in_c(value).keys() | (self.settings(value, storage) if storage else ())
+        kept = self.settings(value, storage) if storage else ()
+        # A function is exact by itself, and another callable may be a model with weights.
+        plain = (name for name, x in found.items() if is_setting(x) and not callable(x))
+        exact = list(plain) if self.has_settings else []
         if options.check_private:
             return Attributes(found, {}, also_items(value, found), exact)
-        if not (found := without(found, storage.keys() - exact)):
+        if not (found := without(found, storage.keys() - kept)):
             return NO_ATTRIBUTES
         # A list can equal the items by chance, and must not vanish from that side alone.
         spare = {name: found.pop(name) for name in self.holders(value) if name in found}

@@ -46,6 +46,12 @@ def unpack_function(function: FunctionType) -> Node:
     return Node(parts, meta=meta, attrs=True, exact=parts.keys())
 
 
+def unpack_module(module: ModuleType) -> Node | None:
+    """Give the name of a module, if it is the one that is imported under that name."""
+    name = getattr(module, "__name__", "")
+    return Node((), meta={"name": name}) if sys.modules.get(name) is module else None
+
+
 def unpack_builtin(function: Any) -> object:
     """Give the name of a function that is written in C, with its object if it is a method."""
     if named := by_name(function):
@@ -58,12 +64,18 @@ def unpack_builtin(function: Any) -> object:
 
 def unpack_partial(call: functools.partial[object]) -> Node:
     """Give the function and the arguments of a partial call."""
-    return Node({"func": call.func, "args": call.args, "keywords": call.keywords}, attrs=True)
+    parts = {"func": call.func, "args": call.args, "keywords": call.keywords}
+    return Node(parts, attrs=True, exact=["keywords"])
 
 
 def unpack_method(method: MethodType) -> Node:
     """Give a bound method's parts; its own ``__eq__`` wants the very same object."""
     return Node({"__func__": method.__func__, "__self__": method.__self__}, attrs=True)
+
+
+def captured(function: FunctionType) -> list[object]:
+    """Give what a function holds on to: its defaults, and the variables of its closure."""
+    return [*(function.__defaults__ or ()), *_closure(function).values()]
 
 
 def _closure(function: FunctionType) -> State:

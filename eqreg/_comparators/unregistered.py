@@ -5,13 +5,12 @@ State is compared unless someone who knows the class has declared it storage.
 
 from __future__ import annotations
 
-import enum
-import inspect
+import weakref
 from collections import OrderedDict, UserDict, UserList, defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
-from numbers import Number
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from eqreg._comparators import containers, objects, records
@@ -21,9 +20,11 @@ from eqreg._comparators.attributes import (
     cached_properties,
     has_attributes,
     instance_state,
+    is_setting,
     keeps_state_in_c,
     state_beside_items,
 )
+from eqreg._comparators.functions import captured
 from eqreg._model import context
 from eqreg._model.comparator import Comparator, LazyDict, LazyList
 from eqreg._model.options import DEFAULTS
@@ -50,11 +51,14 @@ def reading_of(cls: type) -> Reading:
     if records.is_record(cls):
         if is_container:
             return Reading(items, _fields_of_container(cls))
-        sees_more = keeps_state_in_c(cls) or any(field.key for field in records.fields(cls))
+        is_partial = any(field.key or not field.is_compared for field in records.fields(cls))
+        sees_more = keeps_state_in_c(cls) or (is_partial and _owner_of_eq(cls) is not object)
         return Reading(records.RECORDS, _beside_fields(cls), consults_eq=sees_more)
     if is_container:
         hand_written = _owner_of_eq(cls) not in (object, Mapping)
         return Reading(items, _beside_items(cls), hand_written and not _is_handle(cls))
+    if _owner_of_eq(cls) is Set and has_attributes(cls) and not _is_handle(cls):
+        return Reading(objects.OWN_EQUALITY, _SETTINGS_ONLY)
     if _owner_of_eq(cls) is not object:
         return Reading(objects.OWN_EQUALITY, PRIVATE_ONLY if has_attributes(cls) else None)
     return Reading(objects.REDUCED if keeps_state_in_c(cls) else objects.PLAIN_OBJECTS)
@@ -77,7 +81,7 @@ def _beside_fields(cls: type) -> Extras:
     """Count a record's other attributes."""
     known = {field.name for field in records.fields(cls) if field.is_compared}
     storage = records.storage_names(cls)
-    return Extras(known, lambda value, name, item: name in storage)
+    return Extras(known, lambda value, name, item: name in storage, has_settings=False)
 
 
 def _fields_of_container(cls: type) -> Extras:
@@ -100,26 +104,28 @@ def _beside_items(cls: type) -> Extras | None:
     cached, is_its_items = cached_properties(cls), _owner_of_eq(cls) is Mapping
 
     def is_storage(value: object, name: str, item: object) -> bool:
-        return name.startswith("_") or name in cached or _is_own_method(value, item)
+        return name.startswith("_") or name in cached or _leads_back(value, item)
 
     if issubclass(cls, (UserDict, UserList)):
         return Extras({"data"}, is_storage, _settings)
     if is_its_items:
-        return Extras(is_storage=lambda value, name, item: True, settings=_settings)
+        return _SETTINGS_ONLY
     return Extras(is_storage=is_storage, settings=_settings, holders=_holders)
 
 
 def _settings(container: object, attributes: State) -> set[str]:
-    """Name the numbers, text, enums and functions; of private ones, those that a pickle keeps."""
+    """Name the settings among some attributes; of private ones, those that a pickle keeps."""
     cls: type = type(container)
     names = {
         name
         for name, item in attributes.items()
-        if isinstance(item, (Number, str, enum.Enum, type, partial)) or inspect.isroutine(item)
-        if not (name in cached_properties(cls) or _is_own_method(container, item))
+        if is_setting(item) and not (name in cached_properties(cls) or _leads_back(container, item))
     }
     private = {name for name in names if name.startswith("_")}
     return names - private | _pickled(container, private) if private else names
+
+
+_SETTINGS_ONLY = Extras(is_storage=lambda value, name, item: True, settings=_settings)
 
 
 def _pickled(value: Any, names: set[str]) -> set[str]:
@@ -146,8 +152,13 @@ def _is_handle(cls: type) -> bool:
     return callable(getattr(cls, "close", None))
 
 
-def _is_own_method(value: object, item: object) -> bool:
-    """Tell whether an attribute is a shortcut to a method of the object or of one of its parts."""
+def _leads_back(value: object, item: object) -> bool:
+    """Tell a shortcut to a method of the object or of one of its parts, or a callback into it."""
+    while isinstance(item, partial):
+        item = item.func
+    if isinstance(item, FunctionType):
+        held = (each() if isinstance(each, weakref.ref) else each for each in captured(item))
+        return any(each is value for each in held)
     if not (callable(item) and hasattr(item, "__self__")):
         return False
     return any(item.__self__ is owner for owner in (value, *instance_state(value).values()))

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from eqreg._comparators.scalars import Builtin
 from eqreg._model import context
+from eqreg._model.comparator import Kind
 from eqreg._model.errors import ComparisonError
-from eqreg._model.options import Options, check_mask
+from eqreg._model.options import DEFAULTS, Options, check_mask
 from eqreg._model.path import Pattern, Step
 from eqreg._pairing.rows import Origin
 from eqreg._registry.rules import Rules
@@ -40,6 +45,59 @@ class Masks(Transform):
         if scope.is_selected and scope.array_shape is None and x.inner(mask).reader:
             scope.array_shape = tuple(mask.shape)  # Identical arrays that it fits need no scan.
         return x, y, masked
+
+
+class MaskedPlaces:
+    """The places that were given a mask by name, until each has shown an array for it to cover."""
+
+    def __init__(self, patterns: Iterable[Pattern | None]) -> None:
+        self.waiting = list(patterns)
+        """Their patterns. None stands for the whole value."""
+        self._with_scalars: list[Pattern | None] = []
+
+    def look(self, a: object, b: object, rules: Rules, scope: Scope) -> None:
+        """Search two whole values at the places that still wait."""
+        for pattern in list(self.waiting):
+            for side in (a, b):
+                with suppress(Exception):  # A side may lack the place. The walk reports the rest.
+                    part = select(side, pattern.steps if pattern else (), rules, scope)
+                    if pattern in self.waiting:
+                        self._note(pattern, _could_be_masked(part, rules))
+
+    def check(self) -> None:
+        """Raise if a place has held values, and none that a mask could cover."""
+        for pattern in (each for each in self._with_scalars if each in self.waiting):
+            place = f"at {pattern.text}" if pattern else "in these values"
+            raise ComparisonError(
+                f"where covers arrays, and there is none {place}. For a list of numbers, "
+                "add convert=numpy.asarray; to skip an item, use ignore"
+            )
+
+    def _note(self, pattern: Pattern | None, leaves: Iterator[bool]) -> None:
+        first = next(leaves, None)
+        if first or any(leaves):
+            self.waiting.remove(pattern)
+        elif first is not None and pattern not in self._with_scalars:
+            self._with_scalars.append(pattern)
+
+
+def _could_be_masked(value: object, rules: Rules) -> Iterator[bool]:
+    """Tell it of each leaf. A comparator of a plugin's may read the mask from its options."""
+    stack, seen = [iter([value])], {}
+    while stack:
+        for part in stack[-1]:
+            view = resolve(part, rules, DEFAULTS)
+            if view.node is None:
+                yield not isinstance(view.comparator, Builtin)
+            elif view.node.rows or view.rule.is_shaped or view.node.is_vacant:
+                yield True
+            elif id(part) not in seen:
+                seen[id(part)] = part
+                is_listed = view.node.kind is Kind.SEQUENCE  # A lazy list is slow to index.
+                stack.append(iter(view.node.children if is_listed else view.parts.values()))
+                break
+        else:
+            stack.pop()
 
 
 def refuse_mask(where: object) -> None:

@@ -175,6 +175,8 @@ CORE_REGISTRATIONS = (
     *_each(compare_as(functions.unpack_function), types.FunctionType),
     *_each(objects.Identity(functions.unpack_builtin), types.BuiltinFunctionType),
     *_each(objects.Identity(functions.by_name), type),
+    *_each(objects.Identity(functions.unpack_module), types.ModuleType),
+    *_each(compare_as(repr), "msgspec.UnsetType"),
     *_each(objects.WeakReferences(), weakref.ref),
     *_each(compare_as(objects.unpack_exception), BaseException),
     *_together(_ARRAYS, "numpy.ndarray", "numpy.memmap"),

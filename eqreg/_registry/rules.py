@@ -21,7 +21,7 @@ from eqreg._comparators.attributes import (
     without,
 )
 from eqreg._comparators.objects import Refusal
-from eqreg._comparators.records import fields, hidden_fields, storage_names
+from eqreg._comparators.records import fields, hidden_fields, is_record, storage_names
 from eqreg._comparators.scalars import Builtin
 from eqreg._comparators.unregistered import beside_standard_items, reading_of
 from eqreg._model.comparator import Comparator
@@ -231,7 +231,12 @@ def _added_by(subclass: type, base: type, comparator: Comparator) -> Extras:
         return without(found, also_items(getattr(opened, "children", opened), found))
 
     known = {*declared, *cached_properties(base)}
-    return Extras(known, lambda value, name, item: name in skipped, state=state)
+    return Extras(
+        known,
+        lambda value, name, item: name in skipped,
+        state=state,
+        has_settings=not is_record(subclass),
+    )
 
 
 def _with_declared(extras: Extras | None, comparator: Comparator) -> Extras | None:

@@ -44,11 +44,12 @@ class Evidence:
 
     Attributes:
         needs_value: Patterns or missing data may have left nothing, and nothing was found yet.
-        needs_number: A tolerance holds, and no float other than NaN was found yet.
+        needs_number: A tolerance holds, and it has reached no float other than NaN yet.
     """
 
-    def __init__(self, rules: Rules, *, needs_value: bool, needs_number: bool) -> None:
-        self._rules, self.needs_value, self.needs_number = rules, needs_value, needs_number
+    def __init__(self, rules: Rules, *, is_judged: bool = False) -> None:
+        self._rules, self._is_judged = rules, is_judged
+        self.needs_value = self.needs_number = False
         self._gap: _Mark | None = None
         self._has_value = self._has_nan = False
         self._masks: dict[Hashable, bool] = {}
@@ -70,7 +71,7 @@ class Evidence:
         """Hear that a mask covers an array. It was `given` as itself, or by its path."""
         name = given.text if isinstance(given, Pattern) else id(given)
         if not self._masks.get(name):
-            for leaf, _ in self._leaves(mask, UNPATTERNED):
+            for leaf, _ in Evidence(self._rules)._leaves(mask, UNPATTERNED):
                 source = leaf.array if isinstance(leaf, View) else None
                 if source and 0 in source.shape:
                     continue
@@ -82,7 +83,7 @@ class Evidence:
         """Search two values that are compared, as far as anything is still needed."""
         if self.is_enough:
             return
-        if scope.is_steady and self._find_number(a):
+        if scope.is_steady and self._is_lenient(scope) and self._find_number(a):
             self.needs_value, self.needs_number, self._has_value = False, False, True
             return
         try:
@@ -96,14 +97,22 @@ class Evidence:
         """Raise if the comparisons so far, in which nothing differed, show nothing."""
         if self.needs_value and self._gap:
             raise ComparisonError(f"{self._gap.value}, so no difference could have been found")
-        for name in filterfalse(self._masks.get, self._masks):
-            mask = f"the mask {name}" if isinstance(name, str) else "the where mask"
-            raise ComparisonError(f"{mask} is false everywhere, so it hides all that it covers")
+        self.check_masks()
         if self.needs_number and self._has_nan:
             raise ComparisonError(
                 "every float is NaN on both sides, so the tolerance has judged nothing. "
                 "If that is expected, state equal_nan=True"
             )
+
+    def check_masks(self) -> None:
+        """Raise if a mask has hidden all that it covers."""
+        for name in filterfalse(self._masks.get, self._masks):
+            mask = f"the mask {name}" if isinstance(name, str) else "the where mask"
+            raise ComparisonError(f"{mask} is false everywhere, so it hides all that it covers")
+
+    def _is_lenient(self, scope: Scope) -> bool:
+        """Tell whether a tolerance, or a judge in its place, reaches the floats here."""
+        return scope.is_tolerant or (self._is_judged and not scope.notes.is_exact)
 
     def _search(self, value: object, scope: Scope) -> bool:
         """Take note of what is compared of a value. Tell whether an empty container is."""
@@ -115,7 +124,7 @@ class Evidence:
                 self._gap = self._gap or leaf
             else:
                 self.needs_value, self._has_value = False, True
-                if self.needs_number:
+                if self.needs_number and self._is_lenient(own):
                     self._note_floats(leaf, own)
                 if not self.needs_number:
                     break
@@ -125,6 +134,8 @@ class Evidence:
         number = leaf.subject if isinstance(leaf, View) else leaf
         source = leaf.array if isinstance(leaf, View) else None
         if source and spacing_of(source.dtype):
+            if "labels" in (source.comparator.column(source.array) or ()):
+                return
             flags = (block == block for block in _blocks(source, scope))  # noqa: PLR0124
             verdicts: Iterator[bool] = (each.any() for each in flags if each.size)
         elif isinstance(number, (float, complex)):
@@ -135,7 +146,7 @@ class Evidence:
             if is_number:
                 self.needs_number = False
                 return
-            self._has_nan |= scope.is_tolerant and "equal_nan" not in scope.settings
+            self._has_nan |= "equal_nan" not in scope.settings
 
     def _leaves(self, value: object, scope: Scope) -> Iterator[_Part]:
         """Give each compared scalar, the view of each other leaf, and the marks between them."""
@@ -148,6 +159,8 @@ class Evidence:
                     yield part
                 elif scope.settings.get("convert"):
                     continue  # The walk shows what it is converted to.
+                elif self._is_of_no_use(scope):
+                    continue
                 elif type(value) in rules.scalar_types:
                     if scope.is_selected:
                         yield part
@@ -166,12 +179,18 @@ class Evidence:
             else:
                 stack.pop()
 
+    def _is_of_no_use(self, scope: Scope) -> bool:
+        """Tell a place where no tolerance will hold, once only a tolerance lacks evidence."""
+        return self._has_value and not (scope.has_patterns or self._is_lenient(scope))
+
     def _parts(self, view: View, scope: Scope) -> Iterator[_Part]:
         node, parts = view.node, scope.rekeyed(view.parts)
         assert node is not None
-        if node.is_vacant:
+        if node.is_vacant and scope.is_selected:
             yield _Mark.VACANT, scope
             return
+        settings = view.attributes.exact if view.attributes else ()
+        scope = (scope.exact() if node.labels else scope).below({*node.exact, *settings}, ())
         if scope.is_selected and (node.kind is Kind.SET or not len(node.children)):
             yield _Mark.EMPTY, scope
         if node.kind is Kind.SEQUENCE:  # A lazy list is slow to index.
@@ -203,7 +222,7 @@ class Evidence:
 
 
 def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
-    """Give the values that the scope's mask keeps: a few at first, and then all of them."""
+    """Give the values that are neither masked nor missing: a few at first, and then all."""
     from eqreg._arrays.blocks import Mask, spans
 
     where, mask = scope.settings.get("where"), None
@@ -211,8 +230,12 @@ def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
     if where is not None:
         with suppress(ComparisonError):  # Only the walk knows how to split a ragged one.
             mask = Mask(scope.but(where=where).options, source.shape)
+    missing = source.comparator.missing(source.array)
     first = next(spans(source.shape, _FIRST_VALUES), None)
     for each in ([first] if first else (), spans(source.shape, source.block_size)):
         for span in each:
             block = source.read(*span)
-            yield block[mask.part(*span).reshape(-1)] if mask else block
+            kept = mask.part(*span).reshape(-1) if mask else True
+            if missing is not None:
+                kept = kept & ~missing[span[1]].reshape(-1)
+            yield block if kept is True else block[kept]

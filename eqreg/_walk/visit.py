@@ -138,7 +138,7 @@ def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None
     if ours.kind is not theirs.kind:
         walk.findings.add(unlike_classes, x, y)
         return None
-    walk.met_vacancy |= ours.is_vacant
+    walk.met_vacancy |= ours.is_vacant or theirs.is_vacant
     if ours.labels or theirs.labels:
         scope = scope.exact()
     # 15. The children are paired. Ragged rows are judged together, and a shared value once.

@@ -33,10 +33,11 @@ def concat_episodes(
     __tracebackhide__ = True
     _check_fit(first, second)
     observations, following = all_steps(first.observations), own_steps(second.observations)
-    if found := eqreg.diff(as_numpy(observations[-1]), as_numpy(following[0]), **options):
-        context = f"the chunks have different observations at their seam, step {first.t}"
-        raise eqreg.MismatchError(found, context)
-    check_lookback(first, second, options)
+    with eqreg.Comparison(**options) as comparison:
+        if found := comparison.diff(as_numpy(observations[-1]), as_numpy(following[0])):
+            context = f"the chunks have different observations at their seam, step {first.t}"
+            raise eqreg.MismatchError(found, context)
+        check_lookback(first, second, comparison, options)
 
     joined: Any = copy(first)
     joined.observations = _buffer(first.observations, observations + following[1:])

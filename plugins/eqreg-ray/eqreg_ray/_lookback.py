@@ -11,19 +11,22 @@ from eqreg_ray._buffers import all_steps, as_numpy
 _FOR_EVERY_BUFFER = ("rtol", "atol", "ulps", "equal_nan", "ignore", "registry")
 
 
-def check_lookback(first: Any, second: Any, options: Mapping[str, Any]) -> None:
+def check_lookback(
+    first: Any, second: Any, of_observations: eqreg.Comparison, options: Mapping[str, Any]
+) -> None:
     """Raise `MismatchError` at the first step that the two chunks remember differently."""
     __tracebackhide__ = True
     # NumPy storage promotes the numbers of each chunk on its own, so only their values count.
     by_value: dict[str, Any] = {"check_types": False, "check_dtype": False}
     by_value |= {name: options[name] for name in _FOR_EVERY_BUFFER if name in options}
+    of_others = eqreg.Comparison(**by_value)  # With no `with`, since they need not overlap.
     for name, earlier, lookback in _overlaps(first, second):
+        comparison = of_observations if name == "observations" else of_others
         shared = min(len(earlier), len(lookback))
         for back in range(shared, 0, -1):
             a, b = as_numpy(earlier[-back]), as_numpy(lookback[-back])
             if name == "infos":  # As at the seam, a key that one chunk lacks contradicts nothing.
                 a, b = ({key: info[key] for key in a if key in b} for info in (a, b))
-            comparison = eqreg.Comparison(**(options if name == "observations" else by_value))
             if found := comparison.diff(a, b):
                 raise eqreg.MismatchError(
                     found,

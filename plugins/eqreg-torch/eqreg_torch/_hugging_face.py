@@ -1,9 +1,11 @@
-"""The tokenizers and the generation settings of transformers. They need no torch."""
+"""The tokenizers and the configs of transformers. They need no torch."""
 
 from __future__ import annotations
 
 import json
 from typing import Any
+
+import numpy as np
 
 from eqreg import Comparator, Node, Options
 
@@ -15,6 +17,15 @@ _PROVENANCE = (
 )
 _TOKENIZER_CACHES = ("cache", "deprecation_warnings")
 _SET_BY_EACH_CALL = ("padding", "truncation")
+
+
+class Configs(Comparator):
+    """A model's config is all its attributes, and a tolerance for the weights reaches none."""
+
+    covers_subclasses = True
+
+    def unpack(self, config: Any, options: Options, /) -> Node:
+        return _exact(config, dict(vars(config)))
 
 
 class GenerationConfigs(Comparator):
@@ -34,7 +45,9 @@ class Tokenizers(Comparator):
     def unpack(self, tokenizer: Any, options: Options, /) -> Node:
         state = _without(vars(tokenizer), _TOKENIZER_CACHES)
         if hasattr(pipeline := state.get("_tokenizer"), "to_str"):
-            state["_tokenizer"] = _without(json.loads(pipeline.to_str()), _SET_BY_EACH_CALL)
+            # A copy goes through a parser that can move a score, a float32 by origin, by one step.
+            parts = json.loads(pipeline.to_str(), parse_float=lambda text: float(np.float32(text)))
+            state["_tokenizer"] = _without(parts, _SET_BY_EACH_CALL)
         return _exact(tokenizer, state)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, ClassVar
+from types import MethodType
+from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch.nn.utils.prune import BasePruningMethod
@@ -13,10 +14,10 @@ from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils.hooks import RemovableHandle
 
-from eqreg import Comparator, Node, Options
+from eqreg import Comparator, ComparisonError, Node, Options
 from eqreg_torch._settings import Fact, node_of, portable
 from eqreg_torch._state import assigned_by, stored_state
-from eqreg_torch._structure import is_wrapper, structure
+from eqreg_torch._structure import is_on_meta, is_wrapper, structure
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _SAVING_HOOKS = (
@@ -67,6 +68,7 @@ class Modules(Comparator):
         for name in self.caches:
             children.pop(name, None)
         node = node_of(module, children, facts)
+        node.is_vacant = is_on_meta(module)
         if isinstance(module, torch.nn.Sequential):
             names = list(state["_modules"])
             is_numbered = names == list(map(str, range(len(names))))
@@ -91,6 +93,20 @@ class PretrainedModels(Modules):
         "_output_capturing_hooks_installed",
         "_previous_max_cache_length",
     )
+
+
+class CompiledModules(Comparator):
+    """TorchScript and FX keep their program in objects that nothing can read whole."""
+
+    covers_subclasses = True
+
+    def family(self, subclass: type, /) -> object:
+        return subclass.__module__, subclass.__qualname__  # FX makes a class for each instance.
+
+    def unpack(self, module: torch.nn.Module, options: Options, /) -> NoReturn:
+        raise ComparisonError(
+            "a module of TorchScript or FX hides its state. Compare its state_dict() and its code"
+        )
 
 
 class Generators(Comparator):
@@ -132,7 +148,9 @@ def _wrapper_settings(state: dict[str, Any], options: Options) -> dict[str, obje
 
 def _settings(module: Any, state: dict[str, Any], options: Options) -> dict[str, object]:
     settings = {
-        name: portable(value, options) for name, value in state.items() if _is_setting(name, value)
+        name: portable(value, options)
+        for name, value in state.items()
+        if _is_setting(name, value) and not _is_restored_method(module, name, value)
     }
     for name, weight in _hooked_weights(module):
         if weight is None:
@@ -150,6 +168,18 @@ def _is_setting(name: str, value: object) -> bool:
         # FSDP replaces each parameter with a view of its flat one, and frees what the view sees.
         or (isinstance(value, torch.Tensor) and hasattr(value._base, "_is_flat_param"))
     )
+
+
+def _is_restored_method(module: Any, name: str, value: object) -> bool:
+    """Tell a method that was patched for a call and then put back, as PEFT does to generate.
+
+    It is the module's own, or else that of the only child, to which such a module delegates.
+    """
+    if not isinstance(value, MethodType):
+        return False
+    owners = [module] if hasattr(type(module), name) else list(module._modules.values())
+    is_owners = len(owners) == 1 and value.__self__ is owners[0]
+    return is_owners and value.__func__ is getattr(type(owners[0]), name, None)
 
 
 def _hooked_weights(module: Any) -> Iterator[tuple[str, torch.Tensor | None]]:

@@ -1,4 +1,4 @@
-"""Optimizers."""
+"""Optimizers, and the schedulers of their learning rates."""
 
 from __future__ import annotations
 
@@ -45,6 +45,17 @@ class Optimizers(Comparator):
         node = node_of(optimizer, children, {name: Fact(x, not x) for name, x in hooks.items()})
         node.exact = [name for name in node.exact if name not in ("param_groups", "state")]
         return node
+
+
+class Schedulers(Comparator):
+    """A scheduler is its attributes. All but its optimizer are settings."""
+
+    covers_subclasses = True
+
+    def unpack(self, scheduler: object, options: Options, /) -> Node:
+        state = stored_state(scheduler)
+        exact = [name for name in state if name not in ("optimizer", "_schedulers")]
+        return Node(state, meta={"type": type(scheduler).__qualname__}, attrs=True, exact=exact)
 
 
 class ParamGroup(dict[str, object]):

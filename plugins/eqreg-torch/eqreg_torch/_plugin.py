@@ -18,6 +18,9 @@ def eqreg_register(registry: eqreg.Registry) -> None:
     saved = "eqreg_torch._saved_shards"
     registry.register(f"{saved}.SavedShard", f"{saved}:SavedShards")
     registry.register("torch.nn.Module", "eqreg_torch._modules:Modules")
+    for name in ("jit.ScriptModule", "fx.GraphModule"):
+        registry.register(f"torch.{name}", "eqreg_torch._modules:CompiledModules")
+    registry.register("torch.optim.lr_scheduler.LRScheduler", "eqreg_torch._optimizers:Schedulers")
     registry.register("torch.optim.Optimizer", "eqreg_torch._optimizers:Optimizers")
     registry.register(_is_param_group, "eqreg_torch._optimizers:ParamGroups")
     for name in ("Distribution", "Transform"):
@@ -32,6 +35,7 @@ def eqreg_register(registry: eqreg.Registry) -> None:
 def _register_hugging_face(registry: eqreg.Registry) -> None:
     for target, comparator in {
         "transformers.modeling_utils.PreTrainedModel": "_modules:PretrainedModels",
+        "transformers.configuration_utils.PretrainedConfig": "_hugging_face:Configs",
         "transformers.generation.GenerationConfig": "_hugging_face:GenerationConfigs",
         "transformers.tokenization_utils_base.PreTrainedTokenizerBase": "_hugging_face:Tokenizers",
         "tokenizers.AddedToken": "_hugging_face:AddedTokens",

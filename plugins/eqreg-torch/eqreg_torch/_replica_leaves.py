@@ -106,6 +106,11 @@ class Store:
         return buffer.getvalue()
 
 
+def own_part(path: eqreg.Path, leaf: object) -> object:
+    """Give what this rank holds of a leaf."""
+    return local_tensor(leaf) if isinstance(leaf, DTensor) else leaf
+
+
 def decode(payload: bytes) -> object:
     """Read a leaf that a rank of the same job encoded."""
     return torch.load(io.BytesIO(payload), "cpu", weights_only=False)

@@ -12,18 +12,20 @@ from __future__ import annotations
 
 import hashlib
 import pickle
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch.distributed as dist
 
 import eqreg
 from eqreg_torch._collectives import attempt, check_member, from_all, unless_failed
-from eqreg_torch._replica_leaves import Handle, Handles, Store, decode
+from eqreg_torch._replica_leaves import Handle, Handles, Store, decode, own_part
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _NEED_VALUES = ("convert", "align_by", "unordered")
+_MAY_HIDE_VALUES = frozenset({"atol", "rtol", "ulps", "rel_l2", "max_mismatch", "where", "at"})
 
 
 class _Request(NamedTuple):
@@ -76,6 +78,20 @@ class _Check:
         self._store = Store(None, strict_nan=False)
 
     def run(self, value: object) -> dict[int, eqreg.Diff]:
+        drifted = self._drifted(value)
+        if not drifted and self._options.keys() & _MAY_HIDE_VALUES:
+            # Digests do not show that all values are NaN or masked. One rank's numbers will do.
+            troubles = from_all([attempt(self._check_own, value)], self._group)
+            if all(trouble for (trouble,) in troubles):
+                raise troubles[0][0]
+        return drifted
+
+    def _check_own(self, value: object) -> None:
+        """Raise if a comparison of this rank's values with themselves would be an empty pass."""
+        tree = self._outline(value, own_part)
+        eqreg.equal(tree, tree, **self._options)
+
+    def _drifted(self, value: object) -> dict[int, eqreg.Diff]:
         drawn = attempt(self._draw, value)
         digests = from_all(self._digest(drawn), self._group)
         if len(set(digests)) == 1 and digests[0] is not None:
@@ -103,16 +119,20 @@ class _Check:
         scopes = [options, *options.get("at", {}).values()]
         _refuse_unfit(scopes)
         strict_nan = any(scope.get("equal_nan") is False for scope in scopes)
-        registry = options.get("registry")
-        self._store = Store(registry, strict_nan=strict_nan)
-        tree = eqreg.outline(
+        self._store = Store(options.get("registry"), strict_nan=strict_nan)
+        tree = self._outline(value, self._store.replace)
+        return pickle.dumps((tree, self._store.finished_handles()))
+
+    def _outline(self, value: object, replace: Callable[[eqreg.Path, Any], object]) -> object:
+        options = self._options
+        scopes = [options, *options.get("at", {}).values()]
+        return eqreg.outline(
             value,
-            self._store.replace,
+            replace,
             ignore=options.get("ignore", ()),
             check_private=any(scope.get("check_private") for scope in scopes),
-            registry=registry,
+            registry=options.get("registry"),
         )
-        return pickle.dumps((tree, self._store.finished_handles()))
 
     def _digest(self, drawn: bytes | eqreg.ComparisonError) -> object:
         if isinstance(drawn, eqreg.ComparisonError):
@@ -134,12 +154,12 @@ class _Check:
         registry.register(Handle, Handles(everyone, self._fetch, self._options.get("registry")))
         options: dict[str, Any] = self._options | {"registry": registry}
         reference = trees.pop(self._first)
-        drifted = {
-            rank: found
-            for rank, tree in trees.items()
-            if (found := eqreg.diff(reference, tree, **options))
-        }
-        if trees and not drifted:
+        if not trees:
+            return {}
+        with eqreg.Comparison(**options) as comparison:
+            diffs = {rank: comparison.diff(reference, tree) for rank, tree in trees.items()}
+        drifted = {rank: found for rank, found in diffs.items() if found}
+        if not drifted:
             _require_a_replica(everyone)
         return drifted
 

@@ -33,8 +33,17 @@ def hung_on(tensor: object) -> dict[str, object]:
 
 def assigned_by(function: object) -> tuple[str, ...]:
     """Name the attributes that a function sets, in order. Nothing else records a class's own."""
+    return _stores(code) if (code := _code_of(function)) else ()
+
+
+def names_in(function: object) -> tuple[str, ...]:
+    """Name the globals and attributes that a function uses."""
+    return code.co_names if (code := _code_of(function)) else ()
+
+
+def _code_of(function: object) -> CodeType | None:
     function = inspect.unwrap(function) if isinstance(function, FunctionType) else None
-    return _stores(function.__code__) if isinstance(function, FunctionType) else ()
+    return function.__code__ if isinstance(function, FunctionType) else None
 
 
 @lru_cache(maxsize=4096)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import torch
 
 from eqreg_torch._settings import Fact
-from eqreg_torch._state import assigned_by
+from eqreg_torch._state import assigned_by, names_in
 
 _WRAPPERS = (
     "torch.nn.parallel.distributed",
@@ -31,6 +33,10 @@ def structure(module: Any) -> dict[str, Fact]:
         for name, each in module._parameters.items()
         if isinstance(each, torch.Tensor)
     }
+    # A buffer in the place of a parameter is one more way to freeze it.
+    for name, each in module._buffers.items():
+        if each is not None and name in _assigned_as_parameters(type(module)):
+            facts[f"{name}.requires_grad"] = Fact(value=False, is_usual=_is_integer(each))
     ties, unsaved = _ties(module), set(getattr(module, "_non_persistent_buffers_set", ()))
     facts["_tied_parameters"] = Fact(ties, not ties)
     facts["_non_persistent_buffers_set"] = Fact(unsaved, not unsaved)
@@ -45,43 +51,74 @@ def _is_integer(tensor: torch.Tensor) -> bool:
     return not (tensor.dtype.is_floating_point or tensor.dtype.is_complex)
 
 
+@lru_cache(maxsize=1024)
+def _assigned(cls: type) -> dict[str, None]:
+    """Name, in order, the attributes that the constructors of a class assign."""
+    constructors = (vars(base).get("__init__") for base in reversed(cls.__mro__))
+    return dict.fromkeys(name for each in constructors for name in assigned_by(each))
+
+
+@lru_cache(maxsize=1024)
+def _assigned_as_parameters(cls: type) -> set[str]:
+    """Name the attributes that are assigned by a constructor which makes parameters."""
+    constructors = (vars(base).get("__init__") for base in cls.__mro__)
+    making = (each for each in constructors if "Parameter" in names_in(each))
+    return {name for each in making for name in assigned_by(each)}
+
+
 def _usual_order(module: torch.nn.Module, names: list[str]) -> list[str]:
     """Order children as the constructors assign them, and any others by number or by name.
 
     Any order would do for a comparison. This one keeps the fact out of most models' hashes.
     """
-    constructors = (vars(base).get("__init__") for base in reversed(type(module).__mro__))
-    assigned = dict.fromkeys(name for each in constructors for name in assigned_by(each))
+    assigned = _assigned(type(module))
     others = sorted({*names} - {*assigned}, key=lambda x: x.zfill(20) if x.isdecimal() else x)
     return [name for name in assigned if name in names] + others
 
 
 def _ties(module: Any) -> set[tuple[str, ...]]:
-    """Give the names of each parameter that several parts share. A tie within one is that one's."""
+    """Give the names of each tensor that several parts share. A tie within one is that one's."""
     names: defaultdict[int, list[str]] = defaultdict(list)
-    for name, parameter in module._parameters.items():
-        if parameter is not None:
-            names[id(parameter)].append(name)
+    for name, tensor in _own_tensors(module):
+        names[id(tensor)].append(name)
     children = module._modules.items()
     for name, child in children if len(names) + len(children) > 1 else ():
         # Of several names within one child the least is kept, whatever the order there.
-        found = sorted(_parameters_in(child, name, module), reverse=True)
+        found = sorted(_tensors_in(child, name, module), reverse=True)
         for identity, path in dict(found).items():
             names[identity].append(path)
     return {tuple(sorted(shared)) for shared in names.values() if len(shared) > 1}
 
 
-def _parameters_in(child: Any, name: str, parent: object) -> Iterator[tuple[int, str]]:
-    """Identify each parameter. ``named_parameters`` may be overridden, and hides what is tied."""
+def is_on_meta(module: Any) -> bool:
+    """Tell whether a module has parameters, and none of them has values."""
+    parameters = (x for _, each in _modules_in(module, "") for x in each._parameters.values())
+    flags = (getattr(each, "is_meta", False) for each in parameters if each is not None)
+    return next(flags, False) and all(flags)
+
+
+def _own_tensors(module: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """Give parameters, and the buffers that are saved. A constant may be shared at no risk."""
+    unsaved = getattr(module, "_non_persistent_buffers_set", ())
+    for name, tensor in chain(module._parameters.items(), module._buffers.items()):
+        if tensor is not None and name not in unsaved:
+            yield name, tensor
+
+
+def _tensors_in(child: Any, name: str, parent: object) -> Iterator[tuple[int, str]]:
+    for prefix, module in _modules_in(child, name, parent):
+        yield from ((id(tensor), f"{prefix}.{key}") for key, tensor in _own_tensors(module))
+
+
+def _modules_in(child: Any, name: str, parent: object = None) -> Iterator[tuple[str, Any]]:
+    """Give each module once. ``named_modules`` may be overridden, and knows no wrappers."""
     seen, stack = {id(parent), id(None)}, [(name, child)]
     while stack:
         prefix, module = stack.pop()
         if id(module) in seen:
             continue
         seen.add(id(module))
-        for key, parameter in module._parameters.items():
-            if parameter is not None:
-                yield id(parameter), f"{prefix}.{key}"
+        yield prefix, module
         is_named = not is_wrapper(module)  # So that a wrapped layer still meets the bare one.
         stack += (
             (f"{prefix}.{key}" if is_named else prefix, each)

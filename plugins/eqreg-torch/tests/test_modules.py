@@ -319,3 +319,47 @@ def test_a_tolerance_reaches_the_state_of_an_optimizer_and_no_setting(tmp_path):
     stored = [eqreg.load(tmp_path / f"{name}.eqreg") for name in "ab"]
     assert findings(*stored, atol=1e-3) == rates
     assert verdict(stored[0], a)
+
+
+class Scaled(nn.Module):
+    def __init__(self, learns):
+        super().__init__()
+        if learns:
+            self.scale = nn.Parameter(torch.ones(()))
+        else:
+            self.register_buffer("scale", torch.ones(()))
+
+
+def test_a_buffer_in_the_place_of_a_parameter_is_frozen():
+    learnt, fixed = Scaled(learns=True), Scaled(learns=False)
+    assert not verdict(learnt, fixed)
+    assert verdict(learnt, fixed, ignore="**.requires_grad")
+
+
+def test_shared_statistics_are_a_tie():
+    a, b = (nn.BatchNorm1d(2, affine=False) for _ in "ab")
+    assert findings(nn.Sequential(a, a), nn.Sequential(a, b)) == [("_tied_parameters", "value")]
+
+
+def test_a_method_that_was_put_back_is_no_state():
+    restored, replaced = nn.ReLU(), nn.ReLU()
+    restored.forward, replaced.forward = restored.forward, replaced.extra_repr
+    assert verdict(restored, nn.ReLU())
+    assert not verdict(replaced, nn.ReLU())
+
+
+def test_no_tolerance_reaches_a_scheduler_or_a_scale_hung_on_a_tensor():
+    def decaying(gamma):
+        return torch.optim.lr_scheduler.ExponentialLR(torch.optim.SGD([torch.ones(1)]), gamma)
+
+    assert not verdict(decaying(0.9999), decaying(0.9998), atol=1e-3)
+    a, b = torch.ones(1), torch.ones(1)
+    a.scale, b.scale = 1e-5, 1e-4
+    assert not verdict(a, b, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("compile_", [torch.jit.script, torch.fx.symbolic_trace])
+def test_a_module_that_hides_its_state_is_refused(compile_):
+    with pytest.raises(eqreg.ComparisonError, match="state_dict"):
+        eqreg.equal(compile_(nn.ReLU()), compile_(nn.ReLU()))
