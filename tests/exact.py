@@ -116,7 +116,13 @@ def noisy_pairs(draw):
         "equal_nan": st.booleans(),
     }
     keep = rng.random(size) < 0.7 if draw(st.booleans()) else None
-    return a, b, keep, draw(st.fixed_dictionaries({}, optional=options))
+    drawn = draw(st.fixed_dictionaries({}, optional=options))
+    if drawn.keys() & {"max_mismatch", "rel_l2"} and a.dtype.name in FLOATS:
+        # An allowance leaves out the NaNs and fills that both sides share, which is tested apart.
+        x, y = a.astype(float), b.astype(float)
+        shared = ~((x > -9000) & (x < np.inf)) & ~((y > -9000) & (y < np.inf))
+        a[shared] = b[shared] = 1
+    return a, b, keep, drawn
 
 
 def _floats(rng, size, left, right):

@@ -164,7 +164,7 @@ SAME = {
     "NaN": (nan, float("nan"), {}),
     "signed zero": (0.0, -0.0, {}),
     "infinity": (inf, float("inf"), {"rtol": 1}),
-    "complex NaN by part": (complex(nan, 1), complex(nan, 1.01), {"atol": 0.1}),
+    "complex NaN by part": (complex(nan, 1), complex(nan, 1.01), {"atol": 0.1, "equal_nan": True}),
     "complex by modulus": (3 + 4j, 0j, {"atol": 5}),
     "the larger side sets the tolerance": (1.0, 2.0, {"rtol": 0.5}),
     "huge integers": (10**400, 10**400 + 1, {"atol": 1}),

@@ -56,11 +56,12 @@ def test_which_leaves_get_a_row():
 @seeded
 @given(st.floats(), st.floats(), st.integers(0, 2), st.sampled_from([0, 0.25]))
 def test_a_float_is_measured_as_an_array_of_one(x, y, ulps, rtol):
+    options = {"ulps": ulps, "rtol": rtol, "equal_nan": True}
     for other in (y, math.nextafter(x, y)):
-        rows = eqreg.stats(x, other, ulps=ulps, rtol=rtol)
-        twin = only_row(np.array(x), np.array(other), ulps=ulps, rtol=rtol)
+        rows = eqreg.stats(x, other, **options)
+        twin = only_row(np.array(x), np.array(other), **options)
         assert len(rows) == bool(twin.max_abs or twin.nonfinite)
-        assert eqreg.equal(x, other, ulps=ulps, rtol=rtol) == twin.passed
+        assert eqreg.equal(x, other, **options) == twin.passed
         for row in rows:
             for name in ("mismatches", "nonfinite", "max_abs", "bias", "rel_l2", "max_ulps"):
                 assert getattr(row, name) == pytest.approx(getattr(twin, name), rel=1e-12, abs=0)

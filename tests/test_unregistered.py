@@ -1,5 +1,6 @@
 """State is compared unless someone who knows the class has declared it storage."""
 
+import configparser
 import dataclasses
 import enum
 import functools
@@ -14,7 +15,7 @@ import time
 import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import attrs
 import numpy as np
@@ -169,6 +170,12 @@ SETTINGS = {
     "a private number that the pickle keeps": lambda x: Forgetful([1], _cursor=x),
     "a number under Mapping's __eq__": lambda x: having(Columns(), alpha=x),
     "a private function": lambda x: Episode([1], _transform=(min, max)[x]),
+    "a public number of a sequence": lambda x: Episode([1], alpha=x),
+    "a flag of NumPy's": lambda x: Episode([1], _is_full=np.bool_(x)),
+    "a shape": lambda x: having(Columns(), shape=(2, x)),
+    "a key that is no function": lambda x: Episode([1], _key=operator.itemgetter(x)),
+    "a keyword of a partial call": lambda x: functools.partial(max, default=x),
+    "a module": lambda x: (json, time)[x],
     "the zone of a struct_time": lambda x: time.strptime(f"12 +0{x}00", "%H %z"),
     "a static field": lambda x: Norm(eps=x),
     "state in C": lambda x: io.StringIO("ab"[x]),
@@ -246,6 +253,28 @@ def test_settings_are_beyond_a_tolerance_live_and_stored(make, tmp_path):
     assert eqreg.fingerprint(stored) == eqreg.fingerprint(make(0))
     assert not verdict(make(0), make(1), atol=1e6)
     assert not verdict(stored, make(1), atol=1e6)
+
+
+def test_a_set_has_settings():
+    class Sampled(Set):
+        __contains__, __iter__, __len__ = (1,).__contains__, (1,).__iter__, (1,).__len__
+
+    assert verdict(having(Sampled(), rate=1), having(Sampled(), rate=1))
+    assert not verdict(having(Sampled(), rate=1), having(Sampled(), rate=2))
+
+
+def test_a_callback_into_a_container_is_no_setting():
+    for make in (configparser.ConfigParser, lambda: weakref.WeakValueDictionary(a=Spec)):
+        assert eqreg.fingerprint(make()) == eqreg.fingerprint(make())
+
+
+def test_a_records_own_eq_may_see_a_skipped_field():
+    @dataclasses.dataclass
+    class Strict(Spec):
+        def __eq__(self, other):
+            return vars(self) == vars(other)
+
+    assert not verdict(Strict(note="a"), Strict(note="b"))
 
 
 def test_at_reaches_a_setting():
@@ -353,7 +382,7 @@ def test_keys_that_differ_only_by_identity_give_no_misleading_fingerprint():
 
 @pytest.mark.parametrize("pattern", ["[1]", "[np.int64(1)]"])
 def test_a_pattern_matches_either_sides_key(pattern):
-    assert verdict({1: "a"}, {np.int64(1): "b"}, ignore=pattern, **LOOSE)
+    assert verdict({1: "a", 2: "c"}, {np.int64(1): "b", 2: "c"}, ignore=pattern, **LOOSE)
 
 
 class Length:

@@ -123,6 +123,15 @@ def test_chunks_join_into_the_whole_episode(numpy, seam, lookback):
     assert pickle.dumps(chunks) == before
 
 
+def test_an_empty_pass_is_judged_for_the_seam_and_the_lookback_together():
+    first = SingleAgentEpisode()
+    first.add_env_reset(np.ones(2))
+    first.add_env_step(np.full(2, np.nan), 0, 1.0)
+    assert len(concat_episodes(first, first.cut(1), atol=1e-6)) == 1
+    with pytest.raises(eqreg.ComparisonError, match="NaN"):
+        concat_episodes(first, first.cut(0), atol=1e-6)
+
+
 def test_the_first_chunks_lookback_and_boundary_info_are_kept():
     first = play(play(started(), range(3)).cut(2), range(3, 5))
     second = play(first.cut(), range(5, 7))

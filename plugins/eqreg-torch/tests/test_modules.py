@@ -338,7 +338,7 @@ def test_a_buffer_in_the_place_of_a_parameter_is_frozen():
 
 def test_shared_statistics_are_a_tie():
     a, b = (nn.BatchNorm1d(2, affine=False) for _ in "ab")
-    assert findings(nn.Sequential(a, a), nn.Sequential(a, b)) == [("_tied_parameters", "value")]
+    assert findings(nn.Sequential(a, a), nn.Sequential(a, b)) == [("_tied_parameters", "members")]
 
 
 def test_a_method_that_was_put_back_is_no_state():

@@ -163,6 +163,8 @@ def nothing_to_compare(rank):
         attempt(assert_replicas_equal, {"w": torch.ones(1)}, ignore="w"),
         attempt(assert_replicas_equal, {"w": torch.ones(1, device="meta")}),
         attempt(assert_replicas_equal, {"w": torch.ones(1)}, atol=1, at={"typo": {"atol": 0}}),
+        attempt(assert_replicas_equal, {"w": torch.full((2,), torch.nan)}, atol=1),
+        attempt(assert_replicas_equal, {"w": torch.ones(2) * rank}, where=torch.zeros(2)),
     ]
 
 
@@ -466,7 +468,7 @@ def test_dtensors(outcome):
 
 def test_a_check_that_compared_nothing_does_not_pass(outcome):
     errors = outcome["nothing_to_compare"]
-    assert list(map(type, errors)) == [eqreg.ComparisonError] * 5
+    assert list(map(type, errors)) == [eqreg.ComparisonError] * 7
     assert "no shard has a replica" in str(errors[0])
 
 
