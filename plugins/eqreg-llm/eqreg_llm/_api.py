@@ -70,10 +70,10 @@ def diff_logits(
 
 
 def _enough(tokens: Tokens, fewest: int) -> Tokens:
-    if (count := len(tokens.error) + len(tokens.nonfinite)) < fewest:
+    if (count := len(tokens.unpadded) + len(tokens.nonfinite)) < fewest:
         raise ComparisonError(
-            f"a verdict needs {fewest} tokens that are finite on some side, and this has "
-            f"{plural(count, 'token')}. Join several batches"
+            f"a verdict needs {fewest} tokens, and this has {plural(count, 'token')} besides "
+            "the padding and NaNs that both sides share. Join several batches"
         )
     return tokens
 
@@ -90,8 +90,9 @@ def _noise(
         trusted = read(*(*baseline, usual)[:3])
     except ComparisonError as error:
         raise ComparisonError(f"in the baseline, {error}") from None
-    if len(trusted.nonfinite):
-        raise ComparisonError("the baseline has a NaN or an infinity on one side only")
+    for finding in find_causes(trusted, Noise()):
+        if finding.kind in ("nonfinite", "swap", "shift"):  # No level of noise explains these.
+            raise ComparisonError(f"the baseline has a fault of its own. {finding}")
     return Noise.of(trusted)
 
 

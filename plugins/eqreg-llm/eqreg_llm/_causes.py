@@ -16,10 +16,12 @@ import numpy as np
 from eqreg_llm._metrics import Estimate, correlation, lean, temperature_ratio
 from eqreg_llm._moves import Shift, find_shifts, find_swaps
 from eqreg_llm._rows import Floats, Indices
-from eqreg_llm._tokens import SPARE_DOUBT, Tokens, level_of
+from eqreg_llm._tokens import SPARE_DOUBT, Tokens
 
 _FAR_MORE = 4
 """How many times the median level a row or a position must have to stand out."""
+_STRETCH = 128
+"""A long row is also judged in parts of so many positions, since it dilutes a local fault."""
 _SHOWN = 6
 
 
@@ -59,13 +61,13 @@ class Noise(NamedTuple):
     @classmethod
     def of(cls, trusted: Tokens) -> Noise:
         """Allow half as much again as a trusted pair shows, and at least float32's rounding."""
-        usual, every = cls(), np.arange(len(trusted.error))
-        level = max(1.5 * level_of(trusted.error, trusted.doubt), 1e-3)
+        usual, among = cls(), trusted.unpadded
+        level = max(1.5 * trusted.level(among), 1e-3)
         return cls(
             level,
             max(level * usual.error / usual.level, 2 * float(trusted.error.max())),
-            max(usual.correlation, abs(correlation(trusted, every).value) + 0.15),
-            max(usual.lean, abs(lean(trusted, every).value) + 0.15),
+            max(usual.correlation, abs(correlation(trusted, among).value) + 0.15),
+            max(usual.lean, abs(lean(trusted, among).value) + 0.15),
         )
 
 
@@ -75,7 +77,7 @@ def find_causes(tokens: Tokens, noise: Noise) -> list[Finding]:
 
     def rest() -> Indices:
         taken = [each for finding in found if finding.kind != "nonfinite" for each in finding.rows]
-        return np.flatnonzero(~np.isin(row, taken))
+        return tokens.unpadded[~np.isin(row[tokens.unpadded], taken)]
 
     high = np.flatnonzero(tokens.levels_by(row, rest()) > noise.level)
     suspects = np.union1d(high, row[tokens.error > noise.error / 2]).tolist()
@@ -85,7 +87,7 @@ def find_causes(tokens: Tokens, noise: Noise) -> list[Finding]:
     found += _outlying_rows(tokens, rest(), noise)
     if len(among := rest()):
         # A tilt raises the level, and either makes wild tokens, so only the first is a cause.
-        checks = _tilt, _high_level, _outlying_positions, _wild_tokens
+        checks = _tilt, _high_level, _outlying_positions, _outlying_stretches, _wild_tokens
         found += next(([cause] for check in checks if (cause := check(tokens, among, noise))), [])
     return found
 
@@ -145,7 +147,7 @@ def _outlying_rows(tokens: Tokens, among: Indices, noise: Noise) -> Iterator[Fin
 
 
 def _tilt(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
-    level = level_of(tokens.error[among], tokens.doubt[among])
+    level = tokens.level(among)
     if level < noise.level / 4:  # Rounding has biases too, but they are small.
         return None
 
@@ -178,7 +180,7 @@ def _tilt(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
 
 def _high_level(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
     error, doubt = tokens.error[among], tokens.doubt[among]
-    level = level_of(error, doubt)
+    level = tokens.level(among)
     standard_error = np.linalg.norm(error - level * doubt) / (doubt.sum() + SPARE_DOUBT)
     if level - 2 * standard_error <= noise.level:
         return None
@@ -200,6 +202,22 @@ def _outlying_positions(tokens: Tokens, among: Indices, noise: Noise) -> Finding
         _distinct(places.row[np.isin(places.position, positions)]),
         f"the level at {_named('position', positions)} is {levels}, as when a cache or a window "
         "ends there.",
+    )
+
+
+def _outlying_stretches(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
+    row, position = tokens.places.row, tokens.places.position
+    stretch = row * (position.max() // _STRETCH + 1) + position // _STRETCH
+    stretches, levels = _outliers(tokens.levels_by(stretch, among), noise)
+    if not stretches:
+        return None
+    far = tokens.places.take(among[np.isin(stretch[among], stretches)])
+    return Finding(
+        "rows",
+        _distinct(far.row),
+        f"the level of {_named('row', _distinct(far.row))} at "
+        f"{_named('position', _distinct(far.position))} is {levels}, as when a window ends or a "
+        "packed sequence is wrong.",
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqreg_llm._logits import Figures
 from eqreg_llm._rows import Floats, Indices
-from eqreg_llm._tokens import Tokens, level_of
+from eqreg_llm._tokens import Tokens
 
 _TAILS = {"min": 0, "p01": 0.01, "p99": 0.99, "max": 1}
 
@@ -54,17 +54,17 @@ def temperature_ratio(tokens: Tokens, among: Indices) -> float:
 
 def logprob_metrics(tokens: Tokens) -> dict[str, Any]:
     """Give the figures of the tokens. The importance ratio is the trainer's over the engine's."""
-    row, position, every = tokens.places.row, tokens.places.position, np.arange(len(tokens.error))
-    if not len(every):
+    row, position, among = tokens.places.row, tokens.places.position, tokens.unpadded
+    if not len(row):
         return {"tokens": 0}
     log_ratio = tokens.trainer - tokens.engine
     gap, prob_gap = np.abs(log_ratio), np.abs(np.exp(tokens.trainer) - np.exp(tokens.engine))
     log_row_ratio = np.bincount(row, log_ratio)[np.unique(row)]
     with np.errstate(over="ignore", invalid="ignore"):
         figures = {
-            "level": level_of(tokens.error, tokens.doubt),
-            "correlation": correlation(tokens, every).value,
-            "lean": lean(tokens, every).value,
+            "level": tokens.level(among),
+            "correlation": correlation(tokens, among).value,
+            "lean": lean(tokens, among).value,
             "logprob_gap_mean": gap.mean(),
             "logprob_gap_max": gap.max(),
             "prob_gap_mean": prob_gap.mean(),
@@ -76,7 +76,7 @@ def logprob_metrics(tokens: Tokens) -> dict[str, Any]:
         }
         by_position = np.bincount(position, gap) / np.bincount(position)
     numbers = {name: float(value) for name, value in figures.items()}
-    return {"tokens": len(every), **numbers, "gap_by_position": by_position.tolist()}
+    return {"tokens": len(row), **numbers, "gap_by_position": by_position.tolist()}
 
 
 def _tails(name: str, logs: Floats) -> dict[str, float]:
@@ -96,6 +96,6 @@ def logit_metrics(tokens: Tokens, figures: Figures) -> dict[str, Any]:
         "kl_max": max(0.0, float(figures.kl.max())),
         "top1_agreement": float(figures.same_top.mean()),
         "top5_agreement": float(figures.shared_top_k.mean()),
-        "temperature_ratio": temperature_ratio(tokens, np.arange(len(figures.kl))),
+        "temperature_ratio": temperature_ratio(tokens, tokens.unpadded),
         "first_other_token": [first_of.get(row) for row in range(tokens.rows)],
     }

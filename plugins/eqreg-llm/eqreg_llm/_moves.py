@@ -54,7 +54,7 @@ def _shift_of(tokens: Tokens, row: int, limit: float) -> Shift | None:
         return None
     gain = _gain(tokens, own[partner[best, moved]], own[moved], limit)
     before = own[: max(0, start - abs(shifts[best]))]  # The tokens at the break fit neither way.
-    if not gain or level_of(tokens.error[before], tokens.doubt[before]) > 2 * limit:
+    if not gain or tokens.level(before) > 2 * limit:
         return None
     return Shift(int(shifts[best]), int(position[start]) if len(before) else 0, gain)
 

@@ -45,7 +45,7 @@ def to_numpy(value: Any, name: str) -> NDArray[Any]:
         return np.asarray(array.to_numpy())
     try:
         return np.asarray(value, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise ComparisonError(f"{name} is no array of numbers: {error}") from None
 
 

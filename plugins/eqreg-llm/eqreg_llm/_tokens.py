@@ -45,7 +45,7 @@ class Tokens:
         marks: For each side, a number by which the token can be recognised in another place.
         compare: Gives the errors and doubts of some tokens of the trainer against as many others
             of the engine.
-        nonfinite: The row of each token that was left out for a NaN or infinity with no twin.
+        nonfinite: The row of each token that was left out for a NaN or infinity on one side.
         spreads: Known only from logits.
     """
 
@@ -64,12 +64,29 @@ class Tokens:
     def _starts(self) -> Indices:
         return np.searchsorted(self.places.row, np.arange(self.rows + 1))
 
+    @cached_property
+    def unpadded(self) -> Indices:
+        """The indices of all tokens but runs of one value on both sides, as is unmasked padding.
+
+        Those would dilute the level. A batch that has nothing else is taken as it is.
+        """
+        is_exact = self.error == 0
+        repeats = is_exact[1:] & is_exact[:-1] & (self.engine[1:] == self.engine[:-1])
+        is_padding = np.zeros(len(is_exact), bool)
+        is_padding[1:] = repeats
+        is_padding[:-1] |= repeats
+        return np.flatnonzero(~is_padding | is_padding.all())
+
+    def level(self, among: Indices) -> float:
+        """Give the level of some of the tokens."""
+        return level_of(self.error[among], self.doubt[among])
+
     def of_row(self, row: int) -> Indices:
         """Give the indices of a row's tokens."""
         return np.arange(*self._starts[row : row + 2])
 
     def levels_by(self, group: Indices, among: Indices) -> Floats:
-        """Give the level of each row or position, from some of the tokens. It is NaN with none.
+        """Give the level of each group, such as a row, from some tokens. It is NaN with none.
 
         Each one's largest error is left out, since among many tokens noise has a few large ones.
         """
@@ -80,7 +97,7 @@ class Tokens:
 
 
 def level_of(error: Floats, doubt: Floats) -> float:
-    """Give the level of some tokens."""
+    """Give the level of tokens with these errors and doubts."""
     return float(error.sum() / (doubt.sum() + SPARE_DOUBT))
 
 

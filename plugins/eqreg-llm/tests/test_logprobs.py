@@ -113,6 +113,28 @@ def test_one_wild_token_or_one_wrong_position_is_no_noise():
     assert "position 0 " in first.message
 
 
+def test_a_long_row_does_not_dilute_a_fault_in_a_part_of_it():
+    trainer = np.concatenate([RIGHT, RIGHT, sampled(STALE)[:4]]).reshape(1, -1)
+    engine = np.concatenate([THEIRS, THEIRS, THEIRS[:4]]).reshape(1, -1)
+    found = diff_logprobs(trainer, engine)
+    assert found.metrics["level"] < found.metrics["noise_level"]
+    assert causes(found) == [("rows", (0,))]
+    assert "-1679 is up to" in str(found)
+
+
+@both
+@pytest.mark.parametrize("fill", [0, -1, -100])
+def test_padding_that_is_not_masked_hides_nothing(compare, read, fill):
+    def padded(logits):
+        values = read(logits)
+        return np.concatenate([values, np.full_like(values, fill).repeat(4, 1)], 1)
+
+    for logits, expected in (LOGITS, []), (STALE, ["level"]), (LOGITS * 0.85, ["tilt"]):
+        assert causes(compare(padded(logits), padded(ENGINE))) == [(x, EVERY) for x in expected]
+    with pytest.raises(eqreg.ComparisonError, match="has 5 tokens besides the padding"):
+        compare(padded(LOGITS)[:1, TOKENS - 5 :], padded(ENGINE)[:1, TOKENS - 5 :])
+
+
 def test_infinities_count_unless_both_sides_have_them():
     banned = np.s_[..., :10]
     ours, theirs = changed(LOGITS, banned, -np.inf), changed(ENGINE, banned, -np.inf)
@@ -254,6 +276,7 @@ def test_a_real_model_in_bfloat16_is_noise_until_its_temperature_is_off():
         (lambda: diff_logits(LOGITS, ENGINE[..., 1:]), r"sizes \[99, 100\]"),
         (lambda: diff_logprobs(RIGHT, THEIRS, baseline=(RIGHT, -THEIRS)), "in the baseline, eng"),
         (lambda: diff_logprobs(RIGHT, THEIRS, baseline=(RIGHT, THEIRS * np.nan)), "baseline has"),
+        (lambda: diff_logprobs(RIGHT, THEIRS, baseline=(RIGHT[::-1], THEIRS)), "its own. swap"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, message):

@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 import eqreg
 from eqreg_torch import diff_layers, trace
-from eqreg_torch._layers import waits
+from eqreg_torch._layers import state, waits
 
 
 class Block(nn.Module):
@@ -115,7 +115,7 @@ def test_like_layers_share_a_line_and_the_whole_error_is_given(stack, x):
         block.mlp[1] = nn.ReLU()
     found = diff_layers(stack, port, x)
     assert len(found.culprits) == 4
-    assert str(found).splitlines()[2].startswith("*.mlp.* in layers 0.1, 1.1, 2.1 and 1 more")
+    assert str(found).splitlines()[2].startswith("*.mlp.1 in layers 0, 1, 2 and 1 more")
     assert found.end_to_end == eqreg.stats(stack(x), port(x))[0].rel_l2
     assert not diff_layers(stack, port, x, ignore="*.mlp")
 
@@ -180,7 +180,9 @@ def test_a_block_that_is_compiled_in_place_is_seen(stack, x):
     assert "1" in trace(port, x)
 
 
-def test_weights_are_left_as_they_were():
+@pytest.mark.parametrize("as_on_device", [False, True])
+def test_weights_are_left_as_they_were(as_on_device, monkeypatch):
+    monkeypatch.setattr(state, "is_on_device", lambda tensor: as_on_device)
     a = nn.Sequential(nn.Embedding(4, 8, max_norm=0.5))
     b, before = copy.deepcopy(a), copy.deepcopy(a)
     assert not diff_layers(a, b, torch.tensor([0, 1]))
@@ -243,7 +245,8 @@ class LikeDevice(TorchFunctionMode):
     def __init__(self, patch):
         super().__init__()
         self.reads, self._on_host = 0, {}
-        patch.setattr(waits, "is_on_device", lambda tensor: True)
+        for module in (state, waits):
+            patch.setattr(module, "is_on_device", lambda tensor: True)
         for name in ("stats", "checksums"):  # Each has its own way to wait once for many tensors.
             patch.setattr(eqreg, name, self._as_one_read(getattr(eqreg, name)))
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import compress
 from typing import Any
 
 import torch
@@ -93,8 +94,11 @@ def _describe_group(group: Sequence[Finding]) -> str:
     worst = _worst(group)
     if len(group) == 1:
         return _describe(worst)
-    layers = _listing(".".join(_NUMBER.findall(each.module)) for each in group)
-    return f"{_NUMBER.sub('*', worst.module)} in layers {layers}; the worst is {_describe(worst)}"
+    names = [each.module.split(".") for each in group]
+    varies = [len(set(parts)) > 1 for parts in zip(*names, strict=True)]
+    pattern = ".".join("*" if flag else part for part, flag in zip(names[0], varies, strict=True))
+    layers = _listing(".".join(compress(name, varies)) for name in names)
+    return f"{pattern} in layers {layers}; the worst is {_describe(worst)}"
 
 
 def _listing(names: Iterable[str]) -> str:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import filterfalse
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch.nn.parameter import is_lazy
 
 import eqreg
 from eqreg_torch._layers.tensors import is_dense, is_plain
-from eqreg_torch._layers.waits import read, same, to_host
+from eqreg_torch._layers.waits import is_on_device, read, same, to_host
 
 Restore = Callable[[], object]
 
@@ -49,10 +50,12 @@ def preserved(*models: torch.nn.Module) -> Iterator[Restore]:
         for module in model.modules()
         for value in (vars(module), *vars(module).values(), *module.buffers(recurse=False))
     }
+    weights = {each: None for model in models for each in model.parameters() if _has_values(each)}
+    buffers = filter(_is_buffer, values.values())
     steps = [
         *filter(None, map(_saved, values.values())),
-        _saved_tensors([x for x in values.values() if _is_buffer(x)]),
-        _saved_weights({each: None for model in models for each in model.parameters()}),
+        _saved_tensors([*buffers, *filterfalse(is_on_device, weights)]),
+        _saved_on_host([*filter(is_on_device, weights)]),
         saved_torch_generators(),
         partial(np.random.set_state, np.random.get_state()),  # noqa: NPY002
         partial(random.setstate, random.getstate()),
@@ -69,19 +72,20 @@ def preserved(*models: torch.nn.Module) -> Iterator[Restore]:
         restore()
 
 
-def _saved_weights(parameters: Iterable[torch.Tensor]) -> Restore:
+def _has_values(weight: torch.Tensor) -> bool:
+    return type(weight.data) is torch.Tensor and is_dense(weight) and not weight.is_meta
+
+
+def _saved_on_host(weights: list[torch.Tensor]) -> Restore:
     """Keep a copy on the host, where there is room. Checksums tell on the device what changed."""
-    plain = [
-        x for x in parameters if type(x.data) is torch.Tensor and is_dense(x) and not x.is_meta
-    ]
-    storages = [each.detach() for each in plain]
+    storages = [each.detach() for each in weights]
     batched = iter(to_host(list(filter(is_plain, storages))))
     copies = [next(batched) if is_plain(x) else x.to("cpu", copy=True) for x in storages]
     before = eqreg.checksums(storages)
 
     def restore() -> None:
         after = eqreg.checksums(storages)
-        for number, (weight, storage) in enumerate(zip(plain, storages, strict=True)):
+        for number, (weight, storage) in enumerate(zip(weights, storages, strict=True)):
             if not weight.is_set_to(storage):
                 weight.data = storage
             if after.get(f"[{number}]") != before.get(f"[{number}]"):
