@@ -261,6 +261,14 @@ def test_zero_rows_and_equal_rows_do_not_hide_a_recipe():
     assert (found.ok, str(found.recipes[()])) == (True, "pad(embed, rows=8)")
 
 
+def test_fused_biases_are_found_among_millions_of_values_in_norms():
+    source = weights(
+        **{f"l.{n}.{k}": x for n in range(9) for k, x in (("b", 160_000), ("n", 120_000))}
+    )
+    halves = {f"{name}{n}": np.split(x, 2)[n] for name, x in source.items() for n in (0, 1)}
+    assert eqreg.match(source, halves).ok
+
+
 def test_sparse_weights_and_masks():
     source = {name: x > 0.03 for name, x in weights(a=(300, 400), b=(200, 400)).items()}
     assert str(eqreg.match(source, cat(list(source.values()))).recipes[()]) == "cat(a, b)"

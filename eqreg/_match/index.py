@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,6 +17,7 @@ import numpy as np
 
 from eqreg._recipes.arrays import Array, Values, can_cast, cast, same_values, tiles
 from eqreg._recipes.whole import signature
+from eqreg._report.groups import gather
 
 BLANK = 0
 """The key of a line that holds one value throughout, and so could have come from anywhere."""
@@ -212,7 +213,7 @@ class Index:
         """Give the table of each position in the small arrays. All these number them alike."""
         entries = (
             (Lines(array, None), window_keys(self._values(array).reshape(-1), probe, step))
-            for array in self._small_arrays()
+            for array in self._small_arrays
         )
         return self._table((probe, step), entries)
 
@@ -229,10 +230,14 @@ class Index:
                 found[array.shape[axis]].append(Lines(array, axis))
         return found
 
-    def _small_arrays(self) -> Iterator[Array]:
-        small = sorted(filter(is_small, self._arrays), key=lambda array: array.size)
+    @cached_property
+    def _small_arrays(self) -> list[Array]:
+        """As many as fit, with an equal share for each size. Siblings then explain the others."""
+        groups = gather(filter(is_small, self._arrays), lambda array: array.size)
+        shares = {x: x.size * rank for group in groups for rank, x in enumerate(group, 1)}
+        small = sorted(shares, key=shares.__getitem__)
         totals = accumulate(array.size for array in small)
-        return (x for x, total in zip(small, totals, strict=True) if total <= _MAX_SMALL_VALUES)
+        return [x for x, total in zip(small, totals, strict=True) if total <= _MAX_SMALL_VALUES]
 
     def _values(self, array: Array, box: tuple[slice, ...] = ()) -> Values:
         return cast(array.read(box), self.dtype)

@@ -41,6 +41,8 @@ EXACT_WINDOWS: list[_Window] = [
 ORDER_WINDOWS: list[_Window] = [(BY_ORDER, 1, 1)]
 
 _GLANCE = 64
+_MANY_FOUND, _FEW_FOUND = 1 / 4, 1 / 100
+"""The share of lines to find by value, and by order, which codes of four bits keep in few."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,7 @@ def _completed(
     """
     is_blank = keys == BLANK if is_blank is None else is_blank
     is_found = numbers >= 0
-    if is_found.sum() < max(1, (~is_blank).sum() / 4):
+    if is_found.sum() < max(1, (~is_blank).sum() * (_FEW_FOUND if slack else _MANY_FOUND)):
         return
     places, found = np.arange(len(numbers)), np.flatnonzero(is_found)
     after = np.searchsorted(found, places)

@@ -80,6 +80,14 @@ def test_a_quantized_file_against_its_safetensors(write, tmp_path):
     assert eqreg.diff_files(source, write("wrong", WEIGHT[::-1], "Q8_0"), **options)
 
 
+def test_match_finds_experts_that_are_stacked_and_then_quantized(write):
+    experts = np.random.default_rng(0).normal(size=(4, 128, 64)).astype(np.float32)
+    source = {f"experts.{n}": each for n, each in enumerate(experts)}
+    found = eqreg.match(source, write("right", experts, "Q4_0"), rel_l2=0.12)
+    assert (found.ok, str(found.recipes["w"])) == (True, "stack(experts.{e} for e in range(4))")
+    assert eqreg.match(source, write("wrong", experts[[0, 2, 1, 3]], "Q4_0"), rel_l2=0.12).odd
+
+
 def test_snapshots_and_fingerprints_cover_codes_and_metadata(write, tmp_path):
     files = [
         write("a", kind="Q4_0"),
