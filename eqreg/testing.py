@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from eqreg._api import diff, equal, fingerprint, flatten_with_path, save, view
+from eqreg._api import Comparison, diff, equal, fingerprint, flatten_with_path, save, view
 from eqreg._arrays.comparator import ArrayComparator
 from eqreg._comparators.attributes import cached_properties, instance_state
 from eqreg._files.comparing import diff_files
@@ -161,16 +161,17 @@ def _check_pair(a: object, b: object, pair: str, registry: Registry, *, expected
     __tracebackhide__ = True
     for options in _OPTION_SETS:
         case = f"{pair}, with {options}" if options else pair
-        keywords = {**options, "registry": registry}
+        # A specimen may be a lone NaN or hold no data, which `equal` would refuse as an empty pass.
+        plain = Comparison(registry=registry, **options)
+        unpacking = Comparison(registry=registry, ignore=_FORCE_UNPACKING, **options)
         with _law("a verdict is given", case):
-            verdict, swapped = equal(a, b, **keywords), equal(b, a, **keywords)
-            unpacked = equal(a, b, ignore=_FORCE_UNPACKING, **keywords)
+            verdict, swapped, unpacked = plain.equal(a, b), plain.equal(b, a), unpacking.equal(a, b)
         _require("symmetry", verdict == swapped, f"the order matters for {case}")
         _require(
             "equal agrees with unpack", verdict == unpacked, f"equal gives {verdict} for {case}"
         )
         with _law("equal agrees with diff", case):
-            found = diff(a, b, **keywords)
+            found = plain.diff(a, b)
         _require(
             "equal agrees with diff", verdict != bool(found), f"equal gives {verdict} for {case}"
         )
@@ -217,7 +218,7 @@ def _check_tolerances(values: list[object], names: list[str], registry: Registry
             if type(x.value) is type(y.value) and _differ_only_in_floats(x, y):
                 _require(
                     "tolerances apply",
-                    equal(x.value, y.value, atol=_ANY_GAP, registry=registry),
+                    equal(x.value, y.value, atol=_ANY_GAP, equal_nan=True, registry=registry),
                     f"{names[i]} and {names[j]} differ only in floats, but under any atol. "
                     "Unpack them to a Node, which can also name the parts that are exact",
                 )
