@@ -196,7 +196,14 @@ def test_no_worse_holds_each_aligned_record_to_its_own_baseline():
 
 
 @pytest.mark.parametrize(
-    ("fill", "dtype"), [(-1e9, "f4"), (np.finfo("f4").min, "f4"), (np.finfo("f2").min, "f2")]
+    ("fill", "dtype"),
+    [
+        (-1e4, "f4"),
+        (-1e9, "f4"),
+        (-1e12, "f8"),
+        (np.finfo("f4").min, "f4"),
+        (np.finfo("f2").min, "f2"),
+    ],
 )
 def test_a_shared_fill_does_not_drown_a_norm(fill, dtype):
     a, b = np.ones(100, dtype), -np.ones(100, dtype)

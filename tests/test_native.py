@@ -155,6 +155,12 @@ def test_containers_that_it_gave_up_in_are_not_tried_again():
     assert doubts == [a[0][0]]
 
 
+def test_a_large_array_is_read_only_where_the_walk_will_not_come_back_to_it():
+    a, b = np.ones((2, 1 << 16))
+    assert confirms(a, b)
+    assert not confirms([a], [b])
+
+
 class Never(eqreg.Comparator):
     def equal(self, a, b, options):
         return False

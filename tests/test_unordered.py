@@ -105,7 +105,9 @@ CELLS = [
     lambda n: np.arange(4) == n,
     lambda n: {n},
     lambda n: Box({"x": n * 1.0}),
-    lambda n: [[[[[[[[n]]]]]]]],
+    lambda n: [[[[[[[[[[[[[[n]]]]]]]]]]]]]],
+    lambda n: [{1: 0.5}, {True: 0.5}, {1.0: 1}, {1: 1, "x": 2}, {2: 1}][n],
+    lambda n: [1, 1.0, 1 + 0j, complex(nan, 1), complex(inf, 1)][n],
 ]
 OPTIONS = [
     {},
@@ -231,13 +233,51 @@ def test_an_allowance_forgives_a_row_that_matches_none():
 
 @pytest.mark.parametrize("width", [1, 2, 64])
 def test_many_rows_with_a_tolerance_need_no_search(width, monkeypatch):
-    monkeypatch.setattr(matching, "MAX_STEPS", -39_000)  # It leaves a thousand steps.
+    monkeypatch.setattr(matching, "MAX_STEPS", -79_000)  # It leaves a thousand steps.
     rng = np.random.default_rng(0)
     a = rng.random((20_000, width))
     b = rng.permutation(a) + rng.uniform(-1e-8, 1e-8, a.shape)
     assert eqreg.equal(a, b, unordered=True, atol=0.01)
     b[7, 0] = 2
     assert not eqreg.equal(a, b, unordered=True, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda rng: rng.random((300, 64)), {"rel_l2": 0.01}),
+        (lambda rng: rng.random((300, 64)), {"atol": 0.01, "max_mismatch": 0.01}),
+        (lambda rng: np.eye(300), {"atol": 0.01}),
+        (lambda rng: np.pad(rng.random((300, 40)), [(0, 0), (40, 0)]), {"atol": 0.1}),
+    ],
+)
+def test_wide_rows_with_noise_need_no_search(make, options, monkeypatch):
+    monkeypatch.setattr(matching, "MAX_STEPS", -1100)  # It leaves a hundred steps.
+    rng = np.random.default_rng(0)
+    a = make(rng)
+    b = rng.permutation(a) + rng.uniform(-1e-3, 1e-3, a.shape)
+    assert eqreg.equal(a, b, unordered=True, **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n, x: {"chat": [{"text": "the same"}] * 40 + [{"text": str(n)}], "score": x},
+        lambda n, x: {0: n + x},
+        lambda n, x: {f"token {n} {k}": x for k in range(50)},
+        lambda n, x: complex(n, x),
+    ],
+)
+def test_records_with_noise_need_no_search(make, monkeypatch):
+    monkeypatch.setattr(matching, "MAX_STEPS", -400)
+    a, b = ([make(n, x) for n in range(100)] for x in (0.0, 1e-9))
+    assert eqreg.equal(a, b[::-1], unordered=True, atol=1e-6)
+
+
+def test_a_mask_inside_the_rows_is_refused_by_name():
+    a, b = ([{"x": np.array([n, hidden])} for n in range(3)] for hidden in (7, 8))
+    with pytest.raises(ComparisonError, match="Give where as the path"):
+        eqreg.equal(a, b[::-1], unordered=True, at={"*.x": {"where": [1, 0]}})
 
 
 @dataclasses.dataclass

@@ -15,7 +15,7 @@ from eqreg._model.comparator import Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array, Namespace
 from eqreg._model.options import Options
-from eqreg._model.tally import Sum, unravel
+from eqreg._model.tally import unravel
 
 Shape = tuple[int, ...]
 Index = tuple[int | slice, ...]
@@ -227,7 +227,9 @@ class Mask:
         )
 
 
-_USUAL_FILL = -1e9
+_SMALL_FILLS = (-1e4, -65504.0)  # That of BERT, and the lowest float16.
+_LARGE_FILL = -1e9  # Whatever is lower counts too.
+_MARGIN = 0.01  # A fill may have been rounded, or added to a score.
 
 
 class Unfilled(Mask):
@@ -236,27 +238,22 @@ class Unfilled(Mask):
     A fill stands for minus infinity, as in masked logits, and would drown all else in a norm.
     """
 
+    HIGHEST = (1 - _MARGIN) * max(_SMALL_FILLS)
+    """No value above it is a fill."""
+
     def __init__(self, a: Source, b: Source, mask: Mask | None, *, equal_nan: bool) -> None:
         self._sides, self._mask, self._equal_nan = (a, b), mask, equal_nan
         spacing = coarser_spacing(a.dtype, b.dtype)
         self._rounding = 2.0**-spacing.mantissa_bits if spacing and a.dtype != b.dtype else 0
 
-    @staticmethod
-    def may_be_needed(sum_of_squares: Sum, dtype: str) -> bool:
-        """Tell whether values with this sum could include a fill."""
-        return sum_of_squares >= (0.99 * max(_USUAL_FILL, _lowest(dtype))) ** 2
-
     def part(self, start: int, index: Index) -> Array:
         x, y = (computable(side.part(start, index)) for side in self._sides)
         with np.errstate(all="ignore"):
-            is_fill = x.real <= 0.99 * _lowest(self._sides[0].dtype)
-            is_fill |= abs(x / _USUAL_FILL - 1) < 0.01
+            is_fill = x.real <= (1 - _MARGIN) * _LARGE_FILL
+            for fill in _SMALL_FILLS:
+                is_fill |= abs(x / fill - 1) < _MARGIN
             shared = is_fill & np.isfinite(x) & (abs(x - y) <= self._rounding * abs(x))
         shared |= np.isinf(x) & (x == y)
         if self._equal_nan:
             shared |= np.isnan(x.real) & np.isnan(y.real) & (x.imag == y.imag)
         return ~shared & (self._mask.part(start, index) if self._mask else True)
-
-
-def _lowest(dtype: str) -> float:
-    return -65504.0 if dtype == "float16" else -1e18

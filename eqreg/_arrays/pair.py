@@ -106,13 +106,21 @@ class ArrayPair:
             return tally
         if all(source.entries is not None for source in self.sources):
             return tally
-        measured = replace(scan, measure=True)
-        sums = tally if scan.measure else self._whole_tally(measured)
-        is_finite = sums.finite + sums.nonfinite == sums.count
-        if is_finite and not Unfilled.may_be_needed(sums.square_a, self.dtypes[0]):
+        is_finite = scan.measure and tally.finite + tally.nonfinite == tally.count
+        if (is_finite and tally.square_a < Unfilled.HIGHEST**2) or not self._may_hold_fills():
             return tally
         mask = Unfilled(*self.sources, self.mask, equal_nan=self.tolerance.equal_nan)
-        return self._by_reference(measured, mask, None)
+        return self._by_reference(scan, mask, None)
+
+    def _may_hold_fills(self) -> bool:
+        """Look through the left array where it lives, which costs far less than a scan."""
+        left, backend = self.sources[0], self.backend
+        blocks, xp = left.blocks(), np
+        if backend and backend.namespace:
+            parts = spans(self.shape, left.block_size)
+            blocks = (left.read_on_device(index, backend) for _, index in parts)
+            xp = backend.namespace
+        return not all(xp.isfinite(x).all() and x.real.min() > Unfilled.HIGHEST for x in blocks)
 
     def tally_in_blocks(self, scan: Scan) -> Tally:
         """Make a scan by the reference."""

@@ -65,10 +65,15 @@ confirm_floats(double a, double b)
     return a == b || (isnan(a) && isnan(b));
 }
 
+/* What would exhaust the attempt is not read inside a container, since the walk would open that
+ * container and read it again. */
 static inline Answer
 confirm_memory(Attempt *attempt, const void *a, const void *b, Py_ssize_t size)
 {
     attempt->steps += size / BYTES_PER_STEP;
+    if (attempt->steps > MAX_STEPS && attempt->depth > 0) {
+        return GAVE_UP;
+    }
     return size == 0 || memcmp(a, b, size) == 0;
 }
 

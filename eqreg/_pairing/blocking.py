@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from eqreg._model.foreign import Array
 
 _MAX_SORT_KEYS = 32
 _MAX_COMPARED = 2_000_000
+_SIDES: Final = ("left", "right")
 
 
 class Field(NamedTuple):
@@ -33,11 +34,11 @@ class Field(NamedTuple):
         """Give the gap that is allowed at values of this size."""
         return self.atol + self.rtol * abs(values)
 
-    def are_close(self, a: Array, b: Array, share: float = 1) -> Array:
-        """Flag the values that are within a share of the tolerance of each other."""
-        if not (share and (self.rtol or self.atol)):
+    def are_close(self, a: Array, b: Array) -> Array:
+        """Flag the values that are within the tolerance of each other."""
+        if not (self.rtol or self.atol):
             return a == b
-        return abs(a - b) <= share * self.reach(np.maximum(abs(a), abs(b)))
+        return abs(a - b) <= self.reach(np.maximum(abs(a), abs(b)))
 
     def spread(self, count: int) -> Field:
         """Give the field for all of `count` rows, with zeros where it is lacking."""
@@ -51,6 +52,11 @@ class Field(NamedTuple):
         """Say about how many values the tolerance lets this field tell apart."""
         reach = float(self.reach(self.values).max())
         return 0 if reach in (0, math.inf) else float(np.ptp(self.values)) / reach
+
+    def scaled(self, rows: Array) -> Array:
+        """Give some values of a field that is spread, in units of the tolerance if it has one."""
+        values = self.values[rows]
+        return values if self.atol == math.inf else values / self.reach(values).max()
 
 
 class Blocks:
@@ -69,18 +75,18 @@ class Blocks:
         self.sort_keys: list[Field] = []
         self._last = 0
 
-    def split(self, field: Field, share: float = 1) -> None:
+    def split(self, field: Field) -> None:
         """Cut the blocks wherever neighbouring values are not close, which no match can span."""
         if not len(field.rows):
             return
-        if field.atol == math.inf and share:
+        if field.atol == math.inf:
             self._keep(field)
             return
         order = field.values.argsort()
         order = order[self.numbers[field.rows[order]].argsort(kind="stable")]
         rows, values = field.rows[order], field.values[order]
         before = self.numbers[rows]
-        is_cut = (before[1:] != before[:-1]) | ~field.are_close(values[1:], values[:-1], share)
+        is_cut = (before[1:] != before[:-1]) | ~field.are_close(values[1:], values[:-1])
         after = np.concatenate([[0], is_cut.cumsum()])
         self.numbers[rows] = self._last + 1 + after
         self._last += 1 + int(after[-1])
@@ -92,20 +98,17 @@ class Blocks:
         if len(self.sort_keys) < _MAX_SORT_KEYS and self.is_open[field.rows].any():
             self.sort_keys.append(field.spread(self.count))
 
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether rows that are near by the sort keys are close in all that was read of them."""
+        keys = self.sort_keys
+        return len(keys) < _MAX_SORT_KEYS and all(key.atol < math.inf for key in keys)
+
     def settle(self) -> None:
         """Close the blocks that other rows have left, and put the most telling sort key first."""
         rows = np.flatnonzero(self.is_open)
         self.is_open[rows] = _leave_a_choice(self.numbers[rows], rows < self.left_count)
         self.sort_keys.sort(key=Field.resolution, reverse=True)
-
-    def finer(self, rows: Array, share: float) -> Blocks:
-        """Give the blocks that some rows would be in under a share of the tolerance."""
-        finer = Blocks((self.left_count, self.count - self.left_count))
-        finer.numbers, finer._last = self.numbers.copy(), self._last
-        for key in self.sort_keys:
-            finer.split(key._replace(rows=rows, values=key.values[rows]), share)
-        finer.sort_keys = self.sort_keys
-        return finer
 
     def in_order(self, rows: Array) -> Array:
         """Sort some rows by their block, and then by the sort keys."""
@@ -113,14 +116,42 @@ class Blocks:
         return rows[np.lexsort([*keys, self.numbers[rows]])]
 
     def pair_in_order(self, rows: Array) -> tuple[Array, Array]:
-        """Of some rows, pair the first left one of each block with its first right one, etc."""
-        rows = self.in_order(rows)
+        """Of some sorted rows, pair the nth left one of each block with its nth right one."""
         left, right = rows[rows < self.left_count], rows[rows >= self.left_count]
         ours, theirs = self.numbers[left], self.numbers[right]
         ranks = np.arange(len(left)) - ours.searchsorted(ours)
         places = theirs.searchsorted(ours) + ranks
         is_paired = places < theirs.searchsorted(ours, "right")
         return left[is_paired], right[places[is_paired]]
+
+    def pair_closest(self, rows: Array, width: int) -> tuple[Array, Array]:
+        """Pair left rows with the right ones that are closest by all the sort keys.
+
+        The rows are laid along one line, and each looks at `width` neighbours either way. It is
+        left unpaired if a closer one could well lie beyond those.
+        """
+        points = np.stack([key.scaled(rows) for key in self.sort_keys])
+        weights = np.random.default_rng(width).normal(size=len(points))
+        line, blocks = weights / np.linalg.norm(weights) @ points, self.numbers[rows]
+        order = np.lexsort([line, blocks])
+        is_right = rows[order] >= self.left_count
+        left, right, places = order[~is_right], order[is_right], is_right.cumsum()[~is_right]
+        ours, theirs = points[:, left], points[:, right]
+        first, stop = (blocks[right].searchsorted(blocks[left], side) for side in _SIDES)
+        best, least = np.zeros(len(left), np.int64), np.full(len(left), math.inf)
+        for offset in range(-width, width):
+            others = places + offset
+            distances = abs(ours - theirs.take(others, axis=1, mode="clip")).mean(0)
+            is_better = (distances < least) & (first <= others) & (others < stop)
+            best[is_better], least[is_better] = others[is_better], distances[is_better]
+        is_sure = least < math.inf
+        for beyond in (places - width - 1, places + width):
+            gaps = abs(line[left] - line[right].take(beyond, mode="clip"))
+            is_sure &= (beyond < first) | (stop <= beyond) | (gaps >= 2 * least)
+        sure = np.flatnonzero(is_sure)
+        sure = sure[least[sure].argsort(kind="stable")]
+        taken, winners = np.unique(best[sure], return_index=True)
+        return rows[left[sure[winners]]], rows[right[taken]]
 
     def only_pairs(self) -> tuple[Array, Array]:
         """Pair the rows whose block leaves no choice."""
@@ -157,9 +188,8 @@ def nearest_pairs(fields: Sequence[Field], rows: Array, counts: tuple[int, int])
         blocks = Blocks(sides)
         is_wanted = np.isin(field.rows, rows)
         own = rows.searchsorted(field.rows[is_wanted])
-        blocks.split(
-            field._replace(rows=own, values=field.values[is_wanted]), field.atol < math.inf
-        )
+        atol = field.atol if field.atol < math.inf else 0
+        blocks.split(Field(own, field.values[is_wanted], field.rtol, atol))
         codes[:, column] = blocks.numbers  # Zero where a row lacks the field.
         by_key.append(blocks.only_pairs())
     # Comparing every row with every other is affordable only for a few. Many need a key.

@@ -37,11 +37,12 @@ from eqreg._scopes.scope import Scope
 from eqreg._views.view import View, resolve
 
 # These bound the work on cycles and shared subgraphs. A row that exceeds them is hashed whole.
-_MAX_DEPTH = 6
-_MAX_PLACES = 2000
+_MAX_DEPTH = 12
+_MAX_PLACES = 4000
 _MAX_ITEMS = 1 << 18
 
-_KINDS = {str: 0, bytes: 1, NoneType: 2, bool: 3, int: 3, float: 3, list: 4, tuple: 4, dict: 5}
+_ALIKE = [(str,), (bytes,), (NoneType,), (bool, int, float, complex), (list, tuple), (dict,)]
+_KINDS: dict[type, int] = {cls: kind for kind, classes in enumerate(_ALIKE) for cls in classes}
 
 Dtypes = frozenset[str]
 """Those of the arrays that some numbers came from, which pick their default tolerance."""
@@ -81,12 +82,16 @@ class FieldReader:
             return cells, rows
         return list(compress(cells, is_open.tolist())), rows[is_open]
 
+    def _is_done(self, rows: Array) -> bool:
+        self._is_cut_short |= self._places > _MAX_PLACES
+        return self._places > _MAX_PLACES or not self.is_open[rows].any()
+
     def _read(
         self, cells: list[Any], rows: Array, scope: Scope, dtypes: Dtypes, depth: int
     ) -> None:
         """Read the values that some rows have at one place."""
         self._places += 1
-        if depth > _MAX_DEPTH or self._places > _MAX_PLACES:
+        if depth > _MAX_DEPTH:
             self._is_cut_short = True
             return
         cells, rows = self._open(cells, rows)
@@ -145,20 +150,22 @@ class FieldReader:
     ) -> None:
         cells = list(map(scope.rekeyed, cells)) if scope.renames else cells
         keys = dict.fromkeys(chain.from_iterable(cells))
-        if not set(map(type, keys)) <= {str} or len(keys) > _MAX_PLACES:
+        if not set(map(type, keys)) <= {str, int}:
             self._read_whole(cells, rows, scope)
             return
+        if min(map(len, cells)) < len(keys):
+            counted = frozenset(key for key in keys if (x := scope.child(key)) and x.is_selected)
+            self._add(Field(rows, _hashes(map(counted.intersection, cells))))
+            cells, rows = self._open(cells, rows)
+            keys = dict.fromkeys(chain.from_iterable(cells))
         # Measurements come last. They are the likeliest to differ, and to agree by chance.
         for key in sorted(keys, key=lambda key: isinstance(cells[0].get(key), float)):
-            if not self.is_open[rows].any():
+            if self._is_done(rows):
                 return
             if inner := scope.child(key):
-                values, own = [cell.get(key, ABSENT) for cell in cells], rows
-                if not all(has := [value is not ABSENT for value in values]):
-                    values, own = list(compress(values, has)), rows[np.array(has)]
-                    if inner.is_selected:
-                        self._add(Field(own, np.zeros(len(own), np.int64)))
-                self._read(values, own, inner, dtypes, depth + 1)
+                has = [key in cell for cell in cells]
+                values = [cell[key] for cell in compress(cells, has)]
+                self._read(values, rows if all(has) else rows[has], inner, dtypes, depth + 1)
 
     def _read_sequences(
         self, cells: list[Any], rows: Array, scope: Scope, dtypes: Dtypes, depth: int
@@ -174,7 +181,7 @@ class FieldReader:
             self._read_bags(cells, lengths, rows, inner, dtypes, depth)
             return
         for length, some, own in _partition(lengths.tolist(), cells, rows):
-            if not self.is_open[own].any():
+            if self._is_done(own):
                 continue
             if length > MAX_WIDTH:
                 items = list(chain.from_iterable(some))
@@ -182,9 +189,10 @@ class FieldReader:
                 if types <= {int, float} & self._rules.scalar_types and not inner.is_rearranged:
                     self._read_numbers(items, types, own, inner, dtypes)
                     continue
-            for index in range(min(length, MAX_WIDTH)):
+            for index in range(length):
+                if self._is_done(own):
+                    break
                 self._read([cell[index] for cell in some], own, inner, dtypes, depth + 1)
-            self._is_cut_short |= length > MAX_WIDTH
 
     def _read_bags(
         self,
@@ -215,7 +223,8 @@ class FieldReader:
     ) -> None:
         dtypes |= {dtype_of_number(cls()) for cls in types}
         with suppress(OverflowError):
-            table = np.array(numbers, np.float64 if float in types else np.int64)
+            widest = next((cls for cls in (complex, float) if cls in types), np.int64)
+            table: Array = np.array(numbers, widest)
             tolerance = covering_tolerance(dtypes, scope.options)
             self._read_table(table.reshape(len(rows), -1), rows, *tolerance)
             return
@@ -269,7 +278,8 @@ class FieldReader:
                 self._suggest(rows, hashes)
 
     def _suggest(self, rows: Array, hashes: Array) -> None:
-        self._add(Field(rows, hashes.astype(np.float64), atol=math.inf))
+        # They are made tiny, so that they only break ties in the distance between two rows.
+        self._add(Field(rows, hashes * 2.0**-200, atol=math.inf))
 
     def _read_table(self, table: Array, rows: Array, rtol: float, atol: float) -> None:
         for field in fields_of_numbers(table, rows, self.is_open, rtol, atol):
@@ -344,7 +354,8 @@ def _is_masked(scope: Scope) -> bool:
 
 def _is_exact(scope: Scope) -> bool:
     """Tell whether no option lets two values match that have unlike fingerprints."""
+    if scope.is_rearranged or _is_masked(scope) or not scope.is_selected:
+        return False
     lax = replace(scope.options, equal_nan=True, check_key_order=False, check_private=False)
     is_overridden = any(each.changes for each in scope.pending.directives)
-    is_plain = replace(lax, check_device=False) == DEFAULTS and not is_overridden
-    return is_plain and scope.is_selected and not (scope.is_rearranged or _is_masked(scope))
+    return replace(lax, check_device=False) == DEFAULTS and not is_overridden

@@ -16,12 +16,18 @@ MAX_STEPS = 250_000
 """How long the search may be, beyond two steps for each row."""
 
 _ROWS_IN_A_STEP = 1000
-_SHARES = (0, 1e-4, 1e-2, 1)
+_FEW = 256
+_WIDTHS = (1, 4, 16, 64, 256)
+_MAX_DISTANCES = 1 << 28
 _NONE = -1
 
 
 class Trial(Protocol):
     """Compares rows under the options in force. Each side has its own numbers here."""
+
+    @property
+    def cost(self) -> int:
+        """How many steps a trial counts for, once the search serves only a report."""
 
     def matches(self, left: int, right: int) -> bool:
         """Tell whether two rows match."""
@@ -88,18 +94,22 @@ class Matching:
         return left, self.partners[left] - self._offset
 
     def _sort(self, rows: Array) -> None:
-        """Pair rows in sorted order or else, if that pairs more, the closest ones first.
+        """Pair the closest rows first or else, if that pairs more, all rows in sorted order.
 
-        Noise in one key upsets the order by the next, but it is mostly far below the tolerance.
+        Sorting is best for one key, but noise in one key upsets the order by the next.
         """
-        blocks = self._blocks
+        blocks, keys = self._blocks, len(self._blocks.sort_keys)
+        rows = rest = blocks.in_order(rows)
         by_order = self._near(*blocks.pair_in_order(rows))
-        if 2 * len(by_order[0]) < len(rows) and blocks.sort_keys:
-            rest = rows
-            for share in _SHARES:
-                self.pair(*self._near(*blocks.finer(rest, share).pair_in_order(rest)))
-                rest = rest[self.partners[rest] == _NONE]
-            if len(rows) - len(rest) >= 2 * len(by_order[0]):
+        if keys and (2 * len(by_order[0]) < len(rows) or not blocks.is_conclusive):
+            for width in _WIDTHS:
+                is_left = rest < self._offset
+                is_affordable = width * len(rest) * keys <= _MAX_DISTANCES or width == 1
+                if is_affordable and is_left.any() and not is_left.all():
+                    self.pair(*self._near(*blocks.pair_closest(rest, width)))
+                    rest = rest[self.partners[rest] == _NONE]
+            self.pair(*self._near(*blocks.pair_in_order(rest)))
+            if np.count_nonzero(self.partners[rows] != _NONE) >= 2 * len(by_order[0]):
                 return
             self.partners[rows] = _NONE
         self.pair(*by_order)
@@ -125,7 +135,7 @@ class Matching:
     def _matches(self, row: int, other: int) -> bool:
         """Try no pair twice, or nested use would take twice as long with each level."""
         if (row, other) not in self._verdicts:
-            self._spend(1)
+            self._spend(self._trial.cost if self._is_lost else 1)
             self._verdicts[row, other] = self._trial.matches(row, other - self._offset)
         return self._verdicts[row, other]
 
@@ -152,10 +162,9 @@ class Matching:
             rows, end = deque([start]), None
             while rows and end is None:
                 row = rows.popleft()
-                others = near.window(row)
-                self._spend(len(others) / _ROWS_IN_A_STEP + bool(blocks.sort_keys))
+                others, cost = near.of(row)
+                self._spend(cost)
                 others = others[~is_reached[others]]
-                others = others[blocks.are_near(row, others)]
                 is_free = partners[others] == _NONE
                 end = next((each for each in others[is_free].tolist() if matches(row, each)), None)
                 owned = others[~is_free].tolist() if end is None else []
@@ -194,8 +203,19 @@ class _Neighbours:
         self._rows = blocks.in_order(rows[rows >= blocks.left_count])
         self._numbers = blocks.numbers[self._rows]
         self._values = self._key.values[self._rows] if self._key else self._numbers
+        self._known: dict[int, Array] = {}
 
-    def window(self, row: int) -> Array:
+    def of(self, row: int) -> tuple[Array, float]:
+        """Give the right rows that no sort key rules out, and the steps that finding them took."""
+        if row in self._known:
+            return self._known[row], 0.1
+        window = self._window(row)
+        others = window[self._blocks.are_near(row, window)]
+        if len(others) <= _FEW:
+            self._known[row] = others
+        return others, len(window) / _ROWS_IN_A_STEP + bool(self._key)
+
+    def _window(self, row: int) -> Array:
         number = self._blocks.numbers[row]
         start, stop = self._numbers.searchsorted([number, number + 1])
         if not self._key:

@@ -29,16 +29,20 @@ def fields_of_numbers(
     if table.dtype.kind == "c":  # Each part may be off by a share of both.
         table = np.concatenate([table.real, table.imag], axis=1)
         rtol, atol = 0, atol + 2 * rtol * float(abs(_bounded(table)).max(initial=0))
-    if (width := table.shape[1]) > MAX_WIDTH:
+    columns = np.arange(width := table.shape[1])
+    if width > MAX_WIDTH:
+        # The first columns may all be padding, so those that vary most are read.
+        spreads = np.ptp(_bounded(table[:: 1 + table.size // _CHUNK]), axis=0)
+        columns = (-spreads).argsort(kind="stable")[:MAX_WIDTH]
         sums, size = _projections(table)
         slack = width * (atol + 2 * (rtol + width * _ROUNDING) * size)
         for values in sums.T:
             own = is_open[rows]
             yield Field(rows[own], values[own], 0, slack)
-    for column in table.T[:MAX_WIDTH]:
+    for column in columns:
         if not (own := is_open[rows]).any():
             return
-        some, values = rows[own], column[own]
+        some, values = rows[own], table[own, column]
         if not (rtol or atol):
             yield Field(some, _bits(values) if values.dtype.kind == "f" else values)
             continue

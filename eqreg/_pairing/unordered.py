@@ -131,6 +131,7 @@ class _Items(NamedTuple):
     left: list[Any]
     right: list[Any]
     scope: Scope | None
+    cost: int = 1
 
     def matches(self, left: int, right: int) -> bool:
         a, b, scope = self.left[left], self.right[right], self.scope
@@ -151,6 +152,7 @@ class _Tables(NamedTuple):
     values: tuple[object, object]
     rows: Alignment
     scope: Scope
+    cost: int = 50
 
     def all_match(self, left: Array, right: Array) -> bool:
         guess = replace(self.rows, left=_listed(left), right=_listed(right), is_trial=True)
