@@ -42,6 +42,8 @@ def load_delimited(
     if not (rows and rows[0][1]):
         raise ValueError("it has no rows")
     rows = _below_title(rows, note_skipped)
+    if all(name.startswith(" ") for name in rows[0][1][1:]):  # Spaces belong to the separator.
+        rows = [(line, row[:1] + [x.removeprefix(" ") for x in row[1:]]) for line, row in rows]
     names = rows[0][1]
     if all(isinstance(_cell(name), (int, float)) for name in names):  # It has no header.
         names = [f"column {number}" for number in range(1, len(names) + 1)]
