@@ -83,9 +83,8 @@ class Journal:
         number = operator.index(step)
         if self._file.closed:
             raise ValueError(f"the journal {self._path} is closed")
-        encoded = {name: encode(value, self._registry, (name,)) for name, value in values.items()}
-        if encoded:
-            self._append({"step": number, "values": encoded})
+        if values:
+            self._append({"step": number, "values": encode(values, self._registry)})
 
     def _append(self, record: object, before: str = "") -> None:
         rest = memoryview(f"{before}{json.dumps(record, separators=(',', ':'))}\n".encode())

@@ -38,89 +38,111 @@ Keys = tuple[Hashable, ...]
 Boxes = Sequence[tuple[Sequence[int], object]]
 
 
-def encode(
-    value: object, registry: Registry | None, keys: Keys = (), *, is_hidden: bool = False
-) -> Json:
-    """Give what JSON can hold of a value that lies at `keys`, perhaps in a hidden field."""
-    if type(value) in _SCALARS and type(value) is not str:
-        return value
-    if len(keys) > _MAX_DEPTH:
-        cause = f"it contains itself, or is over {_MAX_DEPTH} levels deep"
-        raise ComparisonError(f"a journal cannot keep this value: {cause}", keys[:3])
-    try:
-        found = view(value, registry=registry)
-        if shard := found.comparator.shard(found.subject):
-            return _encode_shard(*shard, registry)
-        found = found.resolved()
-        if found.is_secret(keys, in_hidden_field=is_hidden):
-            return {"digest": fingerprint(value, registry=registry), "class": _SECRET}
-        if found.array and not found.all_attributes():
-            return _encode_array(found, registry)
-        if type(found.subject) in _SCALARS and not found.all_attributes():
-            return found.subject
-        if found.node is None or isinstance(found.node.children, Set):
-            return _encode_digest(found, registry)
-    except ComparisonError as error:
-        raise ComparisonError(error.args[0], keys + error.path) from error
-    return _encode_node(found, registry, keys, is_hidden)
+def encode(values: Mapping[str, object], registry: Registry | None) -> dict[str, Json]:
+    """Give what JSON can hold of each value."""
+    encoder = _Encoder(registry)
+    encoded = {name: encoder.value(each, (name,)) for name, each in values.items()}
+    encoder.add_checksums()
+    return encoded
 
 
-def _encode_digest(found: View, registry: Registry | None) -> Json:
-    outermost = found.layers()[0]
-    return {"digest": fingerprint(outermost.value, registry=registry), "class": outermost.label}
+class _Encoder:
+    """Encodes one record. Checksums are put off, since many cost little more than one."""
 
+    def __init__(self, registry: Registry | None) -> None:
+        self._registry = registry
+        self._waiting: list[tuple[dict[str, Json], object]] = []
 
-def _encode_node(found: View, registry: Registry | None, keys: Keys, is_hidden: bool) -> Json:
-    node, hidden = found.node, found.hidden
-    assert node is not None
-    parts = {
-        key: encode(part, registry, (*keys, key), is_hidden=is_hidden or key in hidden)
-        for key, part in found.parts.items()
-    }
-    if found.label in ("list", "tuple"):
-        return [*parts.values()] if found.label == "list" else {"tuple": [*parts.values()]}
-    pairs = [[encode(key, registry, is_hidden=is_hidden), part] for key, part in parts.items()]
-    if found.label == "dict" and not (node.exact or node.ordered):
-        return {"dict": pairs}
-    meta = node.meta if isinstance(node.meta, Mapping) else {"meta": node.meta}
-    form = {key: each for key, each in meta.items() if key != "device" and each is not None}
-    form |= {"key_order": list(parts)} if node.ordered else {}
-    exact = parts if node.labels else [key for key in node.exact if key in parts]
-    return {
-        "node": pairs,
-        "class": found.label,
-        "meta": encode(form, registry, keys, is_hidden=is_hidden),
-        "exact": [encode(key, registry, is_hidden=is_hidden) for key in exact],
-    }
+    def value(self, value: object, keys: Keys = (), *, is_hidden: bool = False) -> Json:
+        """Encode a value that lies at `keys`, perhaps in a hidden field."""
+        if type(value) in _SCALARS and type(value) is not str:
+            return value
+        if len(keys) > _MAX_DEPTH:
+            cause = f"it contains itself, or is over {_MAX_DEPTH} levels deep"
+            raise ComparisonError(f"a journal cannot keep this value: {cause}", keys[:3])
+        try:
+            found = view(value, registry=self._registry)
+            if shard := found.comparator.shard(found.subject):
+                return self._shard(*shard)
+            found = found.resolved()
+            if found.is_secret(keys, in_hidden_field=is_hidden):
+                return self._digest(found) | {"class": _SECRET}
+            if found.reader and not found.all_attributes():
+                return self._array(found)
+            if type(found.subject) in _SCALARS and not found.all_attributes():
+                return found.subject
+            if found.node is None or isinstance(found.node.children, Set):
+                return self._digest(found)
+        except ComparisonError as error:
+            raise ComparisonError(error.args[0], keys + error.path) from error
+        encoded = self._node(found, keys, is_hidden)
+        if found.outer:  # A comparator may refill its stand-in for the next value.
+            self.add_checksums()
+        return encoded
 
+    def add_checksums(self) -> None:
+        """Complete the large arrays that have been encoded so far."""
+        if waiting := self._waiting:
+            found = checksums([array for _, array in waiting], registry=self._registry)
+            for (encoded, _), checksum in zip(waiting, found.values(), strict=True):
+                encoded["checksum"] = checksum
+            waiting.clear()
 
-def _encode_array(found: View, registry: Registry | None) -> Json:
-    source = found.array
-    assert source is not None
-    shape, head = source.shape, {"shape": list(source.shape), "dtype": source.dtype}
-    if not (_NUMERIC.fullmatch(source.dtype) and source.meta.keys() <= _USUAL_META):
-        return _encode_digest(found, registry)
-    if math.prod(shape) <= _MAX_WHOLE:
-        return head | _packed(_values(found))
-    [checksum] = checksums(found.value, registry=registry).values()
-    return head | _sketched(shape, [([0] * len(shape), found.value)], checksum, registry)
+    def _digest(self, found: View) -> dict[str, Json]:
+        whole = found.layers()[0]
+        return {"digest": fingerprint(whole.value, registry=self._registry), "class": whole.label}
 
+    def _node(self, found: View, keys: Keys, is_hidden: bool) -> Json:
+        node, hidden, parts = found.node, found.hidden, {}
+        assert node is not None
+        for key, part in found.parts.items():
+            parts[key] = self.value(part, (*keys, key), is_hidden=is_hidden or key in hidden)
+            if node.may_load:  # Its parts might not fit together, or might share a buffer.
+                self.add_checksums()
+        if found.label in ("list", "tuple"):
+            return [*parts.values()] if found.label == "list" else {"tuple": [*parts.values()]}
+        names = {key: self.value(key, is_hidden=is_hidden) for key in parts}
+        pairs = [[names[key], part] for key, part in parts.items()]
+        if found.label == "dict" and not (node.exact or node.ordered):
+            return {"dict": pairs}
+        meta = node.meta if isinstance(node.meta, Mapping) else {"meta": node.meta}
+        form = {key: each for key, each in meta.items() if key != "device" and each is not None}
+        form |= {"key_order": list(parts)} if node.ordered else {}
+        return {
+            "node": pairs,
+            "class": found.label,
+            "meta": self.value(form, keys, is_hidden=is_hidden),
+            "exact": [name for key, name in names.items() if node.labels or key in node.exact],
+        }
 
-def _encode_shard(
-    shape: Sequence[int], dtype: str, boxes: Boxes, checksum: str, registry: Registry | None
-) -> Json:
-    """Encode the whole array as if it were zero outside the boxes, so that the shards add up."""
-    views = [(corner, view(box, registry=registry).resolved()) for corner, box in boxes]
-    sizes = [math.prod(box.array.shape) for _, box in views if box.array]
-    place = {"corner": list(boxes[0][0]) if boxes else None, "count": sum(sizes)}
-    head = {"shape": list(shape), "dtype": dtype, "shard": place}
-    if math.prod(shape) > _MAX_WHOLE:
-        return head | _sketched(shape, boxes, checksum, registry)
-    parts = [(corner, _values(box)) for corner, box in views]
-    whole = np.zeros(shape, parts[0][1].dtype if parts else bool)
-    for corner, part in parts:
-        whole[tuple(map(slice, corner, np.add(corner, part.shape)))] = part
-    return head | _packed(whole)
+    def _array(self, found: View) -> Json:
+        source = found.array
+        assert source is not None
+        shape, dtype = source.shape, source.dtype
+        if not (_NUMERIC.fullmatch(dtype) and source.meta.keys() <= _USUAL_META):
+            return self._digest(found)
+        encoded = {"shape": list(shape), "dtype": dtype}
+        if math.prod(shape) <= _MAX_WHOLE:
+            return encoded | _packed(_values(found))
+        encoded |= _sketched(shape, [([0] * len(shape), found)])
+        self._waiting.append((encoded, found.value))
+        if found.outer:
+            self.add_checksums()
+        return encoded
+
+    def _shard(self, shape: Sequence[int], dtype: str, boxes: Boxes, checksum: str) -> Json:
+        """Encode the whole array as if it were zero outside the boxes, so that shards add up."""
+        views = [(corner, view(box, registry=self._registry).resolved()) for corner, box in boxes]
+        sizes = [math.prod(box.array.shape) for _, box in views if box.array]
+        place = {"corner": list(boxes[0][0]) if boxes else None, "count": sum(sizes)}
+        head = {"shape": list(shape), "dtype": dtype, "shard": place}
+        if math.prod(shape) > _MAX_WHOLE:
+            return head | _sketched(shape, views) | {"checksum": checksum}
+        parts = [(corner, _values(box)) for corner, box in views]
+        whole = np.zeros(shape, parts[0][1].dtype if parts else bool)
+        for corner, part in parts:
+            whole[tuple(map(slice, corner, np.add(corner, part.shape)))] = part
+        return head | _packed(whole)
 
 
 def _values(found: View) -> NDArray[Any]:
@@ -134,12 +156,12 @@ def _packed(values: NDArray[Any]) -> dict[str, str]:
     return {"as": stored.dtype.str, "values": b64encode(stored.tobytes()).decode()}
 
 
-def _sketched(shape: Sequence[int], boxes: Boxes, checksum: str, registry: Registry | None) -> Json:
+def _sketched(shape: Sequence[int], boxes: Sequence[tuple[Sequence[int], View]]) -> dict[str, Any]:
     sketcher = Sketcher(shape)
     for corner, box in boxes:
-        sketcher.add(view(box, registry=registry).resolved(), corner)
+        sketcher.add(box, corner)
     squares, sums = sketcher.result()
-    return {"checksum": checksum, "norm": math.sqrt(squares), "sketch": _packed(sums)["values"]}
+    return {"norm": math.sqrt(squares), "sketch": _packed(sums)["values"]}
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ LEAST_REL_L2 = 1e-6
 # Primes, so that a column of a matrix is spread over all buckets. The second is for arrays
 # whose rows might be a multiple of the first.
 _WIDTH, _OTHER_WIDTH = 4093, 4091
-_BLOCK = 16 * _WIDTH
-_DEVICE_RUN = 16 * _BLOCK
+_ROWS = 16  # A block has so many rows of buckets.
+_DEVICE_BLOCKS = 16
 _GOLDEN = 0x9E3779B97F4A7C15
 _SAFE_SQUARES = 1e-24, 1e30  # Outside this range, float32 may lose a sum of squares.
 
@@ -41,42 +41,32 @@ class Sketcher:
     def __init__(self, shape: Sequence[int]) -> None:
         self._shape = tuple(shape)
         self._width = _WIDTH if math.prod(shape) % _WIDTH else _OTHER_WIDTH
-        self._buckets: Any = None
-        self._squares: Any = 0.0
-        self._end = 0
+        self._block = _ROWS * self._width
+        self._buckets = np.zeros(min(self._width, 2 * math.prod(shape)))  # Twice, if it is complex.
+        self._squares = 0.0
 
     def add(self, box: View, corner: Sequence[int]) -> None:
         """Take in the values that lie from the index `corner` on."""
         source = box.array
         assert source is not None
         backend = source.comparator.backend_of(source.array)
-        xp = backend.namespace if backend and "complex" not in source.dtype else None
-        if backend and xp:
-            flat = source.array.reshape(-1)
-            starts = range(0, flat.shape[0], _DEVICE_RUN)
-            blocks = (backend.widen(flat[start : start + _DEVICE_RUN]) for start in starts)
-        else:
-            blocks = (
-                block[start : start + _BLOCK]  # What is made of so few stays in the cache.
-                for block in source.blocks()
-                for start in range(0, len(block), _BLOCK)
-            )
+        runs, is_complex = self._runs(source.shape, corner), "complex" in source.dtype
+        if backend and backend.namespace and not is_complex:
+            flat, size = source.array.reshape(-1), _DEVICE_BLOCKS * self._block
+            blocks = (backend.widen(flat[n : n + size]) for n in range(0, flat.shape[0], size))
+            self._add_on_device(backend.namespace, _placed(blocks, *runs))
+            return
         with np.errstate(all="ignore"):
-            for start, values in _placed(blocks, *self._runs(source.shape, corner)):
-                if "complex" in source.dtype:
-                    self._add_run(np, 2 * start, values.copy().view(values.real.dtype))
+            for start, values in _placed(source.blocks(), *runs):
+                if is_complex:
+                    self._add_on_host(2 * start, values.copy().view(values.real.dtype))
                 else:
-                    self._add_run(xp or np, start, values)
+                    self._add_on_host(start, values)
 
     def result(self) -> tuple[float, NDArray[np.float64]]:
         """Give the sum of squares, and the signed sums."""
-        if self._buckets is None:
-            return 0.0, np.zeros(SUMS)
-        is_here = isinstance(self._buckets, np.ndarray)
-        buckets = self._buckets if is_here else np.array(self._buckets.tolist())
-        used = min(self._end, self._width)  # A small array leaves most buckets empty.
         with np.errstate(all="ignore"):
-            return float(self._squares), buckets[:used] @ _mixing()[:used]
+            return self._squares, self._buckets @ _mixing()[: len(self._buckets)]
 
     def _runs(self, box: Sequence[int], corner: Sequence[int]) -> tuple[Iterator[int], int]:
         """Cut a box into runs of consecutive positions: where each starts, and their length."""
@@ -87,30 +77,54 @@ class Sketcher:
         offsets = product(*(range(0, box[n] * strides[n], strides[n]) for n in range(axis)))
         return (origin + sum(each) for each in offsets), math.prod(box[axis:])
 
-    def _add_run(self, xp: Any, start: int, values: Any) -> None:
-        if values.dtype not in (xp.float32, xp.float64):
-            values = xp.asarray(values, dtype=xp.float64)
-        size, width, device = values.shape[0], self._width, values.device
-        before = start % width
-        self._end = max(self._end, start + size)
-        rows = xp.empty(-(-(before + size) // width) * width, dtype=values.dtype, device=device)
-        rows[:before] = 0
-        rows[before + size :] = 0
-        signed, table, done = rows[before:], _signs_on(xp, device), 0
+    def _parts(self, start: int, size: int) -> Iterator[tuple[slice, slice]]:
+        """Cut a run at the ends of blocks. Give each part's place in it, and that of its signs."""
+        done = 0
         while done < size:
-            block, within = divmod(start + done, _BLOCK)
-            count = min(size - done, _BLOCK - within)
-            offset = ((block + 1) * _GOLDEN % 2**64 >> 32) % _BLOCK + within
-            part = values[done : done + count]
-            xp.multiply(part, table[offset : offset + count], out=signed[done : done + count])
-            if xp is np:
-                self._squares += _squares(part)
+            block, within = divmod(start + done, self._block)
+            count = min(size - done, self._block - within)
+            offset = ((block + 1) * _GOLDEN % 2**64 >> 32) % self._block + within
+            yield slice(done, done + count), slice(offset, offset + count)
             done += count
-        if xp is not np:  # To check a sum in float32 would wait for the device.
-            wide = xp.asarray(values, dtype=xp.float64)
-            self._squares = self._squares + wide @ wide
-        folded = xp.asarray(rows.reshape(-1, width).sum(0), dtype=xp.float64)
-        self._buckets = folded if self._buckets is None else self._buckets + folded
+
+    def _add_on_host(self, start: int, values: NDArray[Any]) -> None:
+        """Go a block at a time, so that each pass but the first finds it in the cache."""
+        width, buckets, table = self._width, self._buckets, _signs_on(np, "cpu")
+        for place, offsets in self._parts(start, len(values)):
+            part = values[place]
+            part = part if part.dtype.char in "fd" else part.astype(np.float64)
+            self._squares += _squares(part)
+            signs, first = table[offsets], (start + place.start) % width
+            head = min(-first % width, len(part))
+            tail = (len(part) - head) % width
+            end = len(part) - tail
+            if head:
+                buckets[first : first + head] += part[:head] * signs[:head]
+            if head < end:
+                rows = (each[head:end].reshape(-1, width) for each in (part, signs))
+                buckets += np.einsum("ij,ij->j", *rows)
+            if tail:
+                buckets[:tail] += part[end:] * signs[end:]
+
+    def _add_on_device(self, xp: Any, runs: Iterator[tuple[int, Any]]) -> None:
+        """Lay each run into rows of zeros at its own buckets, and wait only once, at the end."""
+        width, buckets, squares = self._width, None, 0.0
+        for start, run in runs:
+            wide = xp.asarray(run, dtype=xp.float64)
+            before, size, table = start % width, wide.shape[0], _signs_on(xp, wide.device)
+            rows = xp.zeros(
+                -(-(before + size) // width) * width, dtype=xp.float64, device=wide.device
+            )
+            for place, offsets in self._parts(start, size):
+                xp.multiply(wide[place], table[offsets], out=rows[before:][place])
+            folded = rows.reshape(-1, width).sum(0)
+            buckets, squares = (
+                folded if buckets is None else buckets + folded,
+                squares + wide @ wide,
+            )
+        if buckets is not None:
+            self._buckets += buckets.tolist()[: len(self._buckets)]
+            self._squares += float(squares)
 
 
 def _placed(blocks: Iterator[Any], starts: Iterator[int], length: int) -> Iterator[tuple[int, Any]]:
@@ -148,7 +162,7 @@ def _random_signs(seed: bytes, count: int) -> NDArray[np.float32]:
 
 @cache
 def _signs_on(xp: Any, device: object) -> Any:
-    return xp.asarray(_random_signs(b"eqreg sketch 1 values", 2 * _BLOCK), device=device)
+    return xp.asarray(_random_signs(b"eqreg sketch 1 values", 2 * _ROWS * _WIDTH), device=device)
 
 
 @cache
