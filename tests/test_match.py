@@ -492,7 +492,7 @@ def test_other_leaves_are_named_as_not_checked():
     target = weights(**W) | {"step": 3, "scales": [0.5], "lock": threading.Lock(), "bias": None}
     found = eqreg.match(weights(**W), target, ignore="step")
     assert found.ok
-    assert str(found).endswith("not checked, since only arrays are: scales.0, lock")
+    assert str(found).endswith("not checked: scales.0, lock")
 
 
 def test_what_cannot_be_checked_is_refused():
@@ -511,6 +511,21 @@ def test_memory_is_that_of_a_few_arrays():
     target = {f"l.{n}": cat([source[f"l.{n}.a"], source[f"l.{n}.b"]]) for n in range(24)}
     assert eqreg.match(source, target).ok
     assert peak_bytes(lambda: eqreg.match(source, target)) < 8 * MIB
+
+
+def test_a_folder_with_a_file_for_each_rank(tmp_path):
+    whole = weights(**{f"l.{n}.{kind}": (12, 20) for n in range(2) for kind in ("up", "down")})
+    for rank in range(2):
+        shard = {name: np.split(x, 2, axis=int("down" in name))[rank] for name, x in whole.items()}
+        np.savez(tmp_path / f"rank{rank}.npz", **shard)
+    (tmp_path / "params.json").write_text("{}")
+    found = eqreg.match(tmp_path, whole)
+    assert found.ok, found
+    assert "l.*.down = cat(rank0.npz.l.*.down, rank1.npz.l.*.down, axis=1)" in str(found)
+    eqreg.assert_equal(found.apply(tmp_path), whole)
+    found = eqreg.match(whole, tmp_path)
+    assert found.ok, found
+    assert str(found).endswith("not checked: params.json")
 
 
 def test_the_command(cli):

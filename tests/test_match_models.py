@@ -97,10 +97,11 @@ def test_a_module_is_as_good_as_its_state_dict():
     eqreg.assert_equal(found.apply(model.state_dict()), to_phi3(model.state_dict()))
 
 
-def test_a_meta_tensor_cannot_pass():
+def test_a_tensor_that_cannot_be_read_does_not_pass():
     state = torch.nn.Linear(4, 3).state_dict()
-    found = eqreg.match(state, state | {"new": torch.empty(3, device="meta")})
-    assert names(found.unexplained) == ["new"]
+    vast = torch.sparse_coo_tensor([[0], [1]], [1.0], (10**6, 10**6), check_invariants=True)
+    found = eqreg.match(state, state | {"meta": torch.empty(3, device="meta"), "vast": vast})
+    assert names(found.unexplained) == ["meta", "vast"]
 
 
 def gpt2_as_linear(state):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import pathlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 from eqreg._api import diff, view
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._files.loading import load
+from eqreg._files.folders import TOP, Folder
+from eqreg._files.loading import SETTINGS_FORMATS, Reader, load, read_whole
 from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._recipes.arrays import Array, Box, Values
@@ -19,6 +21,7 @@ from eqreg._views.view import View
 _SCALARS = (str, bytes, int, float, bool)
 _NOTES = "__metadata__"
 _MAX_PLACES = 2_000_000
+_MAX_SPARSE = 1 << 24
 _KEPT_DECODED = 3
 """The stacks of a layer's experts are read in turns: gate, up and down."""
 
@@ -44,20 +47,36 @@ def _decoded(codes: View, registry: Registry | None) -> View:
     return view(codes.node.decoded(), registry=registry)
 
 
-def dotted(path: Path) -> str:
-    """Name an array by its keys, so that a module and its state dict have the same names."""
-    return ".".join(map(str, path))
+def _opened(path: str | os.PathLike[str], **reading: Any) -> tuple[object, list[str]]:
+    """Give the value of a file or a folder, and the names of the files that this leaves out.
+
+    A folder with no one set of weights, such as a file for each rank, is a dict of its files.
+    """
+    if not (path and pathlib.Path(path).is_dir()):
+        return load(path, mmap=True, **reading), []
+    with Reader(may_stream=False, **reading) as reader:
+        folder = Folder(pathlib.Path(path), reader.formats)
+        weights = folder.weights[TOP][:1]
+        files = {
+            name: read_whole(reader.read(file))
+            for name, file in folder.entries.items()
+            if name in weights
+            or (not weights and file.is_known and file.loader not in SETTINGS_FORMATS)
+        }
+    return files[weights[0]] if weights else files, [x for x in folder.entries if x not in files]
 
 
 class Nest:
-    """The arrays in a value or a file, by name.
+    """The arrays in a value, a file or a folder.
+
+    An array's name is its keys, joined by dots, so a module and its state dict have the same.
 
     Attributes:
         arrays: Those whose numbers can be read.
         unreadable: For each of the others, such as a meta tensor, why not.
         paths: The path of each.
         readers: The comparator of each that can be read.
-        others: The paths of the leaves that are no arrays, such as a step count.
+        others: The names of what is left out: files, and leaves such as a step count.
         sequences: The class of each list and tuple.
     """
 
@@ -70,21 +89,21 @@ class Nest:
         registry: Registry | None = None,
         **patterns: Any,
     ) -> None:
+        self.others: list[str] = []
         if isinstance(value, (str, os.PathLike)):
-            value = load(value, allow_pickle=allow_pickle, mmap=True, registry=registry)
+            value, self.others = _opened(value, allow_pickle=allow_pickle, registry=registry)
         self.arrays: dict[str, Array] = {}
         self.unreadable: dict[str, str] = {}
         self.paths: dict[str, Path] = {}
         self.readers: dict[str, ArrayComparator] = {}
-        self.others: list[Path] = []
         self.sequences: dict[Path, type] = {}
         self._decode = lru_cache(_KEPT_DECODED)(partial(_decoded, registry=registry))
         found = dict(self._search(value, registry))
         for path in _selected(found, patterns):
+            name = ".".join(map(str, path)) or side
             if (leaf := found[path]) is None:
-                self.others.append(path)
+                self.others.append(name)
             else:
-                name = dotted(path) or side
                 self._add(repr(tuple(path)) if name in self.paths else name, path, leaf)
 
     def _add(self, name: str, path: Path, found: View | str) -> None:
@@ -93,12 +112,14 @@ class Nest:
             self.unreadable[name] = found
             return
         try:
-            plain = found if found.reader else self._decode(found)
+            plain = found if found.array else self._decode(found)
         except ComparisonError as error:
             self.unreadable[name] = str(error)
             return
         array = Array(name, plain) if plain is found else _Coded(name, found, self._decode)
-        if plain.reader and array.is_numeric:
+        if array.is_sparse and array.size > _MAX_SPARSE:
+            self.unreadable[name] = f"it is sparse, with more than {_MAX_SPARSE:,} positions"
+        elif plain.reader and array.is_numeric:
             self.arrays[name], self.readers[name] = array, plain.reader
         else:
             self.unreadable[name] = "it holds no numbers"

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eqreg._match.nests import Nest, dotted
+from eqreg._match.nests import Nest
 from eqreg._match.search import Finding, Search
 from eqreg._match.siblings import Family, family_of, numbers_of
 from eqreg._model.text import listing, plural, printable
@@ -119,8 +119,8 @@ class Verdict:
         sections = [[Line(text=headline)], list(self._rules())]
         sections += [[Line(text=f"{kind}:"), *_entries(x)] for kind, x in problems.items() if x]
         if others := self._target.others:
-            names = listing(map(dotted, others[:_MAX_NAMES]), len(others))
-            sections.append([Line(text=f"not checked, since only arrays are: {names}")])
+            names = listing(others[:_MAX_NAMES], len(others))
+            sections.append([Line(text=f"not checked: {names}")])
         lines = [line for section in sections if section for line in (Line(), *section)][1:]
         return [Line(*map(printable, line)) for line in lines]
 

@@ -41,7 +41,7 @@ class Array:
         self.name, self._source = name, source
         self.shape: Shape = tuple(map(int, source.shape))
         self.size = math.prod(self.shape)
-        self.dtype = source.dtype
+        self.dtype, self.is_sparse = source.dtype, source.entries is not None
 
     def read(self, box: Box = ()) -> Values:
         """Give the values within a slice of each leading axis. They must not be changed."""

@@ -122,13 +122,13 @@ class _Side:
     def array(self, keys: _Keys) -> Array | None:
         """Give the array of numbers at a place, or None."""
         view = resolve(self._value(keys), self._rules, self._scope.options)
-        source = view.array
-        if source is None or source.entries is not None:  # A sparse one may be vast when dense.
+        if view.array is None:
             return None
         from eqreg._recipes.arrays import Array
 
         array = Array("", view)
-        return array if array.size and array.is_numeric else None
+        # A sparse one may be vast when dense.
+        return array if array.size and not array.is_sparse and array.is_numeric else None
 
     def candidates(self, array: Array) -> Iterator[_Keys]:
         """Give a few places that may hold an array's values."""
