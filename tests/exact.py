@@ -116,6 +116,8 @@ def noisy_pairs(draw):
         "equal_nan": st.booleans(),
     }
     keep = rng.random(size) < 0.7 if draw(st.booleans()) else None
+    if size and np.isnan(a.astype(float))[... if keep is None else keep].all():
+        keep, a[0] = None, 1  # Or the pass would be an empty one.
     drawn = draw(st.fixed_dictionaries({}, optional=options))
     if drawn.keys() & {"max_mismatch", "rel_l2"} and a.dtype.name in FLOATS:
         # An allowance leaves out the NaNs and fills that both sides share, which is tested apart.

@@ -158,6 +158,11 @@ def test_identical_steps_of_a_run_are_still_judged(either_path):
         assert not comparison.diff({"x": 1}, {"x": 2}).unmatched
 
 
+def test_only_does_not_pass_over_an_array_that_one_side_lacks():
+    with pytest.raises(eqreg.ComparisonError, match="compared whole"):
+        eqreg.equal({"a": [1], "b": np.ones(2)}, {"a": [1]}, only="**[0]")
+
+
 def test_a_union_may_ignore_all_that_is_shared():
     assert eqreg.union({"t": 1}, {"t": 2, "n": 3}, ignore="t") == {"t": 1, "n": 3}
 

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import attrs
 import numpy as np
+import pytest
 import tree
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,10 +16,22 @@ from tests.strategies import borderline_numbers, nests, reference, similar_nests
 from tests.support import seeded, verdict
 
 
+def verdict_or_refusal(a, b, **options):
+    """Give None for an empty pass, having checked that it is one in either order."""
+    try:
+        return verdict(a, b, **options)
+    except eqreg.ComparisonError:
+        for call in (eqreg.equal, eqreg.diff):
+            for pair in ((a, b), (b, a)):
+                with pytest.raises(eqreg.ComparisonError, match=r"leave nothing|is NaN"):
+                    call(*pair, **options)
+    return None
+
+
 @seeded
 @given(similar_nests, similar_nests, switches)
 def test_order_never_matters_and_diff_agrees_with_equal(a, b, options):
-    assert verdict(a, b, **options) in (True, False)
+    assert verdict_or_refusal(a, b, **options) in (True, False, None)
 
 
 @seeded
@@ -32,7 +45,7 @@ def test_copies_are_equal(value):
 @given(nests, nests, switches)
 def test_inputs_are_unchanged(a, b, options):
     before = repr((a, b))
-    verdict(a, b, **options)
+    verdict_or_refusal(a, b, **options)
     assert repr((a, b)) == before
 
 
@@ -64,12 +77,13 @@ def test_a_planted_change_is_found_at_its_path_which_pastes_back(example):
     a, b, path = example
     [found] = eqreg.diff(a, b)
     assert found.path == path
-    assert verdict(a, b, ignore=[str(found.path)])
-    assert verdict(a, b, ignore=found.path)
+    # With no sibling, nothing is left to compare.
+    assert verdict_or_refusal(a, b, ignore=[str(found.path)]) is not False
+    assert verdict_or_refusal(a, b, ignore=found.path) is not False
 
 
 @seeded
-@given(st.dictionaries(strategies.keys.filter(lambda key: key == key), st.none(), min_size=1))  # noqa: PLR0124
+@given(st.dictionaries(strategies.keys.filter(lambda key: key == key), st.none(), min_size=2))  # noqa: PLR0124
 def test_a_pasted_path_matches_no_other_key(keyed):
     a, b = dict.fromkeys(keyed, 0), dict.fromkeys(keyed, 1)
     first, *others = eqreg.diff(a, b)
@@ -91,9 +105,10 @@ def test_numbers_match_the_exact_reference(examples):
 @seeded
 @given(st.complex_numbers(width=64), st.complex_numbers(width=64), st.floats(0, 2), st.floats(0, 9))
 def test_complex_arrays_agree_with_complex_numbers(a, b, rtol, atol):
-    expected = verdict(a, b, rtol=rtol, atol=atol)
+    options = {"rtol": rtol, "atol": atol, "equal_nan": True}
+    expected = verdict(a, b, **options)
     for dtype in ("c8", "c16", np.clongdouble):
-        assert verdict(np.full(2, a, dtype), np.full(2, b, dtype), rtol=rtol, atol=atol) is expected
+        assert verdict(np.full(2, a, dtype), np.full(2, b, dtype), **options) is expected
 
 
 Attrs = attrs.make_class("Attrs", ["z", "a"])
@@ -158,6 +173,6 @@ def test_comparing_bytes_agrees_with_comparing_values(data, dtype, size, options
     a = np.full(size, data.draw(hnp.from_dtype(np.dtype(dtype))), dtype)
     b = a.copy()
     b[-1] = data.draw(st.just(a[0]) | hnp.from_dtype(a.dtype))
-    assert verdict(a, b, **options) is verdict(
+    assert verdict_or_refusal(a, b, **options) is verdict_or_refusal(
         a, b.astype(b.dtype.newbyteorder())[::-1].copy()[::-1], **options
     )

@@ -85,7 +85,7 @@ def test_truncated_only_when_more_follow():
 def test_layers_are_grouped_into_a_pattern_that_pastes_back():
     a, b = ({f"blocks.{n}.bias": value for n in range(12)} for value in (0, 1))
     assert "['blocks.*.bias'] (12 times" in str(eqreg.diff(a, b))
-    assert eqreg.equal(a, b, ignore="['blocks.*.bias']")
+    assert eqreg.equal(a | {"step": 1}, b | {"step": 1}, ignore="['blocks.*.bias']")
 
 
 def test_long_strings_show_where_they_part():

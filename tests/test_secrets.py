@@ -131,3 +131,22 @@ def test_a_digest_stands_for_its_text(text):
     assert eqreg.fingerprint(kept) == eqreg.fingerprint({"k": text})
     assert eqreg.checksums(kept) == eqreg.checksums({"k": text})
     assert "0123456789" not in everything_shown(kept, {"k": text + text})
+
+
+def test_a_secret_stays_one_when_it_is_renamed_or_converted():
+    @dataclasses.dataclass
+    class Login:
+        word: str = dataclasses.field(repr=False)
+
+    renamed = eqreg.diff({"token": TOKEN}, {"token": TOKEN + "x"}, rename={"token": "t"})
+    converted = eqreg.diff(Login(TOKEN), Login(TOKEN + "x"), convert=dataclasses.asdict)
+    for found in (renamed, converted):
+        assert found
+        assert TOKEN not in found.to_json()
+
+
+def test_a_dtype_does_not_list_secret_categories():
+    pd = pytest.importorskip("pandas")
+    a, b = ({"api_key": pd.Series([text], dtype="category")} for text in (TOKEN, TOKEN + "x"))
+    assert not verdict(a, b)
+    assert TOKEN not in eqreg.diff(a, b).to_json()

@@ -20,9 +20,9 @@ from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
-from eqreg._model.secrets import Secret
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Scope
+from eqreg._views.stored import kept_digest
 from eqreg._views.view import View
 
 _COMMON_META = frozenset({"shape", "dtype", "layout", "device"})
@@ -172,8 +172,8 @@ class Hasher(Fold[bytes]):
         return self._known.flat(value, scope) or self.run(value, scope)
 
     def visit(self, view: View, scope: Scope) -> Steps[bytes, bytes]:
-        if isinstance(view.subject, Secret):
-            return view.subject.digest
+        if kept := kept_digest(view.subject):
+            return kept
         view, layers, attributes = view.by_cell(), view.layers(), view.all_attributes()
         content, reader = _content(view), view.reader
         extras = (yield from self._keyed(attributes, scope)) if attributes else EMPTY

@@ -12,6 +12,7 @@ from eqreg._comparators.attributes import instance_state
 from eqreg._model.comparator import Kind, LazyList, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
+from eqreg._model.secrets import names_a_secret
 from eqreg._pairing.rows import noting_origin
 from eqreg._scopes.scope import Scope
 from eqreg._views.stored import is_unsaved
@@ -31,11 +32,13 @@ class Convert(Transform):
             return a, b, scope
         walk.settle()  # The function may refill the buffer that it gave last time.
         ours, theirs = scope.converted(a), scope.converted(b)
-        if (_buffers(ours) & _buffers(theirs)) - (
-            _buffers(a) & _buffers(b)
-        ):  # It has just done so.
+        is_refilled = (_buffers(ours) & _buffers(theirs)) - (_buffers(a) & _buffers(b))
+        if is_refilled:
             ours, theirs = deepcopy(scope.converted(a)), scope.converted(b)
-        return ours, theirs, noting_origin(walk, ours, theirs, scope.but(convert=None))
+        inner = noting_origin(walk, ours, theirs, scope.but(convert=None))
+        # A function such as `asdict` keeps the names of secret fields, and loses their class.
+        hidden = {name for side in (a, b) for name in View(side, walk.rules, scope.options).hidden}
+        return ours, theirs, inner.below((), hidden)
 
 
 def _buffers(value: Any, depth: int = 2) -> set[int]:
@@ -57,12 +60,21 @@ class Rename(Transform):
     """Rewrites the keys of both sides."""
 
     def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
-        return self._renamed(x, scope), self._renamed(y, scope), scope
+        if not scope.renames:
+            return x, y, scope
+        hidden = [*self._renamed_secrets(x, scope), *self._renamed_secrets(y, scope)]
+        return self._renamed(x, scope), self._renamed(y, scope), scope.below((), hidden)
+
+    @staticmethod
+    def _renamed_secrets(view: View, scope: Scope) -> list[str]:
+        """Give the keys by which credentials are known, which stay secret under another name."""
+        keys = view.node.children.keys() if view.node and view.node.kind is Kind.KEYED else ()
+        return [key for key in keys if names_a_secret(key) and scope.renamed(key) != key]
 
     @staticmethod
     def _renamed(view: View, scope: Scope) -> View:
         node = view.node
-        if not (scope.renames and node and node.kind is Kind.KEYED):
+        if not (node and node.kind is Kind.KEYED):
             return view
         children = scope.rekeyed(node.children)
         if children is node.children:
@@ -84,9 +96,9 @@ class Only(Transform):
     def views(self, walk: WalkState, x: View, y: View, scope: Scope) -> tuple[View, View, Scope]:
         if scope.is_selected:
             return x, y, scope
-        if x.is_leaf and y.is_leaf:
-            _refuse_selection_inside(x, scope)
-            _refuse_selection_inside(y, scope)
+        for view, other in ((x, y), (y, x)):
+            if view.is_leaf and not _has_items(other):
+                refuse_selection_inside(view, scope)
         ours, theirs = _with_children(x, y), _with_children(y, x)
         if Kind.KEYED in (ours.kind, theirs.kind):
             ours, theirs = (_by_key(node) for node in (ours, theirs))
@@ -96,10 +108,13 @@ class Only(Transform):
         return x.of(ours), y.of(theirs), scope
 
 
+def _has_items(view: View) -> bool:
+    return bool(view.node and view.node.kind is Kind.SEQUENCE and view.length)
+
+
 def _with_children(view: View, other: View) -> Node:
     """Give a value's node. An array has rows here only if the other side has items to match."""
-    has_items = other.node and other.node.kind is Kind.SEQUENCE and other.length
-    node = (view.opened_for(other) if has_items else view).node
+    node = (view.opened_for(other) if _has_items(other) else view).node
     return node if node and node.kind is not Kind.SET else Node(())
 
 
@@ -119,7 +134,7 @@ def _padded(node: Node, length: int) -> Node:
     return Node(items, exact=node.exact, lazy=node.lazy, rows=node.rows, shared=is_shared)
 
 
-def _refuse_selection_inside(leaf: View, scope: Scope) -> None:
+def refuse_selection_inside(leaf: View, scope: Scope) -> None:
     """Raise if `only` would select some of a leaf's rows or attributes."""
     names, pending = instance_state(leaf.subject), scope.pending
     naming = (each for each, rest in pending.remaining() if each.selects and rest[0].name in names)

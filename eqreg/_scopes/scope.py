@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import lru_cache, partial
 from itertools import islice
-from types import NoneType
 from typing import Any, NamedTuple
 
 from eqreg._model.comparator import Keyed, LazyDict
@@ -17,7 +16,7 @@ from eqreg._model.options import DEFAULTS, OPTIONS, Options, Reach, Settings
 from eqreg._model.path import Pattern
 from eqreg._model.text import class_name, preview
 from eqreg._scopes.dotted import Progress
-from eqreg._scopes.matcher import Directive, PatternMatcher, Pending
+from eqreg._scopes.matcher import Directive, PatternMatcher, Pending, identity_of
 from eqreg._views.stored import is_converted
 
 COMPARATORS_SEE = frozenset(field.name for field in fields(Options))
@@ -214,8 +213,8 @@ class Scope:
     def _after(self, advanced: tuple[Progress, ...]) -> Scope | None:
         if advanced not in self._by_progress:
             inherited = {k: v for k, v in self.settings.items() if k not in REARRANGING}
-            progress = [*self.pending.whatever_the_key, *advanced]
-            self._by_progress[advanced] = self.scopes.enter(progress, inherited, self.notes)
+            inner = self.scopes.enter(self.pending, advanced, inherited, self.notes)
+            self._by_progress[advanced] = inner
         return self._by_progress[advanced]
 
 
@@ -259,13 +258,15 @@ class Scopes:
 
     def root(self, settings: Settings, notes: Notes) -> Scope | None:
         """Give the scope of the whole value, or None if all of it is ignored."""
-        return self.enter(self.matcher.start, settings, notes)
+        return self.enter(None, (), settings, notes)
 
-    def enter(self, progress: Sequence[Progress], settings: Settings, notes: Notes) -> Scope | None:
+    def enter(
+        self, parent: Pending | None, advanced: Sequence[Progress], settings: Settings, notes: Notes
+    ) -> Scope | None:
         """Apply the patterns that end at a place. Give None if it is skipped."""
-        pending, changes, selects, named = self.matcher.arrive(progress)
+        pending, changes, selects, named = self.matcher.arrive(parent, advanced)
         if changes is None or not (selects or notes.is_selected or pending.may_select):
-            self.matcher.pass_over(progress)
+            self.matcher.pass_over([*(parent.whatever_the_key if parent else ()), *advanced])
             return None
         stated = frozenset(changes.keys() & _EXACT.keys())
         notes = notes._replace(
@@ -278,8 +279,7 @@ class Scopes:
 
     def shared(self, settings: Settings, notes: Notes, pending: Pending) -> Scope:
         """Return the one scope with this state."""
-        given = frozenset((name, _identity(value)) for name, value in settings.items())
-        if (state := (given, notes, pending)) not in self._made:
+        if (state := (identity_of(settings), notes, pending)) not in self._made:
             self._made.setdefault(state, Scope(self, settings, notes, pending))
         return self._made[state]
 
@@ -335,10 +335,6 @@ def _options_from(settings: Settings, by_dtype: bool) -> Options:
     if by_dtype and seen.get("ulps") is None and seen.get("rel_l2") is None:
         seen = {"rtol": None, "atol": None} | seen
     return Options(**seen)
-
-
-def _identity(value: object) -> object:
-    return value if isinstance(value, (bool, int, float, NoneType)) else (id(value),)
 
 
 UNPATTERNED = plain_scope()

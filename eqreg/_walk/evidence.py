@@ -10,7 +10,7 @@ import cmath
 import enum
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse
+from itertools import chain, filterfalse, islice
 from typing import TYPE_CHECKING, Any
 
 from eqreg import _native
@@ -137,7 +137,7 @@ class Evidence:
             if "labels" in (source.comparator.column(source.array) or ()):
                 return
             flags = (block == block for block in _blocks(source, scope))  # noqa: PLR0124
-            verdicts: Iterator[bool] = (each.any() for each in flags if each.size)
+            verdicts: Iterator[bool] = (each.any() for each in flags if len(each))
         elif isinstance(number, (float, complex)):
             verdicts = iter([not cmath.isnan(number)])
         else:
@@ -222,7 +222,10 @@ class Evidence:
 
 
 def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
-    """Give the values that are neither masked nor missing: a few at first, and then all."""
+    """Give the values that are neither masked nor missing: a few at first, and then all.
+
+    Those on a device stay there.
+    """
     from eqreg._arrays.blocks import Mask, spans
 
     where, mask = scope.settings.get("where"), None
@@ -230,12 +233,16 @@ def _blocks(source: Source, scope: Scope = UNPATTERNED) -> Iterator[Array]:
     if where is not None:
         with suppress(ComparisonError):  # Only the walk knows how to split a ragged one.
             mask = Mask(scope.but(where=where).options, source.shape)
+    backend = source.comparator.backend_of(source.array)
     missing = source.comparator.missing(source.array)
-    first = next(spans(source.shape, _FIRST_VALUES), None)
-    for each in ([first] if first else (), spans(source.shape, source.block_size)):
-        for span in each:
-            block = source.read(*span)
-            kept = mask.part(*span).reshape(-1) if mask else True
-            if missing is not None:
-                kept = kept & ~missing[span[1]].reshape(-1)
-            yield block if kept is True else block[kept]
+    first = islice(spans(source.shape, _FIRST_VALUES), 1)
+    for start, index in chain(first, spans(source.shape, source.block_size)):
+        if backend and (xp := backend.namespace):
+            block = source.read_on_device(index, backend)
+            yield block[mask.part_on_device(start, index, xp, block.device)] if mask else block
+            continue
+        block = source.read(start, index)
+        kept = mask.part(start, index).reshape(-1) if mask else True
+        if missing is not None:
+            kept = kept & ~missing[index].reshape(-1)
+        yield block if kept is True else block[kept]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from eqreg._arrays.queue import Queue
 from eqreg._model.difference import Difference, as_data
 from eqreg._model.path import Path
-from eqreg._model.text import SIGHT, Sight
+from eqreg._model.secrets import names_a_secret
+from eqreg._model.text import Sight
 from eqreg._scopes.scope import Scope
 
 _LONG_PATH = 100
@@ -105,14 +106,16 @@ class Findings:
         finally:
             del error  # Its traceback leads back to this frame, and so to the values.
 
+    def _may_be_secret(self) -> bool:
+        return bool(self.scope and self.scope.is_secret) or any(map(names_a_secret, self.keys))
+
     def _placed(
         self, describe: Callable[..., Difference], arguments: Sequence[object]
     ) -> Difference:
-        token = SIGHT.set(Sight(self.keys, self.scope))
-        try:
+        with Sight(self.keys, self.scope).in_force():
             difference = describe(*arguments)
-        finally:
-            SIGHT.reset(token)
+        if difference.kind == "dtype" and "['" in difference.message and self._may_be_secret():
+            difference = Difference(kind="dtype", message="dtypes with secret categories differ")
         path, message = Path((*self.keys, *difference.path)), str(difference.message)
         details, notes = as_data(difference.details), self.scope and self.scope.notes
         if notes and notes.is_exact and notes.was_tolerant and {"gap", "largest"} & {*details}:

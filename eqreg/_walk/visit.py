@@ -233,6 +233,8 @@ def _stand_ins(x: View, y: View, scope: Scope) -> tuple[View, View] | None:
         b = theirs.decoded() if theirs and theirs.decoded else b
     if a is ABSENT and b is ABSENT:
         return None
+    if not scope.is_selected:  # A snapshot need not hold what `only` leaves out.
+        a, b = (() if is_unsaved(side) else side for side in (a, b))
     if ours and theirs and ours.body and theirs.body and (a is ABSENT or b is ABSENT):
         return None  # One is annotated, so the other is too, with its defaults.
     return x if a is ABSENT else x.inner(a), y if b is ABSENT else y.inner(b)

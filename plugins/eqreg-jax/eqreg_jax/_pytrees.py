@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from enum import Enum
 from functools import cached_property
+from numbers import Number
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
@@ -24,9 +26,25 @@ class Pytrees(Comparator):
 
     is_catch_all = True
 
+    def attributes(self, tree: Any, /) -> Mapping[str, object]:
+        """Give the public settings that the registration leaves out."""
+        settings = {
+            name: item
+            for name, item in _uncached_attributes(tree).items()
+            if isinstance(item, (Number, str, Enum)) and not name.startswith("_")
+        }
+        if not settings or _is_plain(type(tree)):
+            return {}
+        opened = _Opened(tree, Options())
+        node = opened.as_node()
+        return {
+            name: item
+            for name, item in settings.items()
+            if not (node.attrs and name in node.children) and not opened.has_as_static(item)
+        }
+
     def unpack(self, tree: Any, options: Options, /) -> Node:
-        opened = _Opened(tree, options)
-        return opened.as_items() or opened.as_attributes() or opened.as_registered()
+        return _Opened(tree, options).as_node()
 
 
 class Dataclasses(Comparator):
@@ -35,12 +53,8 @@ class Dataclasses(Comparator):
     is_catch_all = True
 
     def attributes(self, record: Any, /) -> Mapping[str, object]:
-        cls, declared = type(record), {field.name for field in fields(record)}
-        return {
-            name: item
-            for name, item in _attributes(record).items()
-            if name not in declared and not isinstance(getattr(cls, name, None), cached_property)
-        }
+        declared = {field.name for field in fields(record)}
+        return {name: x for name, x in _uncached_attributes(record).items() if name not in declared}
 
     def unpack(self, record: Any, options: Options, /) -> Node:
         names = [field.name for field in fields(record) if hasattr(record, field.name)]
@@ -68,6 +82,14 @@ class _Opened:
         self._children = _identities([child for _, child in self._pairs])
         self._static = Counter() if static is None else _identities(static)
         self.meta = {"type": type(tree).__qualname__, "static": static}
+
+    def as_node(self) -> Node:
+        """Give the first form that holds all of it."""
+        return self.as_items() or self.as_attributes() or self.as_registered()
+
+    def has_as_static(self, item: object) -> bool:
+        """Tell whether an object is among the static data."""
+        return id(item) in self._static
 
     def as_registered(self) -> Node:
         """Give the children by their keys, under the static data."""
@@ -135,6 +157,14 @@ def _attributes(value: object) -> dict[str, object]:
                 with suppress(AttributeError):
                     found[name] = slot.__get__(value)
     return found
+
+
+def _uncached_attributes(value: object) -> dict[str, object]:
+    return {
+        name: item
+        for name, item in _attributes(value).items()
+        if not isinstance(getattr(type(value), name, None), cached_property)
+    }
 
 
 def _identities(value: Any) -> Counter[int]:

@@ -340,3 +340,39 @@ def test_only_at_lets_a_tolerance_reach_a_static_field_of_a_registered_dataclass
     assert findings(a, b, atol=1e-3, registry=registry) == [("eps", "value")]
     assert verdict(a, b, atol=1e-3, at={"eps": {"atol": 1e-3}}, registry=registry)
     assert eqreg.fingerprint(a, registry=registry) == unregistered
+
+
+def test_a_setting_that_a_registration_leaves_out_is_data():
+    @jax.tree_util.register_pytree_node_class
+    class Priorities(list):
+        def __init__(self, items, alpha=0.6):
+            super().__init__(items)
+            self.alpha = alpha
+
+        def tree_flatten(self):
+            return tuple(self), None
+
+        @classmethod
+        def tree_unflatten(cls, _, items):
+            return cls(items)
+
+    @jax.tree_util.register_pytree_node_class
+    class Scaled:
+        __hash__ = None
+
+        def __init__(self, items, alpha=0.6):
+            self.items, self.alpha = items, alpha
+
+        def __eq__(self, other):
+            return vars(self) == vars(other)
+
+        def tree_flatten(self):
+            return self.items, None
+
+        @classmethod
+        def tree_unflatten(cls, _, items):
+            return cls(items)
+
+    for cls in (Priorities, Scaled):
+        assert verdict(cls([1]), cls([1]))
+        assert not verdict(cls([1]), cls([1], alpha=0.5), atol=1)

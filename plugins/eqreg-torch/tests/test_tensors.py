@@ -80,7 +80,7 @@ SAME = {
     "odd offset": (torch.ones(9001, dtype=torch.int8)[1:], torch.ones(9000, dtype=torch.int8), {}),
     "expanded": (t(nan).expand(3, 3), torch.full((3, 3), nan), {}),
     "signed zero": (torch.zeros(4096), -torch.zeros(4096), {}),
-    "meta": (torch.empty(2, device="meta"), torch.empty(2, device="meta"), {}),
+    "meta": ([torch.empty(2, device="meta"), 0], [torch.empty(2, device="meta"), 0], {}),
     "uninitialized": (torch.nn.UninitializedParameter(), torch.nn.UninitializedParameter(), {}),
     "units": (quantity("m"), quantity("m"), {}),
     "meets ndarray": (t([1.5]), np.float32([1.5]), ANY_TYPE),
