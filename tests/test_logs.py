@@ -147,6 +147,17 @@ def test_a_long_log_is_decoded_no_further_than_the_answer():
     assert first_divergence("a.jsonl", write("b.jsonl", "".join(rows))).step == 5
 
 
+def test_json_lines_to_which_a_resumed_run_appended():
+    def log(name, *points):
+        return write(name, "".join(json.dumps({"step": n, "loss": x}) + "\n" for n, x in points))
+
+    a = log("a.jsonl", (0, 3), (1, 2), (2, 1))
+    for loss, expected in ((2, None), (5, 1)):
+        b = log("b.jsonl", (0, 3), (1, 2), (2, 1), (1, loss), (2, 1))
+        found = first_divergence(a, b, step="step")
+        assert (found and found.step) == expected
+
+
 def test_a_zip_is_a_folder():
     for name, value in (("a", 1), ("b", 2)):
         write(f"{name}/data", "same")

@@ -13,7 +13,7 @@ from eqreg._model.options import OPTIONS, Settings
 from eqreg._model.text import plural
 from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff
-from eqreg._runs.divergence import Divergence, left_out, open_runs, search
+from eqreg._runs.divergence import Divergence, search
 from eqreg._runs.page import render_page, story, worst_curves
 
 SUMMARY = "find the step at which two logs, journals or folders of checkpoints part"
@@ -52,9 +52,8 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
     """Compare two runs. Unlike `first_divergence`, a pass also tells how much was compared."""
     names = "allow_pickle", "skip_other_files", "format"
     reading = {name: getattr(arguments, name) for name in names}
-    runs = open_runs(arguments.a, arguments.b, arguments.step, reading, options)
-    found = search(runs)
-    report = found or Divergence(None, Diff(skipped=left_out(runs)), None, runs.agreed)
+    found, runs = search(arguments.a, arguments.b, arguments.step, reading, options)
+    report = found or Divergence(None, Diff(skipped=runs.left_out()), None, runs.agreed)
     headline = found.headline if found else f"the runs agree in {plural(runs.agreed, 'step')}"
     growth = report.growth() if arguments.growth else {}
     if arguments.html and found:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import pathlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +21,7 @@ from eqreg._runs.checkpoints import Checkpoints, are_series, numbered_checkpoint
 from eqreg._runs.journal import journal_files
 from eqreg._runs.logs import EVENTS, TABLES, add_empty_columns, format_of, read_log
 from eqreg._runs.steps import Finding, Options, Pair, Runs, subject_of
+from eqreg._runs.timelines import UnsortedError
 from eqreg._runs.values import runs_of_values
 
 if TYPE_CHECKING:
@@ -119,10 +120,32 @@ def first_divergence(
         ComparisonError: If eqreg cannot tell, or the runs have no step in common.
     """
     reading = {"allow_pickle": allow_pickle, "skip_other_files": skip_other_files, "format": format}
-    return search(open_runs(a, b, step, reading, options))
+    return search(a, b, step, reading, options)[0]
 
 
-def open_runs(a: Any, b: Any, key: str | None, reading: Options, options: Options) -> Runs:
+def search(
+    a: Any, b: Any, key: str | None, reading: Options, options: Options
+) -> tuple[Divergence | None, Runs]:
+    """Give the divergence, and the runs, which can tell how much was compared."""
+    runs = _open(a, b, key, reading, options)
+    try:
+        return _first(runs), runs
+    except UnsortedError:  # A resumed run has appended to its log.
+        if any(isinstance(run, Iterator) for run in (a, b)):
+            raise
+    runs = _open(a, b, key, reading, options, are_unsorted=True)
+    return _first(runs), runs
+
+
+def _open(
+    a: Any,
+    b: Any,
+    key: str | None,
+    reading: Options,
+    options: Options,
+    *,
+    are_unsorted: bool = False,
+) -> Runs:
     """Tell what kind of runs these are, and pair their steps."""
     check_options(**options)
     paths = [_path(each) for each in (a, b)]
@@ -147,6 +170,8 @@ def open_runs(a: Any, b: Any, key: str | None, reading: Options, options: Option
         read_log(path, loading, skipped.append) if path else run
         for path, run in zip(paths, (a, b), strict=True)
     )
+    if are_unsorted:
+        a, b = (list(run) if isinstance(run, Sequence) else run for run in (a, b))
     if convert := options.get("convert"):
         a, b, options = convert(a), convert(b), {**options, "convert": None}
     elif {*formats} <= TABLES and not options.get("rename"):
@@ -176,7 +201,7 @@ def _require_both(found: list[Any], kind: str) -> None:
         raise ValueError(f"the {has} run is {kind}, and the {lacks} one is not")
 
 
-def search(runs: Runs) -> Divergence | None:
+def _first(runs: Runs) -> Divergence | None:
     """Go through the steps until one differs."""
     with runs.comparison() as comparison:
         for pair in runs.suspects(comparison):
@@ -201,14 +226,8 @@ def _ended(pair: Pair) -> Finding:
     return Finding(pair.step, Diff([Difference(kind="length", message=message)]))
 
 
-def left_out(runs: Runs) -> list[str]:
-    """Name what has gone uncompared so far."""
-    lone = (f"the steps that only the {side} run has" for side in sorted(runs.passed_over))
-    return [*lone, *dict.fromkeys(runs.skipped)]
-
-
 def _noted(found: Finding, runs: Runs) -> Finding:
-    old, skipped = found.diff, [*found.diff.skipped, *left_out(runs)]
+    old, skipped = found.diff, [*found.diff.skipped, *runs.left_out()]
     new = Diff(old, truncated=old.truncated, unmatched=old.unmatched, skipped=skipped)
     return found._replace(diff=new)
 
@@ -217,7 +236,7 @@ def _follow(runs: Runs, pairs: Iterable[Pair]) -> Growth:
     """Measure with no tolerance, under which two sketches that differ give their distance."""
     exact = _without_tolerances(runs.options)
     growth: Growth = {}
-    for pair in _thinned(pair for pair in pairs if pair.left and pair.right):
+    for pair in _thinned(pairs):
         worst: dict[str, float] = {}
         with suppress(ComparisonError):  # The options may leave nothing of one step.
             for path, gap in runs.measure(pair, exact):
@@ -237,12 +256,13 @@ def _without_tolerances(options: Options) -> dict[str, Any]:
 
 
 def _thinned(pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """Keep ever fewer steps of a long run, and the last."""
+    """Keep ever fewer steps of a long run, and the last that can be read."""
     due, passed = 0, None
-    for count, pair in enumerate(pairs):
-        passed = pair
-        if count == due:
-            due, passed = count + 1 + count // _DENSE_STEPS, None
-            yield pair
+    with suppress(ComparisonError):
+        for count, pair in enumerate(each for each in pairs if each.left and each.right):
+            passed = pair
+            if count == due:
+                due, passed = count + 1 + count // _DENSE_STEPS, None
+                yield pair
     if passed:
         yield passed

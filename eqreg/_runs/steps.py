@@ -59,7 +59,6 @@ class Runs:
         options: Those to compare a step under.
         pairs: The steps that both have, and then the first one past the end of either.
         agreed: How many steps have been found to agree, of which each may have several pairs.
-        passed_over: The sides that had steps which the other one lacked.
         skipped: What the files hold beside their steps.
     """
 
@@ -69,7 +68,7 @@ class Runs:
     def __init__(self, left: Iterable[Entry], right: Iterable[Entry], options: Options) -> None:
         self.options, self.agreed = options, 0
         self._latest: object = None
-        self.passed_over: set[str] = set()
+        self._passed_over: set[str] = set()
         self.skipped: list[str] = []
         self.pairs = self._merge(iter(left), iter(right))
 
@@ -102,6 +101,11 @@ class Runs:
         """Count the steps that agreed before that of the next pair."""
         return self.agreed - (pair.step == self._latest)
 
+    def left_out(self) -> list[str]:
+        """Name what has gone uncompared so far."""
+        lone = (f"the steps that only the {side} run has" for side in sorted(self._passed_over))
+        return [*lone, *dict.fromkeys(self.skipped)]
+
     def check_overlap(self) -> None:
         """Raise if either run has ended before anything was compared."""
         if not (self.agreed or self.may_be_empty):
@@ -133,10 +137,10 @@ class Runs:
                 yield Pair(_number(a, b, step), a, b)
                 return
             elif a.step < b.step:
-                self.passed_over.add("left")
+                self._passed_over.add("left")
                 a = next(left, None)
             else:
-                self.passed_over.add("right")
+                self._passed_over.add("right")
                 b = next(right, None)
 
 

@@ -26,6 +26,10 @@ Numbering = Mapping[Path, Sequence[int]]
 """For the lists that both runs have, the indices to show their items under."""
 
 
+class UnsortedError(ComparisonError):
+    """The steps of a stream go back, so it would have to be read whole."""
+
+
 def timeline_of(value: object, viewer: Viewer) -> Stream | Columns:
     """Find the time axis of a value."""
     if hasattr(value, "batch_size") and hasattr(value, "names"):
@@ -336,7 +340,7 @@ def _in_order(entries: Iterable[Entry], key: str) -> Iterator[Entry]:
         if entry.step is None:
             unnumbered += 1
         elif latest is not None and entry.step < latest:
-            raise ComparisonError(
+            raise UnsortedError(
                 f"{key} goes back from {latest} to {entry.step} in a run that is read as a "
                 "stream. Pass a list of its rows, which can be sorted"
             )
