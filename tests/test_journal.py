@@ -83,6 +83,7 @@ def test_a_journal_tells_apart_what_diff_does(part, a, b):
 
 def test_small_values_take_any_option(part):
     a, b = ({"w": np.float32([1, 2 + gap]), "t": gap} for gap in (0.0, 0.25))
+    assert "float32[1000] of norm" in str(part({"w": noise(1000)}, {}))
     assert "<set v1:" in str(part({1}, {2}))
     assert "gap 0.25" in str(part(a, b))
     assert part(a, b, atol=0.3) is part(a, b, ignore="x.w", at={"x.t": {"rtol": 1}}) is None
@@ -141,6 +142,13 @@ def test_what_a_sketch_cannot_tell(part):
     assert "NaN" in str(part(a, broken, rel_l2=0.5))
     assert part(broken, broken, equal_nan=False)
     assert part(np.arange(1000), np.arange(1000) + 1, rel_l2=0.5)
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, np.finfo("f4").min])
+def test_a_shared_fill_hides_nothing(part, fill):
+    a, b = (np.where(np.arange(1000) % 2, sign * noise(1000), fill) for sign in (1, -1))
+    assert part(a, a, rel_l2=0.01) is None
+    assert "fill" in str(part(a, b, rel_l2=0.01))
 
 
 def test_the_format_stays(tmp_path):

@@ -69,7 +69,14 @@ def test_csv_as_people_save_it(text):
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [("007", "7"), ("+7", "7"), (" a", "a"), ("1_0", "10"), ("True", "1"), (str(2**53), str(2**53 + 1))],
+    [
+        ("007", "7"),
+        ("+7", "7"),
+        (" a", "a"),
+        ("1_0", "10"),
+        ("True", "1"),
+        (str(2**53), str(2**53 + 1)),
+    ],
 )
 def test_cells_that_are_not_equal(a, b):
     assert paths(write("a.csv", f"id,x\n{a},0\n"), write("b.csv", f"id,x\n{b},0\n")) == ["id[0]"]

@@ -92,8 +92,10 @@ class Journal:
             try:
                 while rest:
                     rest = rest[self._file.write(rest) :]
-            except BaseException:
+            except BaseException as error:
                 self.close()  # A further record would run on from the half of this one.
+                if isinstance(error, OSError):
+                    error.filename = str(self._path)
                 raise
 
 

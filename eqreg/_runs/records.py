@@ -31,6 +31,7 @@ _SCALARS = (type(None), bool, int, float, str)
 _USUAL_META = frozenset({"shape", "dtype", "device", "layout"})
 _NUMERIC = re.compile(r"bool|u?int\d+|b?float(?!96|128)\d.*|complex(32|64|128)")
 _SECRET = "secret"
+_VACANT = "has_no_data"
 _LANE = 1 << 64
 
 Json = Any
@@ -108,6 +109,7 @@ class _Encoder:
         meta = node.meta if isinstance(node.meta, Mapping) else {"meta": node.meta}
         form = {key: each for key, each in meta.items() if key != "device" and each is not None}
         form |= {"key_order": list(parts)} if node.ordered else {}
+        form |= {_VACANT: True} if node.is_vacant else {}
         return {
             "node": pairs,
             "class": found.label,
@@ -161,7 +163,8 @@ def _sketched(shape: Sequence[int], boxes: Sequence[tuple[Sequence[int], View]])
     for corner, box in boxes:
         sketcher.add(box, corner)
     squares, sums = sketcher.result()
-    return {"norm": math.sqrt(squares), "sketch": _packed(sums)["values"]}
+    fill = {"fill": True} if sketcher.has_fill else {}
+    return {"norm": math.sqrt(squares), "sketch": _packed(sums)["values"], **fill}
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,8 @@ class Digest:
     def __repr__(self) -> str:
         hint = "" if self.label == _SECRET else f" {self.fingerprint[:11]}"
         return f"<{self.label}{hint}>"
+
+    _eqreg_preview = __repr__  # A report would otherwise show only the name of the class.
 
 
 @dataclass
@@ -209,6 +214,9 @@ class Logged:
         """Give the L2 distance from another, to tell whose shard is furthest off."""
         raise NotImplementedError
 
+    def _eqreg_preview(self) -> str:
+        return repr(self)
+
 
 @dataclass(eq=False)
 class Whole(Logged):
@@ -235,13 +243,17 @@ class Sketch(Logged):
     checksum: tuple[int, int]
     norm: float
     sums: NDArray[np.float64]
+    has_fill: bool
 
     def plus(self, other: Sketch) -> Sketch:
         high, low = (sum(lane) % _LANE for lane in zip(self.checksum, other.checksum, strict=True))
         with np.errstate(all="ignore"):
             sums = self.sums + other.sums
         count, norm = self.count + other.count, math.hypot(self.norm, other.norm)
-        return replace(self, count=count, checksum=(high, low), norm=norm, sums=sums)
+        checksum, has_fill = (high, low), self.has_fill or other.has_fill
+        return replace(
+            self, count=count, checksum=checksum, norm=norm, sums=sums, has_fill=has_fill
+        )
 
     def gap(self, other: Sketch) -> float:
         return distance(self.sums, other.sums)
@@ -285,7 +297,8 @@ def _decode_array(data: Json) -> Logged:
     if "values" in data:
         return Whole(*head, np.frombuffer(b64decode(data["values"]), data["as"]).reshape(shape))
     checksum = divmod(int(data["checksum"].partition(":")[2], 16), _LANE)
-    return Sketch(*head, checksum, data["norm"], np.frombuffer(b64decode(data["sketch"]), "<f8"))
+    sums = np.frombuffer(b64decode(data["sketch"]), "<f8")
+    return Sketch(*head, checksum, data["norm"], sums, "fill" in data)
 
 
 class _Digests(Comparator):
@@ -300,7 +313,8 @@ class _Digests(Comparator):
 
 class _Containers(Comparator):
     def unpack(self, value: Container, options: Options, /) -> Node:
-        return Node(value.children, meta=value.meta, exact=value.exact, attrs=True)
+        meta, exact = value.meta, value.exact
+        return Node(value.children, meta=meta, exact=exact, attrs=True, is_vacant=_VACANT in meta)
 
 
 class _Wholes(ArrayComparator):
@@ -321,7 +335,7 @@ class _Sketches(Comparator):
         if a.checksum == b.checksum:
             return options.equal_nan or not math.isnan(a.norm)
         if options.rel_l2 and all("float" in x.dtype or "complex" in x.dtype for x in (a, b)):
-            return _estimate(a, b) <= options.rel_l2
+            return _estimate(a, b) <= options.rel_l2 and not (a.has_fill and b.has_fill)
         if a.dtype != b.dtype and not _estimate(a, b) > LEAST_REL_L2:
             raise ComparisonError(
                 f"the checksums of {a.dtype} and {b.dtype} differ whatever the values are. "
@@ -337,8 +351,10 @@ class _Sketches(Comparator):
         estimate = _estimate(a, b)
         if not math.isfinite(estimate):
             message = f"a NaN or inf: norm {a.norm:.4g} != {b.norm:.4g}"
+        elif a.has_fill and b.has_fill:
+            message = "checksums differ, and a mask's fill drowns the estimate. Log it unmasked"
         elif estimate < LEAST_REL_L2:
-            message = f"checksums differ; rel_l2 is under {LEAST_REL_L2:g}, which is rounding"
+            message = f"checksums differ; rel_l2 is under {LEAST_REL_L2:g}"
         else:
             message = f"rel_l2 about {estimate:.2g}, by sketch    norms {a.norm:.4g}, {b.norm:.4g}"
         details = {"left": repr(a), "right": repr(b), "estimate": estimate}

@@ -32,6 +32,7 @@ _WIDTH, _OTHER_WIDTH = 4093, 4091
 _ROWS = 16  # A block has so many rows of buckets.
 _DEVICE_BLOCKS = 16
 _GOLDEN = 0x9E3779B97F4A7C15
+_FILLS = -1e4, -65504.0, -1e9  # As in masked logits. Whatever is below the last is one too.
 _SAFE_SQUARES = 1e-24, 1e30  # Outside this range, float32 may lose a sum of squares.
 
 
@@ -43,7 +44,7 @@ class Sketcher:
         self._width = _WIDTH if math.prod(shape) % _WIDTH else _OTHER_WIDTH
         self._block = _ROWS * self._width
         self._buckets = np.zeros(min(self._width, 2 * math.prod(shape)))  # Twice, if it is complex.
-        self._squares = 0.0
+        self._squares = self._least = 0.0
 
     def add(self, box: View, corner: Sequence[int]) -> None:
         """Take in the values that lie from the index `corner` on."""
@@ -67,6 +68,12 @@ class Sketcher:
         """Give the sum of squares, and the signed sums."""
         with np.errstate(all="ignore"):
             return self._squares, self._buckets @ _mixing()[: len(self._buckets)]
+
+    @property
+    def has_fill(self) -> bool:
+        """Whether the lowest value stands for minus infinity, and so drowns the others."""
+        least = self._least
+        return least < _FILLS[-1] or any(math.isclose(least, x, rel_tol=0.01) for x in _FILLS)
 
     def _runs(self, box: Sequence[int], corner: Sequence[int]) -> tuple[Iterator[int], int]:
         """Cut a box into runs of consecutive positions: where each starts, and their length."""
@@ -93,7 +100,9 @@ class Sketcher:
         for place, offsets in self._parts(start, len(values)):
             part = values[place]
             part = part if part.dtype.char in "fd" else part.astype(np.float64)
-            self._squares += _squares(part)
+            self._squares += (squares := _squares(part))
+            if squares > _FILLS[0] ** 2 / 2:  # With less, it cannot hold a fill.
+                self._least = min(self._least, float(part.min()))
             signs, first = table[offsets], (start + place.start) % width
             head = min(-first % width, len(part))
             tail = (len(part) - head) % width
@@ -108,7 +117,8 @@ class Sketcher:
 
     def _add_on_device(self, xp: Any, runs: Iterator[tuple[int, Any]]) -> None:
         """Lay each run into rows of zeros at its own buckets, and wait only once, at the end."""
-        width, buckets, squares = self._width, None, 0.0
+        width = self._width
+        totals: tuple[Any, ...] = ()  # The buckets, the sum of squares and the lowest value.
         for start, run in runs:
             wide = xp.asarray(run, dtype=xp.float64)
             before, size, table = start % width, wide.shape[0], _signs_on(xp, wide.device)
@@ -117,14 +127,14 @@ class Sketcher:
             )
             for place, offsets in self._parts(start, size):
                 xp.multiply(wide[place], table[offsets], out=rows[before:][place])
-            folded = rows.reshape(-1, width).sum(0)
-            buckets, squares = (
-                folded if buckets is None else buckets + folded,
-                squares + wide @ wide,
-            )
-        if buckets is not None:
-            self._buckets += buckets.tolist()[: len(self._buckets)]
-            self._squares += float(squares)
+            found = rows.reshape(-1, width).sum(0), wide @ wide, wide.min()
+            if totals:
+                found = totals[0] + found[0], totals[1] + found[1], xp.minimum(totals[2], found[2])
+            totals = found
+        if totals:
+            self._buckets += totals[0].tolist()[: len(self._buckets)]
+            self._squares += float(totals[1])
+            self._least = min(self._least, float(totals[2]))
 
 
 def _placed(blocks: Iterator[Any], starts: Iterator[int], length: int) -> Iterator[tuple[int, Any]]:

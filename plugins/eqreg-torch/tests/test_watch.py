@@ -198,6 +198,14 @@ def test_a_journal_that_cannot_be_written_leaves_the_model_alone(tmp_path):
     optimizer.step()  # The hooks are gone.
 
 
+def test_tensors_without_data_are_no_pass(tmp_path):
+    for name in "ab":
+        with Journal(tmp_path / name) as journal:
+            journal.log(0, x=torch.empty(3, device="meta"))
+    with pytest.raises(eqreg.ComparisonError):
+        first(tmp_path)
+
+
 def test_a_trainer(tmp_path):
     pytest.importorskip("accelerate")
     transformers = pytest.importorskip("transformers")
