@@ -68,6 +68,7 @@ def watching(folder):
 
 def small_checksums():
     sizes = {"n_embd": 64, "n_layer": 4, "n_head": 4, "n_positions": 32, "vocab_size": 128}
+    sizes |= {"bos_token_id": 0, "eos_token_id": 0}
     model, _, step = training(AutoConfig.for_model("gpt2", **sizes), (2, 16))
     weights = dict(model.named_parameters())
     ratios = [seconds(lambda: eqreg.checksums(weights)) / seconds(step) for _ in range(30)]
@@ -84,6 +85,7 @@ def long_columns():
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # Threads that spin while they wait would count as training.
     small_checksums()
     long_columns()
     with tempfile.TemporaryDirectory() as scratch:

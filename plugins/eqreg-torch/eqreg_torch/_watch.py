@@ -87,7 +87,7 @@ class _Watcher:
     def log_gradients(self) -> None:
         """Log them last layer first, which is the order in which they were computed."""
         found = {name: each.grad for name, each in reversed(self._parameters().items())}
-        grads = {name: grad for name, grad in found.items() if grad is not None}
+        grads = {name: _readable(grad) for name, grad in found.items() if grad is not None}
         # A fused optimizer is handed the gradients as the scaler left them, with their scale.
         scale = getattr(self.optimizer, "grad_scale", None)
         self._journal.log(self.step, grads=grads if scale is None else _Unscaled(grads, scale))
@@ -100,7 +100,8 @@ class _Watcher:
             values["buffers"] = buffers
         # The optimizer may hold more than the model, such as a learned temperature.
         names = {id(each): name for name, each in weights.items()}
-        groups, state = self.optimizer.param_groups, self.optimizer.state
+        groups = self.optimizer.param_groups
+        state = getattr(self.optimizer, "optim", self.optimizer).state  # ZeRO has its part there.
         held = enumerate(each for group in groups for each in group["params"])
         is_due = (self.step + 1) % _LARGE_STATE_EVERY == 0
         values["optimizer"] = {
@@ -125,6 +126,12 @@ class _Watcher:
             return loss
 
         return run
+
+
+def _readable(grad: Any) -> Any:
+    """Under sequence parallelism, a gradient may be a sum that no rank has. Give this one's term."""
+    is_partial = any(each.is_partial() for each in getattr(grad, "placements", ()))
+    return grad.to_local() if is_partial else grad
 
 
 def _plainly_named(model: nn.Module, members: Callable[[nn.Module], Any]) -> dict[str, Any]:

@@ -290,6 +290,17 @@ def train_rank(folder, layout, rank, *, bug=False):
             optimizer.zero_grad()
 
 
+def train_on_a_partial_sum(folder, factor):
+    from torch.distributed.tensor import DTensor, Partial, distribute_module
+
+    mesh = dist.init_device_mesh("cpu", (2,))
+    model = distribute_module(network()[0], mesh)
+    model.bias.grad = DTensor.from_local(torch.full((41,), factor), mesh, [Partial()])
+    optimizer = torch.optim.SGD(model.parameters())
+    with Journal(folder) as journal, watch(journal, model, optimizer):
+        optimizer.step()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named lo")
 def test_ranks_and_layouts(tmp_path):
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -311,6 +322,7 @@ def test_ranks_and_layouts(tmp_path):
         assert (found.step, found.rank, found.diff[0].path) == (2, 1, ("grads", "0.weight"))
         assert first(tmp_path, "single", f"{layout} bug", rel_l2=1e-4) == (2, "grads", "0.weight")
 
+    assert first_divergence(tmp_path / "partial", tmp_path / "partial bug").rank == 1
     with pytest.raises(eqreg.ComparisonError, match="lacks shards"):
         first(tmp_path, "single", "fsdp/rank-0.journal")
 
@@ -323,5 +335,7 @@ if __name__ == "__main__":
     for name in ("ddp", "fsdp", "columns"):
         train_rank(root / name, name, number)
         train_rank(root / f"{name} bug", name, number, bug=True)
+    train_on_a_partial_sum(root / "partial", 1.0)
+    train_on_a_partial_sum(root / "partial bug", 1.0 + number)
     dist.barrier()
     dist.destroy_process_group()
