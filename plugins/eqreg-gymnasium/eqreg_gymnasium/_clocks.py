@@ -1,6 +1,6 @@
 """Leaves out the elapsed time that wrappers add to an episode's statistics.
 
-Only a wrapper that is really there earns this, so that a user's own ``episode.t`` stays data.
+This is done only for a wrapper that is really there, so a user's own ``episode.t`` stays data.
 """
 
 from __future__ import annotations
@@ -51,10 +51,10 @@ def without_clocks(info: Any, keys: Collection[str]) -> Any:
         return type(info)(without_clocks(each, keys) for each in info)
     if not isinstance(info, dict):
         return info
-    twin = copy(info)
+    cleaned = copy(info)
     for key, item in info.items():
         if key in keys and isinstance(item, dict) and item.keys() >= {"r", "l", "t"}:
-            twin[key] = {name: figure for name, figure in item.items() if name not in ("t", "_t")}
-        else:
-            twin[key] = without_clocks(item, keys)
-    return twin
+            cleaned[key] = {name: each for name, each in item.items() if name not in ("t", "_t")}
+        elif key == "final_info":  # A vector's info of the episode that has just ended.
+            cleaned[key] = without_clocks(item, keys)
+    return cleaned

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict, UserDict, UserList, deque
+from collections import OrderedDict, UserDict, UserList, defaultdict, deque
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import is_dataclass
@@ -75,7 +75,7 @@ def plain(value: Any) -> Any:
         return value
     if cls is np.ndarray and value.ndim and not value.dtype.hasobject:
         return value.copy()
-    if cls in (dict, OrderedDict):
+    if cls in (dict, OrderedDict, defaultdict):
         return {key: plain(item) for key, item in value.items()}
     if cls in (list, tuple):
         return cls(map(plain, value))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from gymnasium.wrappers import Autoreset
 
 from eqreg_gymnasium._clocks import stats_keys
-from eqreg_gymnasium._copying import copied
+from eqreg_gymnasium._copying import copied, plain
 from eqreg_gymnasium._masks import allows, draw, mask_in, samples
 from eqreg_gymnasium._rollout import SPACES, Seed
 
@@ -57,7 +57,13 @@ class Driver:
 
     def is_over(self, outcome: Outcome) -> bool:
         """Tell whether the latest step ended an episode."""
-        return bool(outcome[2] or outcome[3])
+        ended = outcome[2] or outcome[3]
+        if isinstance(ended, (dict, list, tuple)):  # Its truth would end every step.
+            raise TypeError(
+                f"terminated and truncated must each be one flag, not a {type(ended).__name__}. "
+                "For several agents, give an environment of PettingZoo"
+            )
+        return bool(ended)
 
     def restart(self, outcome: Outcome, options: dict[str, Any] | None = None) -> Seen:
         """Call ``reset`` for the episode that a step ended."""
@@ -164,10 +170,9 @@ class VectorDriver(Driver):
         if not isinstance(info, Mapping):
             return [dict(each) for each in info]
         lanes: list[dict[str, Any]] = [{} for _ in range(self.size)]
+        beside = {f"_{key}": plain(info.get(f"_{key}")) for key in info}
         masks = {
-            name: mask
-            for name in (f"_{key}" for key in info)
-            if getattr(mask := info.get(name), "dtype", None) == np.bool_
+            name: each for name, each in beside.items() if getattr(each, "dtype", 0) == np.bool_
         }
         for key, column in info.items():
             if key in masks:
@@ -229,10 +234,22 @@ class _VecEnvDriver(VectorDriver):
             self.env.unwrapped._seeds = lane_seeds(seed, self.size)  # It has no method for a list.
         if options is not None:
             self.env.set_options(options)
-        return self.env.reset(), list(self.env.unwrapped.reset_infos)
+        return self._call(self.env.reset), list(self.env.unwrapped.reset_infos)
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except (EOFError, ConnectionError):
+            # A worker has died. SubprocVecEnv.close would wait for ever, or leave the others.
+            vector = self.env.unwrapped
+            for process in getattr(vector, "processes", ()):
+                process.terminate()
+                process.join()
+                vector.closed = True
+            raise
 
     def step(self, action: Any) -> Outcome:
-        observation, reward, done, given = self.env.step(action)
+        observation, reward, done, given = self._call(self.env.step, action)
         self._pays_float32 = np.asarray(reward).dtype == np.float32
         infos = [dict(each) for each in given]
         truncated = np.array([each.pop("TimeLimit.truncated", False) for each in infos], bool)

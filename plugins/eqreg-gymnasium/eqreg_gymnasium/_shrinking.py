@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 from eqreg_gymnasium._lanes import Row
 from eqreg_gymnasium._lockstep import Lockstep, Run
 
 MAX_STEPS = 50_000
-"""The most steps that shrinking spends on one pair of environments, and then on new pairs."""
+"""The most steps that shrinking spends on a pair that it reuses, and then on new pairs."""
 _RESET_COST = 10
 _NEW_PAIR_COST = 500
 """What a reset and a new pair of environments count for, in steps."""
@@ -22,48 +22,62 @@ NewPair = Callable[[], AbstractContextManager[Lockstep]]
 def shrunk(found: Run, new_pair: NewPair) -> Run | None:
     """Give a run of new environments that parts as `found` did, or None if none does again."""
 
-    def on_new_pair(rows: list[Row]) -> Run | None:
-        with new_pair() as pair:
-            return _replay(pair, found, rows)
+    def confirmed(run: Run) -> Run | None:
+        with _Trials(found, new_pair, reuses=False) as trials:
+            return trials.replay(run.rows)
 
-    if not on_new_pair(found.rows):
+    if not confirmed(found):
         return None
-    with new_pair() as pair:
-        short = _shrink(found, lambda rows: _replay(pair, found, rows), _RESET_COST)
-        still_parts = _replay(pair, found, found.rows)
-    # State that survives a reset misleads a pair that is used again, and a crash may spoil it.
-    confirmed = still_parts and on_new_pair(short.rows)
-    return confirmed or _shrink(found, on_new_pair, _NEW_PAIR_COST)
+    with _Trials(found, new_pair, reuses=True) as trials:
+        short = _shrink(found, trials)
+        still_parts = trials.replay(found.rows)
+    if still_parts and (again := confirmed(short)):
+        return again
+    # State that survives a reset has misled the pair that was used again.
+    with _Trials(found, new_pair, reuses=False) as trials:
+        return _shrink(found, trials)
 
 
-def _replay(pair: Lockstep, found: Run, rows: list[Row]) -> Run | None:
-    """Run the rows, without those that a cut has made illegal."""
-    legal = rows if rows is found.rows else filter(pair.leader.allows, rows)
-    with suppress(Exception):  # Both sides refuse these actions, so they show nothing.
-        run = pair.run(found.seed, legal)
-        if found.parting and run.parting and found.parting.is_like(run.parting):
-            return run
-    return None
+class _Trials(ExitStack):
+    """Tries lists of actions within a budget, each on a new pair unless it `reuses` one."""
+
+    def __init__(self, found: Run, new_pair: NewPair, *, reuses: bool) -> None:
+        super().__init__()
+        self._found, self._new_pair, self._reuses = found, new_pair, reuses
+        self._pair: Lockstep | None = None
+        self.budget = MAX_STEPS
+
+    def replay(self, rows: list[Row]) -> Run | None:
+        """Run the rows that a cut has left legal, and give the run if it shows the same fault."""
+        found, run = self._found, None
+        self.budget -= len(rows) + (_RESET_COST if self._pair else _NEW_PAIR_COST)
+        pair = self._pair = self._pair or self.enter_context(self._new_pair())
+        legal = rows if rows is found.rows else filter(pair.leader.allows, rows)
+        with suppress(Exception):  # Both sides refuse these actions, so they show nothing.
+            run = pair.run(found.seed, legal)
+        parting = run.parting if run else None
+        has_raised = run is None or (parting and parting.error)  # That may have spoilt the pair.
+        if has_raised or not self._reuses:
+            self._pair = None
+            self.close()
+        return run if parting and found.parting and found.parting.is_like(parting) else None
 
 
-def _shrink(best: Run, replay: Callable[[list[Row]], Run | None], overhead: int) -> Run:
-    budget = MAX_STEPS
-
+def _shrink(best: Run, trials: _Trials) -> Run:
     def improves(rows: list[Row]) -> bool:
-        nonlocal best, budget
-        budget -= len(rows) + overhead
-        run = replay(rows) if budget >= 0 else None
+        nonlocal best
+        run = trials.replay(rows)
         best = run or best
         return run is not None
 
     if best.last_start:
         improves(best.rows[best.last_start :])
     length = None
-    while length != len(best.rows) and budget > 0:
-        length = len(best.rows)
+    while length != best.steps:
+        length = best.steps
         for size in _sizes(length):
             start = 0
-            while start + size <= len(best.rows) and budget > 0:
+            while start + size <= best.steps and trials.budget > best.steps - size:
                 if not improves(best.rows[:start] + best.rows[start + size :]):
                     start += 1 if size < _SLIDES_BELOW else size
     return best

@@ -1,5 +1,6 @@
 import collections
 import itertools
+import multiprocessing
 import random
 import textwrap
 from functools import partial
@@ -445,14 +446,14 @@ def test_a_side_that_lags_catches_up_at_the_end():
         calls = itertools.count(1)
 
         def late(outcome, *_):
-            outcome[1] += bonus * (next(calls) == 20)
+            outcome[1] += bonus * (next(calls) == 4)
             return outcome
 
-        return SyncVectorEnv([Line, partial(Line, 2, late)], autoreset_mode=mode)
+        return SyncVectorEnv([Line, partial(Line, 1, late)], autoreset_mode=mode)
 
     makers = partial(side, AutoresetMode.SAME_STEP), partial(side, AutoresetMode.NEXT_STEP, 1)
-    answers = iter([np.zeros(2, int)] * 20)
-    found = diff_envs(*makers, seeds=[0], steps=20, policy=lambda _: next(answers))
+    answers = iter([np.zeros(2, int)] * 4)
+    found = diff_envs(*makers, seeds=[0], steps=4, policy=lambda _: next(answers))
     assert paths(found) == paths(shown_again(found, *makers)) == ["reward"]
 
 
@@ -509,6 +510,24 @@ def test_the_code_gives_the_very_same_actions(action):
     options = {"atol": np.float32(0.5), "ignore": eqreg.Path(("info",))}
     found = diff_envs(Line, picky, policy=policy, **options)
     assert paths(shown_again(found, Line, picky, policy=policy, **options)) == ["reward"]
+
+
+@pytest.mark.parametrize("flags", [{"__all__": False}, [False, False]])
+def test_flags_by_agent_do_not_end_every_step(flags):
+    make = partial(Line, change=replacing(2, flags, lambda *_: True))
+    with pytest.raises(TypeError, match="one flag"):
+        diff_envs(make, make)
+
+
+@pytest.mark.filterwarnings("ignore:.*ERROR")
+def test_an_error_in_a_worker_shrinks_though_it_spoils_the_vector():
+    makers = [
+        vector(partial(Tracked, [], broken), size=1, cls=cls)
+        for broken, cls in ((False, SyncVectorEnv), (True, AsyncVectorEnv))
+    ]
+    before = set(multiprocessing.active_children())
+    assert len(diff_envs(*makers).actions) == 3
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_a_policy_cannot_change_the_state_of_one_side():

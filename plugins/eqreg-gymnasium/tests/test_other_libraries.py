@@ -119,6 +119,18 @@ def test_rewards_meet_in_the_float32_of_a_vec_env(vec_env):
     assert diff_envs(lambda: TransformReward(ours(), lambda reward: reward + 1e-5), theirs)
 
 
+def test_a_worker_of_a_vec_env_that_dies(vec_env):
+    made = []
+
+    def theirs():
+        lanes = [lambda: TransformReward(cartpole(), lambda _: 1 / 0), cartpole]
+        made.append(vec_env.SubprocVecEnv(lanes, start_method="fork"))
+        return made[-1]
+
+    assert type(diff_envs(cartpole, theirs).error) is EOFError
+    assert not any(process.is_alive() for env in made for process in env.processes)
+
+
 def test_a_vec_env_replays_without_the_clocks_of_its_monitors(vec_env, tmp_path):
     from stable_baselines3.common.env_util import make_vec_env
 

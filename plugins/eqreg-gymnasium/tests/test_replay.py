@@ -428,6 +428,14 @@ def test_only_the_clock_of_a_wrapper_is_left_out():
         assert_deterministic(lambda: Timed(counted()), seed=0, steps=1)
     assert paths(caught) == ["steps[0].info.episode.t"]
 
+    class Nested(Timed):
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, {"team": info}
+
+    with pytest.raises(eqreg.MismatchError, match=r"team\.episode\.t"):
+        assert_deterministic(lambda: RecordEpisodeStatistics(Nested(cartpole())), seed=0, steps=1)
+
 
 def test_a_replay_compares_the_columns_that_were_given():
     make = partial(gym.make, "Taxi", max_episode_steps=4)
