@@ -1,6 +1,6 @@
 """Plants each cause of a mismatch in real rollouts, and counts how many eqreg-llm names.
 
-python -m tests.benchmarks.logprobs FOLDER [logprobs|logits|cost ...]
+python -m tests.benchmarks.logprobs FOLDER [logprobs|million|logits|cost ...]
 
 It downloads 1.4 GB of models, and keeps 9 GB of logits in the folder for the next run.
 """
@@ -76,8 +76,10 @@ def cases(run, sides):
         yield "top-p on one side", "tilt", every, (right, sides["top-p"])
     padded = tuple(sorted(sides["padded_rows"].tolist()))
     yield "padding attended to", "rows", padded, (sides["padding"], engine)
-    for name, rate in (("stale", run.stale_by), ("staler", 10 * run.stale_by)):
-        yield f"weights off by {rate:.0e}", "level", every, (sides[name], engine)
+    for name in ("stale", "staler"):
+        roundings = (sides[name] - right).abs().mean() / (engine - right).abs().mean()
+        size = "under 1" if roundings < 1 else "1 to 4" if roundings < 4 else "over 4"
+        yield f"stale, by {size} roundings", "level", every, (sides[name], engine)
     yield "one NaN", "nonfinite", (1,), changed((1, 3), torch.nan)
 
 
@@ -97,7 +99,7 @@ def score(title, compare, batches):
                 tallies[case].update(by_baseline=bool(compare(*pair, baseline=trusted)))
             figures[case].append([found.metrics[key] for key in ("level", "correlation", "lean")])
     print(f"\n{title:<34}runs flagged named baseline  level        correlation   lean")
-    for case, tally in tallies.items():
+    for case, tally in sorted(tallies.items()):
         counts = "".join(f"{tally.get(key, '-'):>7}" for key in _COLUMNS)
         ends = zip(np.min(figures[case], axis=0), np.max(figures[case], axis=0), strict=True)
         print(f"  {case:<32}{counts}  ", *(f"{low:5.2f} to {high:5.2f} " for low, high in ends))
@@ -109,12 +111,17 @@ _COLUMNS = ("runs", "flagged", "named", "by_baseline")
 def by_logprobs(folder):
     for title, runs in (("log-probabilities", RUNS), ("held out", HELD_OUT)):
         score(title, diff_logprobs, ((run, logprobs_of(run, folder)) for run in runs))
-    flagged = 0
+
+
+def at_a_million(folder):
+    flagged = []
     for run in RUNS + HELD_OUT:
         sides = logprobs_of(run, folder)
         rows = np.random.default_rng(run.seed).integers(run.rows, size=10**6 // run.tokens)
-        flagged += bool(diff_logprobs(sides["bfloat16"][rows], sides["engine"][rows]))
-    print(f"\nclean rows drawn again up to a million tokens: {flagged} runs flagged")
+        if found := diff_logprobs(sides["bfloat16"][rows], sides["engine"][rows]):
+            flagged.append(f"{run}: {found.findings[0]}")
+    print(f"\nclean rows drawn again up to a million tokens: {len(flagged)} runs flagged")
+    print(*flagged, sep="\n")
 
 
 def by_logits(folder):
@@ -149,7 +156,7 @@ def cost(folder):
 
 
 if __name__ == "__main__":
-    parts = {"logprobs": by_logprobs, "logits": by_logits, "cost": cost}
+    parts = {"logprobs": by_logprobs, "million": at_a_million, "logits": by_logits, "cost": cost}
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

@@ -22,6 +22,7 @@ _FAR_MORE = 4
 """How many times the median level a row or a position must have to stand out."""
 _STRETCH = 128
 """A long row is also judged in parts of so many positions, since it dilutes a local fault."""
+_WHOLE_LEAN = 0.92
 _SHOWN = 6
 
 
@@ -73,7 +74,7 @@ class Noise(NamedTuple):
 
 def find_causes(tokens: Tokens, noise: Noise) -> list[Finding]:
     """Try the causes from the most specific on. Each takes its rows away from the next."""
-    row, found = tokens.places.row, list(_nonfinite(tokens))
+    row, position, found = tokens.places.row, tokens.places.position, list(_nonfinite(tokens))
 
     def rest() -> Indices:
         taken = [each for finding in found if finding.kind != "nonfinite" for each in finding.rows]
@@ -86,9 +87,17 @@ def find_causes(tokens: Tokens, noise: Noise) -> list[Finding]:
     found += _shifted(find_shifts(tokens, sorted({*suspects} - {*partners}), noise.level))
     found += _outlying_rows(tokens, rest(), noise)
     if len(among := rest()):
-        # A tilt raises the level, and either makes wild tokens, so only the first is a cause.
-        checks = _tilt, _high_level, _outlying_positions, _outlying_stretches, _wild_tokens
-        found += next(([cause] for check in checks if (cause := check(tokens, among, noise))), [])
+        positions, _ = _outliers(tokens.levels_by(position, among), noise)
+        elsewhere = among[~np.isin(position[among], positions)]
+        # Each of these brings about those after it, so only the first is a cause.
+        cause = (
+            _tilt(tokens, elsewhere, noise)
+            or _high_level(tokens, elsewhere, noise)
+            or _outlying_positions(tokens, among, noise)
+            or _outlying_stretches(tokens, among, noise)
+            or _wild_tokens(tokens, among, noise)
+        )
+        found += [cause] if cause else []
     return found
 
 
@@ -129,7 +138,7 @@ def _swapped(partners: dict[int, int]) -> Iterator[Finding]:
 def _outliers(levels: Floats, noise: Noise) -> tuple[tuple[int, ...], str]:
     """Give the rows or positions that stand out, and their levels in words."""
     # The lower median, so that one of two rows can stand out.
-    usual = np.nanquantile(levels, 0.5, method="lower")
+    usual = float(np.nanquantile(levels, 0.5, method="lower"))
     far = np.flatnonzero(levels > max(noise.level, _FAR_MORE * usual))
     return _distinct(far), f"up to {np.nanmax(levels):.2g}, against a median of {usual:.2g}"
 
@@ -155,6 +164,8 @@ def _tilt(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
         return abs(figure.value) > max(bound, 3.5 * figure.standard_error)
 
     follows, leans = correlation(tokens, among), lean(tokens, among)
+    # An engine samples what it overrates, so any large error leans that way, though never wholly.
+    by_sampling = min(noise.lean + level, _WHOLE_LEAN)
     if tokens.spreads:
         if not exceeds(follows, noise.correlation + 0.3):
             return None
@@ -162,13 +173,14 @@ def _tilt(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
             f"the engine's temperature is {temperature_ratio(tokens, among):.2f} times the "
             "trainer's."
         )
+    elif _are_unrelated(tokens.trainer[among], tokens.engine[among]):
+        return None
     elif exceeds(follows, noise.correlation):
         message = (
             f"the gaps follow the log-probability, with a correlation of {follows.value:.2f}, as "
             f"when the engine's temperature is {'lower' if follows.value > 0 else 'higher'}."
         )
-    # An engine samples what it overrates, so any large error leans that way.
-    elif exceeds(leans, noise.lean + (level if leans.value > 0 else 0)):
+    elif exceeds(leans, max(noise.lean, by_sampling if leans.value > 0 else 0)):
         message = (
             f"the {'engine' if leans.value > 0 else 'trainer'}'s probabilities are the higher "
             f"ones, with a lean of {leans.value:.2f}, as under a top-p cut or a lower temperature."
@@ -176,6 +188,11 @@ def _tilt(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
     else:
         return None
     return Finding("tilt", _distinct(tokens.places.row[among]), message)
+
+
+def _are_unrelated(a: Floats, b: Floats) -> bool:
+    """Tell values of other tokens, whose gaps follow either side just because they contain it."""
+    return bool(np.var(a - b) > (np.var(a) + np.var(b)) / 2)
 
 
 def _high_level(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
@@ -188,7 +205,7 @@ def _high_level(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
         "level",
         _distinct(tokens.places.row[among]),
         f"the level is {level:.2g}, where noise explains {noise.level:.2g}, as with stale weights, "
-        "quantization, or padding that most rows attend to.",
+        "quantization, other tokens, or padding that most rows attend to.",
     )
 
 

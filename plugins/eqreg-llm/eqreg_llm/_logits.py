@@ -78,12 +78,14 @@ class _Side:
     """One batch of logits, which stays where it is."""
 
     def __init__(self, batch: object, name: str) -> None:
-        self._rows: Any = split(batch, name)
-        self._is_dense = eqreg.view(self._rows).array is not None
-        if self._is_dense:
-            shapes = [tuple(self._rows.shape[1:])] * self._rows.shape[0]
+        rows = split(batch, name)
+        self._rows: Any = rows
+        array = eqreg.view(rows).array
+        self._is_dense = array is not None
+        if array is not None:
+            shapes = [tuple(array.shape[1:])] * array.shape[0]
         else:
-            self._rows = [x if hasattr(x, "shape") else to_numpy(x, name) for x in self._rows]
+            self._rows = [x if hasattr(x, "shape") else to_numpy(x, name) for x in rows]
             shapes = [tuple(row.shape) for row in self._rows]
         if wrong := [shape for shape in shapes if len(shape) != 2 and shape != (0,)]:
             raise ComparisonError(

@@ -59,7 +59,7 @@ def logprob_metrics(tokens: Tokens) -> dict[str, Any]:
         return {"tokens": 0}
     log_ratio = tokens.trainer - tokens.engine
     gap, prob_gap = np.abs(log_ratio), np.abs(np.exp(tokens.trainer) - np.exp(tokens.engine))
-    log_row_ratio = np.bincount(row, log_ratio)[np.unique(row)]
+    log_row_ratio = np.bincount(row, log_ratio).astype(float)[np.unique(row)]
     with np.errstate(over="ignore", invalid="ignore"):
         figures = {
             "level": tokens.level(among),

@@ -119,4 +119,4 @@ def _gain(tokens: Tokens, ours: Indices, theirs: Indices, limit: float) -> float
 
 
 def _capped(gaps: Floats) -> Floats:
-    return np.minimum(np.abs(gaps), 1)  # type: ignore[no-any-return]
+    return np.minimum(np.abs(gaps), 1)

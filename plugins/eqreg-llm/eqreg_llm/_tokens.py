@@ -121,7 +121,7 @@ def read_logprobs(trainer: object, engine: object, where: object) -> Tokens:
 
 def _gather(rows: list[Floats], places: Places, own: Indices, name: str) -> Floats:
     starts = np.cumsum([0, *map(len, rows)])
-    values = np.concatenate(rows)[starts[places.row] + own].astype(np.float64)
+    values: Floats = np.concatenate(rows)[starts[places.row] + own].astype(np.float64)
     if len(above := np.flatnonzero((values > _ROUNDED_ZERO) & np.isfinite(values))):
         raise ComparisonError(
             f"{name} has {values[above[0]]:.3g} in row {places.row[above[0]]} at position "
@@ -129,4 +129,5 @@ def _gather(rows: list[Floats], places: Places, own: Indices, name: str) -> Floa
             "Negate a loss, give logits to diff_logits, and leave padding out with where"
         )
     # Libraries mask with the least float, whose square would overflow.
-    return np.where(np.isfinite(values), values.clip(-1e4, 0), values)
+    np.clip(values, -1e4, 0, out=values, where=np.isfinite(values))
+    return values

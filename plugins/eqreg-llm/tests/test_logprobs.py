@@ -66,6 +66,7 @@ RIGHT, THEIRS = sampled(LOGITS), sampled(ENGINE)
         (lambda read: read(LOGITS * 1.5), [("tilt", EVERY)]),
         (lambda read: read(changed(LOGITS, [3, 4], STALE[[3, 4]])), [("rows", (3, 4))]),
         (lambda read: read(STALE), [("level", EVERY)]),
+        (lambda read: read(LOGITS)[:, ::-1], [("level", EVERY)]),
         (lambda read: changed(read(LOGITS), (7, 9), np.nan), [("nonfinite", (7,))]),
         (lambda read: read(LOGITS) * np.nan, [("nonfinite", EVERY)]),
         (
@@ -108,7 +109,7 @@ def test_one_wild_token_or_one_wrong_position_is_no_noise():
     [wild] = diff_logprobs(changed(RIGHT, (6, 20), -25), THEIRS).findings
     assert (wild.kind, wild.rows) == ("rows", (6,))
     assert "position 20" in wild.message
-    [first] = diff_logprobs(changed(RIGHT, np.s_[:, 0], RIGHT[:, 0] - 1), THEIRS).findings
+    [first] = diff_logprobs(changed(RIGHT, np.s_[:, 0], RIGHT[:, 0] - 3), THEIRS).findings
     assert first.kind == "level"
     assert "position 0 " in first.message
 

@@ -109,6 +109,13 @@ def test_missing_and_swapped_layers_are_said_to_be(stack, x, order, words):
     assert words in str(found)
 
 
+def test_a_missing_layer_is_named_in_a_port_that_is_nested_otherwise(stack, x):
+    port = Port(stack)
+    port.h = nn.ModuleList(copy.deepcopy(stack[n]) for n in (0, 2, 3))
+    found = diff_layers(nn.Sequential(stack), port, x, candidate_args=({"x": x},))
+    assert "a layer is missing: the reference's 0.1" in str(found)
+
+
 def test_like_layers_share_a_line_and_the_whole_error_is_given(stack, x):
     port = copy.deepcopy(stack)
     for block in port:
@@ -152,6 +159,10 @@ def test_a_pass_that_shows_nothing_is_refused(stack, x):
     stack.float()[1].norm.weight.data[0] = torch.nan
     with pytest.raises(eqreg.ComparisonError, match=r"NaN from 1\.norm on"):
         diff_layers(stack, copy.deepcopy(stack), x)
+    with pytest.raises(eqreg.ComparisonError, match="NaN from <root> on"):
+        diff_layers(*(Function(lambda x: (x * 0).sqrt()) for _ in "ab"), x, backward=True)
+    with pytest.raises(eqreg.ComparisonError, match=r"no partner: .*logits"):
+        diff_layers(Function(lambda x: {"logits": x}), Function(lambda x: {"scores": x}), x)
 
 
 def test_a_near_tie_is_no_fault_and_another_choice_is(x):

@@ -186,7 +186,7 @@ class Ledger:
     def _answerer(self, call: Call, keys: Keys, *, by_caller: bool) -> tuple[Call, eqreg.Path]:
         """Give the call that answers for a value of `call`, and the value's place in reports."""
         if by_caller:
-            caller = self.partners.paired_caller(call)
+            caller = call.caller_among(self.partners.found)
             call, keys = caller, ("calls", relative_name(call.name, caller), *keys)
         return call, path_of(call, keys)
 

@@ -94,11 +94,9 @@ class Partners:
 
     def their_name(self, name: str) -> str:
         """Give the reference's name for one of the candidate's modules."""
-        outer = name
-        while outer and outer not in self._aliases:
-            outer = outer.rpartition(".")[0]
-        followed = self._aliases[outer] + name[len(outer) :] if outer else None
-        if followed in self._theirs.modules:
+        outer = next((each for each in _with_holders(name) if each in self._aliases), None)
+        followed = outer and self._aliases[outer] + name[len(outer) :]
+        if followed and followed in self._theirs.modules:
             return followed
         return name and self._rename(name)
 
@@ -122,15 +120,18 @@ class Partners:
 
     def missing_layers(self) -> Iterator[tuple[Call, str]]:
         """Give each call that ran a stack of layers without one of the reference's."""
-        mapped = set(map(self.their_name, self._ours.modules))
         callers = {theirs: ours for ours, theirs in self.found.items()}
-        stacks = {self._stack_of(theirs.module_name) for theirs in callers}
+        # A layer is there if any part of it has a partner.
+        present = {outer for call in callers for outer in _with_holders(call.module_name)}
+        stacks = set(map(self._stack_of, present))
+        present.update(map(self.their_name, self._ours.modules))
         for call in (record.call for record in self._free.values()):
-            name = call.module_name
-            is_missing = name not in mapped and self._stack_of(name) in stacks
-            is_layer = _is_numbered(name) and self._theirs[name].size
-            if is_missing and is_layer and call.caller in callers:
-                yield callers[call.caller], f"a layer is missing: the reference's {name}"
+            name, caller = call.module_name, call.caller_among(callers)
+            if _is_numbered(name) and name not in present and self._stack_of(name) in stacks:
+                lack = self._theirs[caller.module_name].size
+                lack -= self._ours[callers[caller].module_name].size
+                if lack >= self._theirs[name].size > 0:  # Or else it may have been fused.
+                    yield callers[caller], f"a layer is missing: the reference's {name}"
 
     def swapped_layers(self) -> Iterator[tuple[Call, str]]:
         """Give each call that ran two layers of a stack in another order than the reference."""
@@ -145,14 +146,6 @@ class Partners:
                 yield caller, "two layers are swapped: {} and {}".format(*moved)
             elif moved:
                 yield caller, f"{len(moved)} layers are out of order, from {moved[0]} on"
-
-    def paired_caller(self, call: Call) -> Call:
-        """Find the nearest call above that has a partner. The root answers for itself."""
-        while call.caller is not None:
-            call = call.caller
-            if call in self.found:
-                break
-        return call
 
     def _stack_of(self, name: str) -> tuple[str, type]:
         return name.rpartition(".")[0], type(self._theirs.modules[name])
@@ -186,6 +179,12 @@ class Partners:
             if self._answers.ask((call.name, "is like", record.call.name), _are_alike(*first)):
                 return record
         return None
+
+
+def _with_holders(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
 
 
 def _is_numbered(name: str) -> bool:

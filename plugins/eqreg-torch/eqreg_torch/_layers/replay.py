@@ -109,7 +109,7 @@ class Replay(Run):
         misshapen = {x.call.module_name for x in entries if shape(x.expected) != shape(x.actual)}
         wrong: set[str] = set()
         for call in sorted(guessed, key=lambda each: each.number):
-            name, caller = call.module_name, self.partners.paired_caller(call).module_name
+            name, caller = call.module_name, call.caller_among(self.partners.found).module_name
             if name in misshapen or (name in blamed and caller in blamed - wrong):
                 wrong.add(name)
         return wrong
@@ -206,10 +206,10 @@ def compare_gradients(recording: Recording, replay: Replay) -> None:
     for module, name, parameter, call in _parameters(replay.model, found):
         holders[parameter].add(call.module_name)
         path = path_of(call, ("parameter_grad", relative_name(_join(module, name), call)))
-        if (partner := theirs.get(_join(replay.partners.their_name(module), name))) is None:
-            ledger.skipped.append(path)
+        if (their_name := _join(replay.partners.their_name(module), name)) in theirs:
+            pairs[path] = call, theirs[their_name], parameter
         else:
-            pairs[path] = call, partner, parameter
+            ledger.skipped.append(path)
     alike = _with_same_weights([pair[1:] for pair in pairs.values()])
     scales = read(
         _bias_scale(parameter, recording.records.get((found[call].name, "output")))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
 from itertools import compress
 from typing import Any
 
@@ -13,7 +12,7 @@ import torch
 
 import eqreg
 from eqreg_torch._layers.ledger import ROOT, Finding, path_of
-from eqreg_torch._layers.nests import leaves
+from eqreg_torch._layers.nests import Keys, leaves
 from eqreg_torch._layers.replay import Replay
 from eqreg_torch._layers.runs import Call, Recording
 from eqreg_torch._layers.tensors import Padding, as_tensor, is_dense, is_inexact
@@ -120,12 +119,12 @@ def ignoring(patterns: Any) -> IsIgnored:
             yield path[1:]
             yield path[2:]
 
-    def nest(value: object, key: Hashable) -> object:
-        return {key: value}
+    def nest(keys: Sequence[Hashable], leaf: int) -> object:
+        return {keys[0]: nest(keys[1:], leaf)} if keys else leaf
 
     def is_ignored(keys: Sequence[Hashable]) -> bool:
         """Ask the engine, by two nests that differ only there."""
-        return comparison.equal(*(reduce(nest, reversed(keys), value) for value in (0, 1)))
+        return comparison.equal(nest(keys, 0), nest(keys, 1))
 
     return lambda path: bool(patterns) and any(map(is_ignored, forms(path)))
 
@@ -196,7 +195,7 @@ def conclude(
 def _calls_with_nan(
     recording: Recording, padding: Padding, is_ignored: IsIgnored
 ) -> dict[str, bool]:
-    """For each of the reference's calls that gives a NaN, tell whether an output has only those."""
+    """For each of the reference's calls that gives a NaN, tell whether a tensor has only those."""
 
     def flags(value: torch.Tensor) -> torch.Tensor:
         is_nan, mask = value.isnan(), padding.unpadded(value)
@@ -204,11 +203,15 @@ def _calls_with_nan(
             return torch.stack([is_nan.any(), is_nan.all()])
         return torch.stack([(is_nan & mask).any(), (is_nan | ~mask).all()])
 
+    records = recording.records.items()
+    made: list[tuple[Call, str, Mapping[Keys, torch.Tensor | None]]]
+    made = [(x.call, role, x.values) for (_, role), x in records if role == "output"]
+    made += [(x.call, "input_grad", x.gradients) for (_, r), x in reversed(records) if r == "input"]
     outputs = {
-        path_of(record.call, (role, *keys)): flags(value)
-        for (_, role), record in recording.records.items()
-        for keys, value in record.values.items()
-        if role == "output" and is_dense(value) and is_inexact(value)
+        path_of(call, (role, *keys)): flags(value)
+        for call, role, values in made
+        for keys, value in values.items()
+        if value is not None and is_dense(value) and is_inexact(value)
     }
     found: dict[str, bool] = {}
     for path, (has_nan, is_all_nan) in zip(outputs, read(outputs.values()), strict=True):

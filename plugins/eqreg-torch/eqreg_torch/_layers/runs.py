@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, MutableMapping
+from collections.abc import Container, Hashable, Iterator, Mapping, MutableMapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -48,6 +48,12 @@ class Call:
     """The names under which its positional arguments go, or their numbers if they have none."""
     dtypes: set[torch.dtype]
     """Those of its own weights, and of all that its own code was given or gave."""
+
+    def caller_among(self, calls: Container[Call]) -> Call:
+        """Find the nearest call above that is one of these. The root answers for itself."""
+        if self.caller is None or self.caller in calls:
+            return self.caller or self
+        return self.caller.caller_among(calls)
 
 
 @dataclass
@@ -245,8 +251,8 @@ class Record:
         if role != "updated" and tensors and tensors[0] not in pairs:
             first = next((keys for keys, value in self.values.items() if value.ndim), None)
             if first is not None and first not in pairs.values():
-                are_both_nested = role == "output" and min(len(first), len(tensors[0])) > 1
-                pairs |= {} if are_both_nested else {tensors[0]: first}
+                are_unrelated = role == "output" and _are_other_outputs(call, first, tensors[0])
+                pairs |= {} if are_unrelated else {tensors[0]: first}
         return {keys: pairs[keys] for keys in found if keys in pairs}
 
     def _renamed_parameters(self, call: Call) -> dict[Hashable, Hashable]:
@@ -257,6 +263,12 @@ class Record:
             for own, other in zip(ours, theirs, strict=False)
             if own not in theirs and other not in ours
         }
+
+
+def _are_other_outputs(call: Call, a: Keys, b: Keys) -> bool:
+    """Tell whether both lie deep in an output, or a model's user would get them by other names."""
+    are_named = all(keys and isinstance(keys[0], str) for keys in (a, b))
+    return min(len(a), len(b)) > 1 or (are_named and call.caller is None)
 
 
 class Recording(Run):

@@ -52,7 +52,7 @@ def preserved(*models: torch.nn.Module) -> Iterator[Restore]:
     }
     weights = {each: None for model in models for each in model.parameters() if _has_values(each)}
     buffers = filter(_is_buffer, values.values())
-    steps = [
+    steps: list[Restore] = [
         *filter(None, map(_saved, values.values())),
         _saved_tensors([*buffers, *filterfalse(is_on_device, weights)]),
         _saved_on_host([*filter(is_on_device, weights)]),

@@ -37,7 +37,7 @@ def to_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
             copies[number] = tensor.clone()
     for batch in batches.values():
         joined = torch.cat([tensors[n].flatten() for n in batch]).cpu()
-        parts = joined.split([tensors[n].numel() for n in batch])
+        parts = torch.split(joined, [tensors[n].numel() for n in batch])
         copies |= {n: part.view(tensors[n].shape) for n, part in zip(batch, parts, strict=True)}
     return [copies[number] for number in range(len(tensors))]
 
