@@ -129,7 +129,7 @@ class _Watcher:
 
 
 def _readable(grad: Any) -> Any:
-    """Under sequence parallelism, a gradient may be a sum that no rank has. Give this one's term."""
+    """Under sequence parallelism, a gradient may be a sum over ranks. Give this one's term."""
     is_partial = any(each.is_partial() for each in getattr(grad, "placements", ()))
     return grad.to_local() if is_partial else grad
 
