@@ -265,7 +265,7 @@ def test_wide_rows_with_noise_need_no_search(make, options, monkeypatch):
         lambda n, x: {"chat": [{"text": "the same"}] * 40 + [{"text": str(n)}], "score": x},
         lambda n, x: {0: n + x},
         lambda n, x: {f"token {n} {k}": x for k in range(50)},
-        lambda n, x: complex(n, x),
+        complex,
     ],
 )
 def test_records_with_noise_need_no_search(make, monkeypatch):

@@ -24,6 +24,7 @@ They are kept in ``array.array``, which NumPy reads without a copy for each colu
 """
 
 _THEIR_OWN_KEY = frozenset({str, int, bool, bytes, NoneType})
+_MANY_ROWS = 5000
 
 
 def cells_of(column: View) -> Sequence[object] | None:
@@ -74,6 +75,8 @@ def _as_key(cell: object, rules: Rules) -> Hashable:
 
 def match_keys(left: Sequence[Hashable], right: Sequence[Hashable]) -> Partners:
     """Pair the rows that have one key, in order of occurrence."""
+    if len(left) == len(right) >= _MANY_ROWS and (partners := _as_shuffled_text(left, right)):
+        return partners
     rows_of: dict[Hashable, int] = dict(zip(right, range(len(right)), strict=True))
     if len(rows_of) == len(right):  # No key repeats, which spares a list for each.
         found = list(map(rows_of.pop, left, repeat(-1)))
@@ -87,3 +90,30 @@ def match_keys(left: Sequence[Hashable], right: Sequence[Hashable]) -> Partners:
         paired = [row for row, other in enumerate(found) if other >= 0]
         found = [found[row] for row in paired]
     return array("q", paired), array("q", found)
+
+
+def _as_shuffled_text(left: Sequence[Hashable], right: Sequence[Hashable]) -> Partners | None:
+    """Pair strings that each side has once by sorting their hashes, which beats a large dict.
+
+    Other keys will not do, since their hashes collide by more than chance, as -1 and -2 do.
+    """
+    import numpy as np
+
+    try:
+        hashes = [
+            np.fromiter(map(str.__hash__, keys), np.int64, len(keys)) for keys in (left, right)
+        ]
+    except TypeError:
+        return None
+    order, others = (each.argsort() for each in hashes)
+    ours, theirs = hashes[0][order], hashes[1][others]
+    if not (np.array_equal(ours, theirs) and np.diff(ours).all()):
+        return None
+    found = np.empty_like(others)
+    found[order] = others
+    return listed(np.arange(len(found))), listed(found)
+
+
+def listed(rows: Array) -> Sequence[int]:
+    """Give a NumPy array of rows in the form that `Partners` have."""
+    return array("q", rows.astype("int64").tobytes())

@@ -153,7 +153,8 @@ def _by_key(
 
     keys = [as_keys(cells, rules) for cells in columns]
     by_row = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
-    stored = (cell for cells in columns for cell in cells if type(cell) is Stored)
+    others = (cells for cells, own in zip(columns, keys, strict=True) if own is not cells)
+    stored = (cell for cells in others for cell in cells if type(cell) is Stored)
     has_secrets = any(isinstance(whole.inner(cell).subject, Secret) for cell in stored)
     axis = next(iter(axes), None)
     return _Rows(by_row, len(by_row), show, records is not None, axis, has_secrets)

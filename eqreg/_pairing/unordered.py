@@ -7,8 +7,7 @@ a search among those that are left. A row that matches none goes with the one th
 from __future__ import annotations
 
 import math
-from array import array
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from eqreg._model.foreign import Array
 from eqreg._pairing.blocking import Blocks, Field, nearest_pairs
 from eqreg._pairing.fields import FieldReader
 from eqreg._pairing.matching import Matching, Trial
-from eqreg._pairing.partners import Partners, match_keys
+from eqreg._pairing.partners import Partners, listed, match_keys
 from eqreg._pairing.rows import Alignment, noting_origin, row_count
 from eqreg._scopes.scope import Scope
 from eqreg._views.view import View, resolve
@@ -65,11 +64,11 @@ def pair_by_content(
     left, right = matching.pairs()
     if is_forgiving and counts[0] == counts[1]:
         left, right = _any_that_passes(matching, tables, counts[0])
-    partners = _listed(left), _listed(right)
+    partners = listed(left), listed(right)
     if walk.is_trial and not rows.is_batch and len(left) == max(counts):
         # Comparing these again would double the work with each level of nested use.
         untried = ~blocks.is_open[left]
-        return partners, (_listed(left[untried]), _listed(right[untried]))
+        return partners, (listed(left[untried]), listed(right[untried]))
     return partners, partners
 
 
@@ -79,10 +78,6 @@ def _are_keys(items: list[object], walk: WalkState, scope: Scope) -> bool:
     if not (inner and inner.skims and classes <= walk.rules.scalar_types):
         return False
     return classes == {str} or (classes == {int} and not inner.options.atol)
-
-
-def _listed(rows: Array) -> Sequence[int]:
-    return array("q", rows.astype(np.int64).tobytes())
 
 
 def _pair_nearest(
@@ -155,7 +150,7 @@ class _Tables(NamedTuple):
     cost: int = 50
 
     def all_match(self, left: Array, right: Array) -> bool:
-        guess = replace(self.rows, left=_listed(left), right=_listed(right), is_trial=True)
+        guess = replace(self.rows, left=listed(left), right=listed(right), is_trial=True)
         with self.scope.scopes.scratch():
             scope = noting_origin(self.walk, *self.values, self.scope, guess)
             return self.walk.matches(*self.values, scope)
@@ -225,7 +220,7 @@ def _read(
         gathered = None
         if keys and 2 * len(wanted) < len(is_open):
             left, right = wanted[wanted < offset], wanted[wanted >= offset] - offset
-            gathered = replace(rows, left=_listed(left), right=_listed(right)).gather(*pair)
+            gathered = replace(rows, left=listed(left), right=listed(right)).gather(*pair)
         every = wanted if gathered else np.arange(len(is_open))
         reader.read_columns(*(gathered or pair), every, ours[keys].scope)
 

@@ -48,6 +48,12 @@ def noisy(rows):
     return make
 
 
+def totals(scale):
+    rows = np.arange(600 * scale)
+    frame = pl.DataFrame({"group": rows // 2, "total": rows + 0.5})
+    return frame, frame.reverse().with_columns(pl.col("total") + 1e-9)
+
+
 def one_null(scale):
     values = pl.Series(np.random.default_rng(0).random(1_000_000 * scale))
     return (values * (1 + RTOL / 10)).to_frame(), values.scatter(len(values) - 1, None).to_frame()
@@ -89,6 +95,8 @@ CONTESTS = [
         by_sorting(1, check_exact=True),
     ),
     Contest("pandas unordered", noisy(20_000), in_any_order, by_sorting(0.5, rtol=0, atol=1e-6)),
+    Contest("pandas unordered, 60 rows", noisy(60), in_any_order, {}),
+    Contest("polars unordered, a key that repeats", totals, in_any_order, {}),
     Contest(
         "pandas unordered, 100,000 rows",
         noisy(100_000),
