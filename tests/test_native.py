@@ -96,6 +96,40 @@ def test_it_changes_no_verdict_report_or_error(pair, options):
     assert_changes_nothing(*pair, **options)
 
 
+PLACES = ["**.a", "**.x", "*[*].a", "*[1]", "steps[*][0]", "steps", "steps[1]", "**[0]", "**.*"]
+THERE = [
+    {"where": "mask"},
+    {"where": [True, False]},
+    {"equal_nan": False},
+    {"atol": 1},
+    {"unordered": True},
+    {"convert": repr},
+    {"rename": {"y": "x"}},
+]
+_places = st.sampled_from(PLACES)
+by_place = st.fixed_dictionaries(
+    {},
+    optional={
+        "ignore": _places,
+        "only": _places,
+        "rename": st.sampled_from([{"y": "x"}, {"a": "x"}, {"z": "x"}]),
+        "at": st.dictionaries(_places, st.sampled_from(THERE), max_size=2),
+    },
+)
+
+
+@seeded
+@given(st.lists(st.tuples(_lookalikes, st.booleans()), min_size=1, max_size=3), by_place)
+def test_guides_change_no_verdict_report_or_error(leaves, options):
+    def nest(change):
+        first = [({"a": SQUARE, "x": [SQUARE]}, SQUARE), ({"y": SQUARE}, SQUARE)] * 2
+        later = [({"a": x, "x": [x]}, change(x) if is_changed else x) for x, is_changed in leaves]
+        return {"mask": np.array([True, False]), "steps": [*first, *later, ({"x": 1, "y": 1}, 1)]}
+
+    assert_changes_nothing(nest(lambda x: x), nest(lambda x: x), **options)
+    assert_changes_nothing(nest(lambda x: x), twin_of(nest(lambda x: [x])), **options)
+
+
 def test_it_confirms_no_two_lookalikes_that_differ():
     pairs = itertools.product(LOOKALIKES, map(twin_of, LOOKALIKES))
     confirmed = [(a, b) for a, b in pairs if confirms([a], [b])]
@@ -139,6 +173,24 @@ def test_python_opens_no_item(make, function):
     assert python_calls(function, make(500), make(500)) < 1000
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ignore": "**.t"},
+        {"only": "steps[*][0]"},
+        {"rename": {r"^module\.": ""}},
+        {"at": {"steps[*][0].joints": {"where": "mask"}}},
+    ],
+    ids=str,
+)
+def test_python_opens_only_the_first_steps_under_patterns(options):
+    def calls(steps):
+        a, b = ({"mask": np.arange(7) > 0, "steps": workloads.rollout(steps)} for _ in range(2))
+        return python_calls(eqreg.equal, a, b, **options)
+
+    assert calls(200) < calls(10) + 100
+
+
 def test_a_difference_at_the_end_opens_only_its_own_step():
     a, b = workloads.rollout(500), workloads.rollout(500)
     b[-1][0]["joints"]["torque"][0] += 1
@@ -149,9 +201,9 @@ def test_a_difference_at_the_end_opens_only_its_own_step():
 def test_containers_that_it_gave_up_in_are_not_tried_again():
     a, b, doubts = [[[1]]], [[[2]]], []
     find = _native.extension.next_unconfirmed
-    assert find(iter([(0, a, b)]), doubts, None, ())
+    assert find(iter([(0, a, b)]), True, None, (), doubts)
     assert doubts == [a[0][0], a[0]]
-    assert find(iter([(0, a[0], twin_of(a[0]))]), doubts, None, ())
+    assert find(iter([(0, a[0], twin_of(a[0]))]), True, None, (), doubts)
     assert doubts == [a[0][0]]
 
 
@@ -273,20 +325,23 @@ def test_reference_counts_and_memory_stay_as_they_were():
     pairs = [(0, [{"key": (a,)}], [{"key": (b,)}]) for a in left for b in right]
     pairs.append((0, cycle(), cycle()))
     failing = [(0, [{"key": Raising()}], [{"key": Raising()}])]
-    watched = [*left, *right, *pairs, *itertools.chain(*pairs, *failing), np.True_, np.False_]
+    guide = {...: (2,), "x": None}
+    guide |= {None: guide, "key": guide}
+    watched = [guide, *left, *right, *pairs, *itertools.chain(*pairs, *failing), np.True_, np.False_]
     watched += [each.dtype for each in left + right if isinstance(each, np.ndarray)]
     watched = [each for each in watched if type(each) is not int]  # The counts are ints too.
 
     def exercise():
-        rest, doubts = iter(pairs), []
-        while _native.extension.next_unconfirmed(rest, doubts, np.ndarray, NUMBERS):
-            pass
+        for each in (True, guide):
+            rest, doubts = iter(pairs), []
+            while _native.extension.next_unconfirmed(rest, each, np.ndarray, NUMBERS, doubts):
+                pass
         for _, a, b in pairs:
             confirms(a, b)
             _native.extension.find_number(a, np.ndarray, NUMBERS)
         for _ in range(1000):
             with pytest.raises(ValueError, match=r"^$"):
-                _native.extension.next_unconfirmed(iter(failing), [], None, (Raising,))
+                _native.extension.next_unconfirmed(iter(failing), True, None, (Raising,), [])
 
     def census():
         exercise()

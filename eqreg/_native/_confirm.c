@@ -4,6 +4,9 @@
  * keeps this file free of a memo. A large nest, a cycle and a shared graph all exhaust the
  * attempt, so the walk opens them, remembers them, and comes back here for their children.
  *
+ * Where patterns, masks or renamed keys are about, an attempt follows a guide, and gives up where
+ * that ends. FastPaths in _walk/fast_paths.py writes the guides, and says what they hold.
+ *
  * A finalizer or another thread may change a container at any time. So each item is owned while it
  * is read, and each length is read again before it is used.
  */
@@ -35,8 +38,12 @@ enum {
 
 typedef enum { FAILED = -1, GAVE_UP = 0, CONFIRMED = 1 } Answer;
 
+#define ANYWHERE Py_True /* The guide to a place that may be entered at will. */
+#define IGNORED Py_None
+
 typedef struct Attempt {
     Answer (*judge)(struct Attempt *, PyObject *, PyObject *); /* Is asked about each child. */
+    PyObject *guide;          /* That of the current place. */
     PyObject *array_class;    /* numpy.ndarray, or None if its comparator may be anybody's. */
     PyObject *number_classes; /* A tuple of NumPy's scalar classes, for which == is enough. */
     PyObject *doubts;         /* A list for the containers that were given up on, or NULL. */
@@ -44,6 +51,47 @@ typedef struct Attempt {
     int depth;
     int has_number; /* The search for floats has met one that is not NaN. */
 } Attempt;
+
+/* Guides. Only the walk that waits for this attempt changes them, so they are borrowed. No lookup
+ * in one can fail or run a user's code, and NULL means that it ends there. */
+
+static inline PyObject *
+guide_to_all_rows(PyObject *guide)
+{
+    return guide == ANYWHERE ? guide : PyDict_GetItemWithError(guide, Py_None);
+}
+
+static inline PyObject *
+guide_under(PyObject *guide, PyObject *key)
+{
+    if (guide == ANYWHERE) {
+        return guide;
+    }
+    if (PyLong_CheckExact(key)) {
+        PyObject *for_all = guide_to_all_rows(guide);
+        return for_all != NULL ? for_all : PyDict_GetItemWithError(guide, key);
+    }
+    return PyUnicode_CheckExact(key) ? PyDict_GetItemWithError(guide, key) : NULL;
+}
+
+/* Tell whether an array of this shape begins with the axes that the guide asks for. */
+static int
+fits_guide(PyObject *guide, int rank, const npy_intp *shape)
+{
+    if (guide == ANYWHERE) {
+        return 1;
+    }
+    PyObject *axes = PyDict_GetItemWithError(guide, Py_Ellipsis);
+    if (axes == NULL || !PyTuple_Check(axes) || PyTuple_GET_SIZE(axes) > rank) {
+        return 0;
+    }
+    for (int axis = 0; axis < PyTuple_GET_SIZE(axes); axis++) {
+        if (PyLong_AsSsize_t(PyTuple_GET_ITEM(axes, axis)) != shape[axis]) {
+            return 0;
+        }
+    }
+    return 1;
+}
 
 /* Leaves */
 
@@ -74,7 +122,7 @@ confirm_memory(Attempt *attempt, const void *a, const void *b, Py_ssize_t size)
     if (attempt->steps > MAX_STEPS && attempt->depth > 0) {
         return GAVE_UP;
     }
-    return size == 0 || memcmp(a, b, size) == 0;
+    return size == 0 || a == b || memcmp(a, b, size) == 0;
 }
 
 /* A compact string is stored in the narrowest width that fits, so equal text has equal bytes. */
@@ -113,6 +161,7 @@ confirm_arrays(Attempt *attempt, PyArrayObject *a, PyArrayObject *b)
         size *= PyArray_DIM(a, axis);
     }
     return size <= MAX_ARRAY_BYTES &&
+           fits_guide(attempt->guide, PyArray_NDIM(a), PyArray_DIMS(a)) &&
            confirm_memory(attempt, PyArray_DATA(a), PyArray_DATA(b), size);
 }
 
@@ -129,15 +178,26 @@ is_among(PyTypeObject *cls, PyObject *classes)
 
 /* Containers */
 
-/* Confirm two children, and let go of them. */
+/* Confirm two children under their own guide, and let go of them. */
 static inline Answer
-confirm_children(Attempt *attempt, PyObject *a, PyObject *b)
+confirm_children(Attempt *attempt, PyObject *guide, PyObject *a, PyObject *b)
 {
-    Answer answer = GAVE_UP;
-    if (++attempt->steps <= MAX_STEPS) {
+    Answer answer;
+    if (++attempt->steps > MAX_STEPS || guide == NULL) {
+        answer = GAVE_UP;
+    }
+    else if (guide == IGNORED) {
+        answer = CONFIRMED;
+    }
+    else if (PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b)) {
         /* Either judge would say the same of text, which is common enough to spare the call. */
-        int is_text = PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b);
-        answer = is_text ? a == b || confirm_text(attempt, a, b) : attempt->judge(attempt, a, b);
+        answer = a == b || confirm_text(attempt, a, b);
+    }
+    else {
+        PyObject *outer = attempt->guide;
+        attempt->guide = guide;
+        answer = attempt->judge(attempt, a, b);
+        attempt->guide = outer;
     }
     Py_DECREF(a);
     Py_DECREF(b);
@@ -147,8 +207,17 @@ confirm_children(Attempt *attempt, PyObject *a, PyObject *b)
 static Answer
 confirm_sequences(Attempt *attempt, PyObject *a, PyObject *b)
 {
+    PyObject *for_all = guide_to_all_rows(attempt->guide);
     for (Py_ssize_t index = 0;; index++) {
-        PyObject *x = NULL, *y = NULL;
+        PyObject *x = NULL, *y = NULL, *guide = for_all;
+        if (guide == NULL) {
+            PyObject *key = PyLong_FromSsize_t(index);
+            if (key == NULL) {
+                return FAILED;
+            }
+            guide = PyDict_GetItemWithError(attempt->guide, key);
+            Py_DECREF(key);
+        }
         int same_length;
         Py_BEGIN_CRITICAL_SECTION2(a, b);
         same_length = Py_SIZE(a) == Py_SIZE(b);
@@ -160,7 +229,7 @@ confirm_sequences(Attempt *attempt, PyObject *a, PyObject *b)
         if (x == NULL) {
             return same_length;
         }
-        Answer answer = confirm_children(attempt, x, y);
+        Answer answer = confirm_children(attempt, guide, x, y);
         if (answer != CONFIRMED) {
             return answer;
         }
@@ -184,7 +253,7 @@ confirm_dicts(Attempt *attempt, PyObject *a, PyObject *b)
 {
     Py_ssize_t length = PyDict_GET_SIZE(a), ours = 0, theirs = 0;
     for (Py_ssize_t index = 0;; index++) {
-        PyObject *key, *twin, *x = NULL, *y = NULL;
+        PyObject *key, *twin, *x = NULL, *y = NULL, *guide = NULL;
         Answer answer;
         Py_BEGIN_CRITICAL_SECTION2(a, b);
         answer = PyDict_GET_SIZE(a) == length && PyDict_GET_SIZE(b) == length;
@@ -192,6 +261,7 @@ confirm_dicts(Attempt *attempt, PyObject *a, PyObject *b)
             int has_more = PyDict_Next(a, &ours, &key, &x) && PyDict_Next(b, &theirs, &twin, &y);
             answer = has_more ? confirm_keys(key, twin) : GAVE_UP;
             if (answer == CONFIRMED) {
+                guide = guide_under(attempt->guide, key);
                 Py_INCREF(x);
                 Py_INCREF(y);
             }
@@ -200,7 +270,7 @@ confirm_dicts(Attempt *attempt, PyObject *a, PyObject *b)
         if (answer != CONFIRMED || index == length) {
             return answer;
         }
-        if ((answer = confirm_children(attempt, x, y)) != CONFIRMED) {
+        if ((answer = confirm_children(attempt, guide, x, y)) != CONFIRMED) {
             return answer;
         }
     }
@@ -225,7 +295,8 @@ confirm_containers(Attempt *attempt, PyObject *a, PyObject *b)
 static Answer
 confirm_pair(Attempt *attempt, PyObject *a, PyObject *b)
 {
-    if (a == b) {
+    /* Even a value that meets itself may hold an array that a mask does not fit. */
+    if (a == b && (attempt->guide == ANYWHERE || a == Py_None || PyBool_Check(a))) {
         return CONFIRMED;
     }
     PyTypeObject *cls = Py_TYPE(a);
@@ -248,7 +319,8 @@ confirm_pair(Attempt *attempt, PyObject *a, PyObject *b)
         return Py_SIZE(a) == Py_SIZE(b) &&
                confirm_memory(attempt, PyBytes_AS_STRING(a), PyBytes_AS_STRING(b), Py_SIZE(a));
     }
-    if (cls == &PyLong_Type || is_among(cls, attempt->number_classes)) {
+    if (cls == &PyLong_Type ||
+        (is_among(cls, attempt->number_classes) && fits_guide(attempt->guide, 0, NULL))) {
         return confirm_by_operator(a, b);
     }
     return GAVE_UP;
@@ -302,7 +374,7 @@ find_number(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count
     if (count != 3 || !PyTuple_Check(args[2])) {
         return PyErr_Format(PyExc_TypeError, "expected a value, a class and a tuple");
     }
-    Attempt attempt = {confirm_no_floats, .array_class = args[1], .number_classes = args[2]};
+    Attempt attempt = {confirm_no_floats, ANYWHERE, args[1], args[2]};
     Answer answer = confirm_no_floats(&attempt, args[0], args[0]);
     if (answer == FAILED) {
         return NULL;
@@ -317,7 +389,7 @@ confirm(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
     if (count != 4 || !PyTuple_Check(args[3])) {
         return PyErr_Format(PyExc_TypeError, "expected two values, a class and a tuple");
     }
-    Attempt attempt = {confirm_pair, .array_class = args[2], .number_classes = args[3]};
+    Attempt attempt = {confirm_pair, ANYWHERE, args[2], args[3]};
     Answer answer = confirm_pair(&attempt, args[0], args[1]);
     return answer == FAILED ? NULL : PyBool_FromLong(answer);
 }
@@ -335,7 +407,10 @@ confirm_unless_doubted(Attempt *attempt, PyObject *pair)
     if (known > 0 && PyList_GET_ITEM(attempt->doubts, known - 1) == a) {
         return PyList_SetSlice(attempt->doubts, known - 1, known, NULL) < 0 ? FAILED : GAVE_UP;
     }
-    Answer answer = confirm_pair(attempt, a, b);
+    PyObject *guide = attempt->guide = guide_under(attempt->guide, PyTuple_GET_ITEM(pair, 0));
+    Answer answer = guide == NULL      ? GAVE_UP
+                    : guide == IGNORED ? CONFIRMED
+                                       : confirm_pair(attempt, a, b);
     /* The walk has passed by any older doubts, as it does where a cycle closes. */
     if (answer == GAVE_UP && known > 0 && PyList_SetSlice(attempt->doubts, 0, known, NULL) < 0) {
         return FAILED;
@@ -343,18 +418,17 @@ confirm_unless_doubted(Attempt *attempt, PyObject *pair)
     return answer;
 }
 
-/* next_unconfirmed(pairs, doubts, array_class, number_classes): advance an iterator of
+/* next_unconfirmed(pairs, guide, array_class, number_classes, doubts): advance an iterator of
  * (key, a, b) to the first that is left to the walk, and return it, or None at the end. */
 static PyObject *
 next_unconfirmed(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    if (count != 4 || !PyIter_Check(args[0]) || !PyList_Check(args[1]) || !PyTuple_Check(args[3])) {
-        return PyErr_Format(PyExc_TypeError, "expected an iterator, a list, a class and a tuple");
+    if (count != 5 || !PyIter_Check(args[0]) || !PyTuple_Check(args[3]) || !PyList_Check(args[4])) {
+        return PyErr_Format(PyExc_TypeError, "expected pairs, a guide, the classes and a list");
     }
     PyObject *pair;
     for (Py_ssize_t steps = 0; (pair = PyIter_Next(args[0])) != NULL; steps++) {
-        Attempt attempt = {
-            confirm_pair, .doubts = args[1], .array_class = args[2], .number_classes = args[3]};
+        Attempt attempt = {confirm_pair, args[1], args[2], args[3], args[4]};
         Answer answer =
             steps > MAX_STEPS_IN_A_CALL ? GAVE_UP : confirm_unless_doubted(&attempt, pair);
         if (answer == GAVE_UP) {

@@ -16,6 +16,12 @@ from eqreg._walk.state import Pairs
 OpenPair = tuple[Hashable, object, object, bool]
 """A key, two values, and whether their comparator's `equal` has declined to judge them."""
 
+_Guide = dict[object, object]
+"""Says for each key of a place how to go on: True for anywhere, None if it is ignored, or by
+another guide. The key None stands for all integers, and ``...`` gives `Scope.array_shape`.
+"""
+
+_MAX_KEYS_NOTED = 10_000
 _RUNS = (1 << 16, 1 << 12, 1 << 8)
 """The numbers of rows that a column is cut into: a run that differs is cut by the next."""
 
@@ -27,23 +33,59 @@ def are_identical(a: object, b: object, rules: Rules) -> bool:
     return _native.extension.confirm(a, b, rules.numpy_array, rules.numpy_numbers) is True
 
 
-def _unconfirmed(pairs: Pairs, rules: Rules, doubts: list[object]) -> Pairs:
-    assert _native.extension
-    find = _native.extension.next_unconfirmed
-    while pair := find(pairs, doubts, rules.numpy_array, rules.numpy_numbers):
-        yield pair
+class FastPaths:
+    """Passes over the pairs of one walk that are equal as wholes.
 
-
-def next_open_pair(
-    pairs: Pairs, scope: Scope, rules: Rules, doubts: list[object]
-) -> OpenPair | None:
-    """Pass over the pairs that are equal as wholes. They cost a lookup, and build nothing.
-
-    In `doubts`, the native path keeps the containers that it need not try again.
+    Where options vary from place to place, the native path follows *guides*, which note what has
+    been looked up here. So the first step of a rollout takes Python, and the others do not.
     """
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._native = rules.reads_builtins_plainly and _native.extension
+        self._doubts: list[object] = []  # The containers that it need not try again.
+        self._guides: dict[Scope, _Guide] = {}
+
+    def next_open_pair(self, pairs: Pairs, scope: Scope) -> OpenPair | None:
+        """Advance to the first of some children that is left to the rules."""
+        if scope.is_uniform:
+            if self._native and scope.options.equal_nan:
+                pairs = self._unconfirmed(pairs, True)
+            return _next_alike(pairs, scope, self._rules)
+        if self._native and type(scope) is Scope:  # An adjusted one answers anew each time.
+            pairs = self._guided(pairs, scope)
+        return _next_under_patterns(pairs, scope, self._rules)
+
+    def _unconfirmed(self, pairs: Pairs, guide: _Guide | bool) -> Pairs:
+        find, rules = self._native.next_unconfirmed, self._rules
+        while pair := find(pairs, guide, rules.numpy_array, rules.numpy_numbers, self._doubts):
+            yield pair
+
+    def _guided(self, pairs: Pairs, parent: Scope) -> Pairs:
+        guide, stable = self._guides.setdefault(parent, {}), parent.stable_keys
+        for pair in self._unconfirmed(pairs, guide):
+            key = pair[0]
+            if type(key) is int:
+                self._note(guide, key if parent.pending.naming_a_row else None, parent.child(key))
+            elif type(key) is str and (stable is None or key in stable):
+                self._note(guide, key, parent.child(key))
+            yield pair
+
+    def _note(self, guide: _Guide, key: object, scope: Scope | None) -> None:
+        if len(guide) > _MAX_KEYS_NOTED:
+            return
+        if scope is None:
+            guide[key] = None
+        elif scope.is_uniform and scope.options.equal_nan:
+            guide[key] = True
+        elif scope.skims and scope.options.equal_nan and type(scope) is Scope:
+            guide[key] = inner = self._guides.setdefault(scope, {})
+            inner[...] = scope.array_shape
+
+
+def _next_alike(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
+    """Pass over equal pairs that all have the same options. Each costs a lookup."""
     scalars, equal_by_type, options = rules.scalar_types, rules.equal_by_type, scope.options
-    if _native.extension and options.equal_nan and rules.reads_builtins_plainly:
-        pairs = _unconfirmed(pairs, rules, doubts)
     for key, a, b in pairs:
         cls = type(a)
         if cls is not type(b):
@@ -63,7 +105,7 @@ def next_open_pair(
     return None
 
 
-def next_open_pair_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> OpenPair | None:
+def _next_under_patterns(pairs: Pairs, parent: Scope, rules: Rules) -> OpenPair | None:
     """Do the same for leaves and whole ragged arrays. A pattern may match inside anything else."""
     scalars, arrays, child = rules.scalar_types, rules.array_comparators, parent.child
     a: Any

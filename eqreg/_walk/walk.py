@@ -10,7 +10,7 @@ from eqreg._scopes.scope import Alias, Scope
 from eqreg._views.view import MAX_DEPTH, too_deep
 from eqreg._walk.arrays import queue_if_on_device
 from eqreg._walk.children import by_key, by_position
-from eqreg._walk.fast_paths import next_open_pair, next_open_pair_under_patterns
+from eqreg._walk.fast_paths import FastPaths
 from eqreg._walk.findings import Enough, Findings
 from eqreg._walk.observers import Observer
 from eqreg._walk.state import Level, Pairs, WalkState
@@ -50,7 +50,7 @@ class Walk(WalkState):
             self.queue.settle()
 
     def _descend(self, a: object, b: object, root: Scope) -> None:
-        keys, rules = self.findings.keys, self.rules
+        keys = self.findings.keys
         # A rule that goes by path may judge one pair differently at each place where it occurs.
         revisits = self.judge.overrules
         level = self._enter(a, b, root, False)
@@ -59,16 +59,12 @@ class Walk(WalkState):
         if level and revisits:
             level = self._forgetful(level)
         above: list[Level | None] = [None]
-        doubts: list[object] = []
+        next_open_pair = FastPaths(self.rules).next_open_pair
         while level:
             pairs, parent, rest = level
             scope: Scope | None = parent
             try:
-                found = (
-                    next_open_pair(pairs, parent, rules, doubts)
-                    if parent.is_uniform
-                    else next_open_pair_under_patterns(pairs, parent, rules)
-                )
+                found = next_open_pair(pairs, parent)
                 if not found:
                     if rest:
                         level = rest

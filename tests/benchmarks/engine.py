@@ -32,7 +32,7 @@ def many_keys(scale):
 
 
 def all_but_the_first(spell):
-    """Ignore each child by a pattern of its own. One is left, since a pass must compare something."""
+    """Ignore each child by a pattern of its own, but one, since a pass must compare something."""
     return lambda a, b: eqreg.equal(a, b, ignore=[spell.format(n) for n in range(1, len(a))])
 
 
@@ -77,7 +77,7 @@ CONTESTS = [
         "rollout, ignore='**.x'",
         ROLLOUTS,
         partial(eqreg.equal, ignore="**.x"),
-        {GYMNASIUM: (exactly, 1.5)},
+        {GYMNASIUM: (exactly, 10)},
     ),
     Contest(
         "rollout, rename",
