@@ -327,7 +327,15 @@ def test_reference_counts_and_memory_stay_as_they_were():
     failing = [(0, [{"key": Raising()}], [{"key": Raising()}])]
     guide = {...: (2,), "x": None}
     guide |= {None: guide, "key": guide}
-    watched = [guide, *left, *right, *pairs, *itertools.chain(*pairs, *failing), np.True_, np.False_]
+    watched = [
+        guide,
+        *left,
+        *right,
+        *pairs,
+        *itertools.chain(*pairs, *failing),
+        np.True_,
+        np.False_,
+    ]
     watched += [each.dtype for each in left + right if isinstance(each, np.ndarray)]
     watched = [each for each in watched if type(each) is not int]  # The counts are ints too.
 

@@ -224,6 +224,33 @@ def test_a_row_without_a_partner_shows_no_secret_and_nothing_ignored():
         assert "hunter" not in eqreg.diff(a, a[:1], align_by="api_key").to_json()
 
 
+def test_a_key_in_a_hidden_field_is_not_shown():
+    @dataclasses.dataclass
+    class Login:
+        code: object = dataclasses.field(repr=False)
+
+    for make in (lambda x: [Login(x)], lambda x: Login(np.array([x]))):
+        text = eqreg.diff(make("hunter2"), make("hunter3"), align_by="code").to_json()
+        assert ("the row with code <secret>" in text, "hunter" in text) == (True, False)
+
+
+def test_stored_secrets_pair_with_their_text(tmp_path):
+    rows = [{"token": "hf_AbCdEf0123456789xyzQ"}, {"token": "a"}, {"token": "b"}]
+    eqreg.save(rows, tmp_path / "rows.eqreg")
+    assert verdict(eqreg.load(tmp_path / "rows.eqreg"), rows[::-1], unordered=True, atol=1)
+
+
+def test_many_text_keys_pair_as_few_do():
+    uids = [f"u{n}" for n in range(5000)]
+    for ours, theirs, expected in [
+        (uids, uids[::-1], []),
+        (uids, ["other", *uids[:0:-1]], [("[0]", "extra"), ("[0]", "missing")]),
+        ([*uids, -1], [*uids, -2], [("[5000]", "extra"), ("[5000]", "missing")]),
+    ]:
+        a, b = ({"uid": object_array(side)} for side in (ours, theirs))
+        assert findings(a, b, align_by="uid") == expected
+
+
 def test_an_allowance_forgives_a_row_that_matches_none():
     a = np.arange(10.0)
     b = np.where(a == 3, 99, a)[::-1]

@@ -30,6 +30,7 @@ from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.options import DEFAULTS
+from eqreg._model.secrets import Secret
 from eqreg._pairing.blocking import Blocks, Field
 from eqreg._pairing.measures import MAX_WIDTH, covering_tolerance, fields_of_numbers
 from eqreg._registry.rules import Rules
@@ -329,7 +330,7 @@ def _plain_leaf(view: View) -> object:
     if isinstance(value, (Decimal, Fraction)):
         with suppress(ValueError, OverflowError):
             return float(value)
-    if isinstance(value, Number):
+    if isinstance(value, (Number, Secret)):
         return ABSENT
     spelling = view.comparator.canonical(value)
     return spelling if isinstance(spelling, bytes) and not isinstance(value, str) else ABSENT

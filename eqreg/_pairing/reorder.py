@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
@@ -147,8 +148,13 @@ def _by_key(
     def show(row: int) -> str:
         shown = []
         for pattern, cells in zip(patterns, columns, strict=True):
-            sight = SIGHT.get()._replace(keys=[step.name for step in pattern.steps])
-            shown.append(f"{pattern.text} {_preview(cells[row], sight)}")
+            outer, names = SIGHT.get(), [step.name for step in pattern.steps]
+            is_hidden = _leads_through_a_hidden_field(
+                whole.value if records is None else records[row], pattern, rules, scope
+            )
+            cell = _as_secret(cells[row]) if is_hidden else cells[row]
+            sight = outer._replace(keys=[*outer.keys, *names])
+            shown.append(f"{pattern.text} {_preview(cell, sight)}")
         return "the row with " + ", ".join(shown)
 
     keys = [as_keys(cells, rules) for cells in columns]
@@ -162,6 +168,17 @@ def _by_key(
 
 def _as_secret(cell: object) -> object:
     return Secret.of(cell) if isinstance(cell, (str, bytes)) else cell
+
+
+def _leads_through_a_hidden_field(
+    value: object, pattern: Pattern, rules: Rules, scope: Scope
+) -> bool:
+    with suppress(LookupError):  # The rest of the way leads through a converted value.
+        for step in pattern.steps:
+            if step.name in map(scope.renamed, resolve(value, rules, scope.options).hidden):
+                return True
+            value = select(value, [step], rules, scope)
+    return False
 
 
 def _key_of(value: object, pattern: Pattern, rules: Rules, scope: Scope) -> object:
@@ -197,11 +214,8 @@ def _preview(item: object, sight: Sight | None) -> str:
     """Show a value as it may be shown at its own place, which is below the one described."""
     if not sight:
         return "..."
-    token = SIGHT.set(sight)
-    try:
+    with sight.in_force():
         return preview(item)
-    finally:
-        SIGHT.reset(token)
 
 
 def _report_unpaired(
