@@ -150,3 +150,9 @@ def test_a_dtype_does_not_list_secret_categories():
     a, b = ({"api_key": pd.Series([text], dtype="category")} for text in (TOKEN, TOKEN + "x"))
     assert not verdict(a, b)
     assert TOKEN not in eqreg.diff(a, b).to_json()
+
+
+def test_what_would_be_converted_is_not_shown_where_one_side_lacks_it():
+    found = eqreg.diff({"note": "private"}, {}, at={"note": {"convert": len}})
+    assert found
+    assert "private" not in found.to_json()

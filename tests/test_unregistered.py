@@ -255,6 +255,13 @@ def test_settings_are_beyond_a_tolerance_live_and_stored(make, tmp_path):
     assert not verdict(stored, make(1), atol=1e6)
 
 
+def test_what_a_reduce_leaves_out_is_a_cache():
+    cls = pytest.importorskip("sortedcontainers").SortedList
+    used = cls(range(3000))
+    assert used[1500] == 1500  # This builds an index, and notes its offset.
+    assert verdict(used, cls(range(3000)))
+
+
 def test_a_set_has_settings():
     class Sampled(Set):
         __contains__, __iter__, __len__ = (1,).__contains__, (1,).__iter__, (1,).__len__

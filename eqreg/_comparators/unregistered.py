@@ -129,17 +129,24 @@ _SETTINGS_ONLY = Extras(is_storage=lambda value, name, item: True, settings=_set
 
 
 def _pickled(value: Any, names: set[str]) -> set[str]:
-    """Leave out the attributes that ``__getstate__`` drops or resets, as it does a cache."""
-    if getattr(type(value), "__getstate__", None) is getattr(object, "__getstate__", None):
-        return names
+    """Leave out the attributes that a pickle drops or resets, as it does a cache."""
+    cls, state = type(value), instance_state(value)
     try:
-        kept = value.__getstate__()
+        if isinstance(cls.__reduce__, FunctionType):
+            _, arguments, kept, *_ = *value.__reduce__(), None
+        elif getattr(cls, "__getstate__", None) is not getattr(object, "__getstate__", None):
+            arguments, kept = (), value.__getstate__()
+        else:
+            return names
     except Exception:  # It has no pickle, so it has declared nothing.
         return names
-    if not isinstance(kept, dict):
-        return names
-    state = instance_state(value)
-    return {name for name in names if name in kept and kept[name] is state[name]}
+    if not isinstance(kept, dict | None) or any(type(x) in (dict, tuple) for x in arguments):
+        return names  # They could be anywhere in it.
+    return {
+        name
+        for name in names
+        if any(each is state[name] for each in (*arguments, (kept or {}).get(name)))
+    }
 
 
 def _owner_of_eq(cls: type) -> type:

@@ -28,7 +28,10 @@ class Convert(Transform):
     def values(
         self, walk: WalkState, a: object, b: object, scope: Scope
     ) -> tuple[object, object, Scope]:
-        if not scope.settings.get("convert") or a is ABSENT or b is ABSENT:
+        if not scope.settings.get("convert"):
+            return a, b, scope
+        if a is ABSENT or b is ABSENT:
+            walk.findings.scope = scope.noting(is_selected=False)  # Show nothing unconverted.
             return a, b, scope
         walk.settle()  # The function may refill the buffer that it gave last time.
         ours, theirs = scope.converted(a), scope.converted(b)

@@ -148,13 +148,13 @@ class Elementwise(Scaled):
 
 @jax.tree_util.register_pytree_with_keys_class
 class Caching(Elementwise):
-    cache = None
+    _cache = None
 
     def tree_flatten_with_keys(self):
         return [(jax.tree_util.GetAttrKey("values"), self.values)], self.scale
 
     def total(self):
-        self.cache = self.values.sum()
+        self._cache = self.values.sum()
         return self
 
 

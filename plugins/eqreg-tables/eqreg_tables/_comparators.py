@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import replace
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -148,5 +149,10 @@ def hung_on(value: object) -> dict[str, object]:
     return {
         name: item
         for name, item in vars(value).items()
-        if not (name.startswith("_") or hasattr(type(value), name))
+        if not (name.startswith("_") or _is_own(type(value), name))
     }
+
+
+def _is_own(cls: type, name: str) -> bool:
+    """Tell a name that the class declares. One that hides a method, as ``mean`` may, is a user's."""
+    return hasattr(cls, name) and not isfunction(getattr(cls, name))

@@ -31,7 +31,8 @@ class Indexes(Arrays):
         return index_column(index)
 
     def attributes(self, index: Any, /) -> Mapping[str, object]:
-        return hung_on(index)
+        # A MultiIndex notes in `sortorder` what it knows of its own labels.
+        return {name: item for name, item in hung_on(index).items() if name != "sortorder"}
 
 
 class _Labelled(Comparator):

@@ -327,3 +327,10 @@ def test_nan_against_a_null_is_reported_as_a_number():
     [found] = eqreg.diff(frame, frame.convert_dtypes(), check_dtype=False, check_types=False)
     assert found.message.startswith("nan != None")
     assert "ndarray" not in found.message
+
+
+def test_an_attribute_that_hides_a_method_is_data_and_a_sort_order_is_not():
+    a, b = pd.DataFrame({"x": [1]}), pd.DataFrame({"x": [1]})
+    a.mean, b.mean = 0.0, 5.0
+    assert not verdict(a, b)
+    assert verdict(*(pd.MultiIndex.from_arrays([[1, 2]], sortorder=n) for n in (None, 0)))

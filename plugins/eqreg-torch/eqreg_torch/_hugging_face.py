@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,12 @@ class Configs(Comparator):
 
     covers_subclasses = True
 
+    def attributes(self, config: Any, /) -> Mapping[str, object]:
+        return _without(vars(config), _declared(config))
+
     def unpack(self, config: Any, options: Options, /) -> Node:
-        return _exact(config, dict(vars(config)))
+        settings = {name: getattr(config, name) for name in _declared(config)}
+        return Node(settings, attrs=True, exact=list(settings))
 
 
 class GenerationConfigs(Comparator):
@@ -56,6 +62,12 @@ class AddedTokens(Comparator):
 
     def unpack(self, token: Any, options: Options, /) -> Node:
         return _exact(token, token.__getstate__())
+
+
+def _declared(config: Any) -> tuple[str, ...]:
+    """Name the fields of a config that are set. One that is no dataclass has its attributes."""
+    names = [each.name for each in fields(config)] if is_dataclass(config) else vars(config)
+    return tuple(name for name in names if hasattr(config, name))
 
 
 def _without(state: dict[str, object], names: tuple[str, ...]) -> dict[str, object]:
