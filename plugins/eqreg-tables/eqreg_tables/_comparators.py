@@ -154,5 +154,5 @@ def hung_on(value: object) -> dict[str, object]:
 
 
 def _is_own(cls: type, name: str) -> bool:
-    """Tell a name that the class declares. One that hides a method, as ``mean`` may, is a user's."""
+    """Tell a name that the class declares. One that hides a method, like ``mean``, is not."""
     return hasattr(cls, name) and not isfunction(getattr(cls, name))
