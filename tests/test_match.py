@@ -191,6 +191,7 @@ def f32(x):
         ("w.to(float32) + 1", BF16, lambda w: f32(w) + 1),
         ("w * sqrt(20)", np.float32, lambda w: w * 20**0.5),
         ("w * sqrt(2048)", BF16, lambda w: (f32(w) * 2048**0.5).astype(BF16)),
+        ("w.T.to(float16)", BF16, lambda w: w.T.astype(np.float16)),
         ("w / 3", np.float32, lambda w: w / 3),
         ("w * -1", np.float32, lambda w: -w),
         ("(w.T * 0.3).to(float16)", np.float32, lambda w: (w.T * 0.3).astype(np.float16)),
@@ -206,6 +207,30 @@ def test_constants_and_the_order_of_casts(text, dtype, convert, shape):
     assert found.ok, found
     assert str(found.recipes["out"]) == (text if len(shape) > 1 else text.replace(".T", ""))
     eqreg.assert_equal(found.apply(later)["out"], convert(later["w"]))
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.float16, BF16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
+)
+@pytest.mark.parametrize("largest", [400, np.inf])
+def test_casts_round_every_tie_as_the_library_does(dtype, largest):
+    ties = np.arange(0, 1 << 32, 1 << 12, np.uint32).view(np.float32)
+    values = ties[np.abs(ties) <= largest]
+    source = weights(w=(len(values) // 32, 32))
+    found = eqreg.match(source, source["w"].astype(dtype))
+    values = values[: source["w"].size].reshape(-1, 32)
+    with np.errstate(all="ignore"):
+        assert found.apply({"w": values}).tobytes() == values.astype(dtype).tobytes()
+
+
+@pytest.mark.parametrize("wrong", [0, 1, np.nan])
+def test_a_cast_that_changes_few_values_is_checked_at_all_of_them(wrong):
+    source = weights(dtype=BF16, **W)
+    source["w"][3, 4] = 3e-7
+    target = source["w"].astype(np.float16)
+    assert eqreg.match(source, target).ok
+    target[3, 4] = wrong
+    assert eqreg.match(source, target).unexplained == [()]
 
 
 def test_a_scale_on_one_part_of_a_fusion():

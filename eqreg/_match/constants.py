@@ -74,6 +74,7 @@ class Fitter:
 
     def fitted(self, recipe: Recipe, target: Array) -> Recipe:
         """Add to each part of a recipe the change, if any, that fits most of its values."""
+        # With a number in place of each part, the recipe shows where that part's values go.
         parts: list[Values] = []
 
         def marked(part: Recipe) -> Recipe:

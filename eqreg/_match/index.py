@@ -223,11 +223,11 @@ class Index:
         return self._tables[key]
 
     @cached_property
-    def _lines_by_length(self) -> dict[int, list[Lines]]:
+    def _lines_by_length(self) -> dict[int, list[tuple[Array, int]]]:
         found = defaultdict(list)
         for array in self._arrays:
             for axis in line_axes(array):
-                found[array.shape[axis]].append(Lines(array, axis))
+                found[array.shape[axis]].append((array, axis))
         return found
 
     @cached_property

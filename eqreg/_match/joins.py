@@ -31,7 +31,7 @@ def described(trace: Trace) -> Recipe | None:
 
 
 def _joined(trace: Trace, axis: int, labels: Values, describe: _Describe) -> Recipe | None:
-    """Join the runs of equal labels along an axis."""
+    """Join the runs of equal labels along an axis: in turns, as a stack, or one after another."""
     starts = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
     lengths = np.diff(starts, append=len(labels))
     kinds = len(np.unique(labels[starts]))
@@ -39,16 +39,16 @@ def _joined(trace: Trace, axis: int, labels: Values, describe: _Describe) -> Rec
     if len(runs) > kinds and not len(runs) % kinds and (runs[kinds:] == runs[:-kinds]).all():
         turns = [np.flatnonzero(labels == label) for label in runs[:kinds, 0]]
         parts = _all(describe(trace.take(each, axis)) for each in turns)
-        return parts and Join(parts, axis, len(runs) // kinds)
+        return Join(parts, axis, len(runs) // kinds) if parts else None
     arrays = len(np.unique(trace.groups))
     if len(runs) > kinds and (len(runs) > _MAX_RUNS * arrays or lengths.min() == 1):
         return None
     if len(runs) == len(labels) and FILLED not in trace.groups:
         parts = _all(describe(trace.take(n, axis)) for n in range(len(labels)))
-        return parts and _unless_scattered(Stack(parts, axis), trace, lengths)
+        return _unless_scattered(Stack(parts, axis), trace, lengths) if parts else None
     spans = np.split(np.arange(len(labels)), starts[1:])
     parts = _all(describe(trace.take(span, axis)) for span in spans)
-    return parts and _unless_scattered(Join(parts, axis), trace, lengths)
+    return _unless_scattered(Join(parts, axis), trace, lengths) if parts else None
 
 
 def _all(recipes: Iterator[Recipe | None]) -> tuple[Recipe, ...] | None:
@@ -84,11 +84,15 @@ def _padded(join: Join) -> Recipe:
 
 
 def _rearranged(trace: Trace) -> Iterator[Recipe | None]:
-    """Try to read a trace in one array as a few regular parts of it, in another order."""
+    """Try to read a trace in one array as a few regular parts of it, in another order.
+
+    Each way to cut it has a shortest part, below which a shuffle could pass for it.
+    """
     for axis, length in enumerate(trace.offsets.shape):
         offsets = np.fmin.reduce(np.moveaxis(trace.offsets, axis, 0).reshape(length, -1), axis=1)
         steps = np.diff(offsets)
         if (forward := steps[steps > 0]).size:
+            # Parts may end where the walk jumps, where it goes back, or where it stands still.
             chains = _chains(offsets, forward.min())
             rewinds = np.r_[0, np.cumsum(steps < 0)]
             repeats = np.r_[0, steps == 0]

@@ -79,7 +79,7 @@ def explain(
         raise TypeError(f"match takes ignore, only, registry and tolerances, but not {unusable[0]}")
     tolerances = {name: options[name] for name in TOLERANCES if name in options}
     patterns = {name: options[name] for name in _PATTERNS if name in options}
-    reading = {"allow_pickle": allow_pickle, "registry": options.get("registry")}
+    reading: dict[str, Any] = {"allow_pickle": allow_pickle, "registry": options.get("registry")}
     sources = Nest(source, "source", **reading, **patterns)
     targets = Nest(target, "target", **reading, **patterns)
     for side, nest in (("source", sources), ("target", targets)):

@@ -305,7 +305,7 @@ class Family:
                     yield name, None
 
     def _broken(self, rule: Rule, name: str) -> Recipe | None:
-        """Give the recipe that a rule has for a sibling, if that could have been followed."""
+        """Give the recipe that a rule has for a sibling, if it could have followed that."""
         sources, target = self._search.sources, self._targets[name]
         own = self._findings[name].recipe
         assert own is not None
@@ -319,7 +319,8 @@ class Family:
         ours, theirs = ([sources[x].shape for x in y.names] for y in (expected, rule.example))
         if numbered and ours == theirs:
             return expected
-        # Layers of other sizes have other numbers, and one may also need a permutation of its own.
+        # Where sizes or roles differ, so may slices and shapes, and only the kinds of steps count.
+        # A layer may also need a permutation of its own, as the first one after a flatten does.
         mine, common = _gist(own), _gist(expected)
         is_permuted = {Reshape, Transpose} <= {kind for kind, _ in mine} and len(mine) > len(common)
         if mine == common or is_permuted or [*map(len, ours)] != [*map(len, theirs)]:

@@ -36,7 +36,7 @@ EXACT_WINDOWS: list[_Window] = [
     *((probe, *steps) for probe in (_LONG, _SHORT) for steps in ((1, 1), (1, 2), (2, 1))),
     (BY_ONE_VALUE, 1, 1),
 ]
-"""The rotary permutations take every other value."""
+"""The most telling come first. A step of 2 follows a rotary permutation."""
 
 ORDER_WINDOWS: list[_Window] = [(BY_ORDER, 1, 1)]
 

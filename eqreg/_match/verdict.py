@@ -168,7 +168,8 @@ class _Namer:
         self._by_numbers: dict[str, dict[tuple[int, ...], list[str]]] = {}
 
     def likeliest(self, recipe: Recipe, twins: Sequence[Sequence[str]], target: str) -> Recipe:
-        words, chosen = set(_WORD.findall(target.lower())), {}
+        """Read, of each set of twins, the one with the target's numbers and most of its words."""
+        words, chosen = set(_WORD.findall(target.lower())), dict[Recipe, Recipe]()
         for names in twins:
             if names[0] not in self._by_numbers:
                 groups = gather(names, numbers_of)

@@ -30,6 +30,8 @@ NARROW_FLOATS = {
 """The significant bits of each, and the exponent that `frexp` gives its least normal number."""
 
 _TILE = 1 << 18
+_MAX_FLOAT16 = 65504
+_EXPONENT = 0x7F800000
 
 
 class Array:
@@ -45,7 +47,8 @@ class Array:
 
     def read(self, box: Box = ()) -> Values:
         """Give the values within a slice of each leading axis. They must not be changed."""
-        return self._source.box(box)
+        values: Values = self._source.box(box)
+        return values
 
     @cached_property
     def corners(self) -> Values:
@@ -122,13 +125,12 @@ def cast(values: Values, dtype: str) -> Values:
         if dtype not in NARROW_FLOATS:
             is_native = dtype in np.sctypeDict and np.dtype(dtype).isbuiltin == 1
             return values.astype(dtype, copy=False) if is_native else values
-        if dtype == "float16":
-            return values.astype(np.float16).astype(np.float32)
         single = values.astype(np.float32, copy=False)
         if dtype == "bfloat16":
             return _upper_halves(single)
-        step = spacing(single, dtype)
-        return np.asarray(np.rint(single / step) * step)
+        if dtype == "float16" and (values.dtype != np.float32 or not _fits_float16(single)):
+            return values.astype(np.float16).astype(np.float32)
+        return _rounded(single, *NARROW_FLOATS[dtype])
 
 
 def spacing(values: Values, dtype: str) -> Values:
@@ -139,8 +141,25 @@ def spacing(values: Values, dtype: str) -> Values:
     return np.asarray(np.ldexp(np.float32(1), np.maximum(np.frexp(values)[1], least) - bits))
 
 
+def _fits_float16(single: Values) -> bool:
+    return bool(np.maximum(-single.min(initial=0), single.max(initial=0)) <= _MAX_FLOAT16)
+
+
+def _rounded(single: Values, bits: int, least: int) -> Values:
+    """Round float32 to fewer bits, by adding and taking away a number that leaves no room for more.
+
+    NumPy's own cast to float16 and back takes twice as long.
+    """
+    large = np.asarray(single.view(np.uint32) & _EXPONENT).view(np.float32)
+    np.clip(large, 2.0 ** (least - 1), 2.0**16, out=large)
+    large *= 1.5 * 2 ** (24 - bits)
+    rounded = np.asarray(single + large)
+    rounded -= large
+    return np.asarray(np.copysign(rounded, single, out=rounded))
+
+
 def _upper_halves(single: Values) -> Values:
-    """Round float32 to bfloat16, which is its upper 16 bits. That is quicker than `spacing`."""
+    """Round float32 to bfloat16, which is its upper 16 bits."""
     bits = single.view(np.uint32)
     rounded = np.asarray(bits >> 16)
     rounded &= 1

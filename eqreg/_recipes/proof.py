@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from eqreg._recipes.algebra import (
+    Cast,
     Elementwise,
     Fill,
     Join,
@@ -24,6 +25,7 @@ from eqreg._recipes.algebra import (
 from eqreg._recipes.arrays import Array, Arrays, Box, Shape, Values, same_values, tiles
 
 _Read = Callable[[Box], Values]
+_NEAR_CAST = ("bfloat16", "float16")
 
 
 def rebuilds(recipe: Recipe, target: Array, sources: Arrays) -> bool:
@@ -40,14 +42,27 @@ def _gives(recipe: Recipe, read: _Read, sources: Arrays) -> bool:
                 return False
             start += 1 if is_stack else shape_of(part, sources)[recipe.axis]
         return True
-    shape = shape_of(recipe, sources)
-    for box in tiles(shape):
-        if (tile := within(recipe, box)) is None:
-            whole = tuple(slice(0, length) for length in shape)
-            return same_values(recipe.build(sources), read(whole))
-        if not same_values(tile.build(sources), read(box)):
-            return False
-    return True
+    same: Callable[[Values, Values], bool] = same_values
+    if isinstance(recipe, Cast) and (*recipe.operand.dtypes(sources), recipe.dtype) == _NEAR_CAST:
+        same = partial(_same_once_cast, recipe)
+        recipe = recipe.operand
+    make = _maker(recipe, sources)
+    return all(same(make(box), read(box)) for box in tiles(shape_of(recipe, sources)))
+
+
+def _same_once_cast(step: Cast, values: Values, wanted: Values) -> bool:
+    """Cast only the values that differ. From bfloat16 to float16, those are the tiniest."""
+    changed = np.flatnonzero(values != wanted)
+    return same_values(step.on(values.flat[changed]), wanted.flat[changed])
+
+
+def _maker(recipe: Recipe, sources: Arrays) -> _Read:
+    """Give a function that builds one box of the result. It builds the whole only if it must."""
+    if isinstance(recipe, Elementwise):
+        make = _maker(recipe.operand, sources)
+        return lambda box: recipe.on(make(box))
+    whole = cache(partial(recipe.build, sources))
+    return lambda box: x.build(sources) if (x := within(recipe, box)) else np.asarray(whole()[box])
 
 
 def _read_part(read: _Read, axis: int, start: int, is_stack: bool, box: Box) -> Values:

@@ -67,19 +67,20 @@ def measure(function, *arguments):
 
 def main(layers):
     with tempfile.TemporaryDirectory() as folder:
-        source, copy, target, other = (Path(folder, f"{name}.safetensors") for name in "abcd")
+        source, copy, target, rounded, other = (Path(folder, f"{x}.safetensors") for x in "abcde")
         save_file(state := checkpoint(layers), source)
         shutil.copy(source, copy)
-        save_file(converted(state, layers), target)
+        save_file(state := converted(state, layers), target)
+        save_file({name: tensor.half() for name, tensor in state.items()}, rounded)
         save_file(converted(state := checkpoint(layers), layers), other)
         del state
         eqreg.diff_files(source, copy)
         found, baseline, _ = measure(eqreg.diff_files, source, copy)
         assert not found
         print(f"diff of {source.stat().st_size / 2**30:.2f} GiB and its copy: {baseline:.2f} s")
-        for title, path, is_ok in (("converted", target, True), ("unrelated", other, False)):
+        for title, path in (("converted", target), ("to float16", rounded), ("unrelated", other)):
             found, seconds, growth = measure(eqreg.match, source, path)
-            assert found.ok is is_ok, found
+            assert found.ok is (path != other), found
             print(f"match, {title}: {seconds / baseline:.1f} times as long, {growth:.0f} MiB more")
 
 
