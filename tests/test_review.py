@@ -27,6 +27,7 @@ def test_show_gives_small_values_and_the_ranges_of_large_ones(cli):
         "gaps": np.ma.array([5, 9], mask=[0, 1]),
         "job": specimens.Point("a\x1b[0m", []),
         "rows": [0, 1.5],
+        "tags": {*"jihgfedcba"},
     }
     eqreg.save(value, "a.eqreg", ignore="rows[0]")
     status, output = cli("show", "a.eqreg")
@@ -40,6 +41,7 @@ def test_show_gives_small_values_and_the_ranges_of_large_ones(cli):
         "job.y list empty",
         "rows[0] <ignored when saving>",
         "rows[1] float 1.5",
+        "tags set {'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h' and 2 more}",
     ]
 
 
@@ -129,14 +131,34 @@ def test_a_file_that_cannot_be_shown_neither_runs_nor_ends_the_log(cli, git):
     assert not pathlib.Path("ran").exists()
 
 
-def test_setup_keeps_what_is_there_and_can_run_twice(cli, git):
+def test_the_tool_lists_the_leaves_of_files_that_it_cannot_compare(cli, git):
+    git("init")
+    cli("git-setup")
+    eqreg.save([0, 1], "a.eqreg", ignore="[0]")
+    git("add", "--all")
+    eqreg.save([0, 2], "a.eqreg", ignore="[0]")
+    assert "+[1] int 2" in " ".join(words(git("difftool", "--no-prompt")))
+
+
+def test_setup_names_the_files_that_another_line_keeps_from_it(cli, git):
+    git("init")
+    pathlib.Path("data").mkdir()
+    pathlib.Path("data/.gitattributes").write_text("*.npy diff=lfs\n")
+    for name in ("a.npy", "data/b.npy"):
+        np.save(name, 1)
+    git("add", "--all")
+    assert words(cli("git-setup")[1])[-1].endswith("overrules diff=eqreg for data/b.npy")
+
+
+@pytest.mark.parametrize("tool", ["diff.tool", "merge.tool"])
+def test_setup_keeps_what_is_there_and_can_run_twice(cli, git, tool):
     assert cli("git-setup")[0] == 2
     git("init")
-    git("config", "diff.tool", "vimdiff")
+    git("config", tool, "vimdiff")
     attributes, lfs = pathlib.Path(".gitattributes"), b"*.pt filter=lfs diff=lfs merge=lfs -text"
     attributes.write_bytes(lfs)
     assert "*.pt diff=eqreg" in cli("git-setup")[1]
     once = attributes.read_bytes()
     assert ("nothing was written" in cli("git-setup")[1], attributes.read_bytes()) == (True, once)
     assert git("check-attr", "filter", "diff", "--", "a.pt").split()[2::3] == ["lfs", "eqreg"]
-    assert git("config", "diff.tool") == "vimdiff\n"
+    assert git("config", "--get-regexp", r"\.tool$") == f"{tool} vimdiff\n"

@@ -145,6 +145,11 @@ def test_a_converted_place_is_not_converted_again(path):
     assert findings(back, {"n": 2}, **options) == [("n", "value")]
 
 
+def test_only_selects_in_what_convert_gives(path):
+    value, options = {"a": {"x": 1}, "b": {"x": 2}}, {"only": "*.x", "at": {"b": {"convert": len}}}
+    assert verdict(saved(path, value, **options), value, **options)
+
+
 def test_a_function_that_refills_one_buffer_is_saved_each_time(path):
     buffer = np.zeros(1000)
     options = {"at": {"*": {"convert": lambda n: np.add(0, n, out=buffer)}}}

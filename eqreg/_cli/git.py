@@ -11,17 +11,20 @@ import sysconfig
 from pathlib import Path
 
 from eqreg._cli import terminal
+from eqreg._model.text import listing, printable
 from eqreg._report.as_text import Line
 
 _PATTERNS = ("*.eqreg", "*.safetensors", "*.pt", "*.pth", "*.ckpt", "*.npy", "*.npz")
 
-# git has one diff tool for all files, so this one hands back those that are not ours.
+# git has one diff tool for all files, so this one hands back to git those that are not ours, and
+# those that cannot be compared, as two snapshots with placeholders cannot.
 _DIFFTOOL = (
-    'if [ "$LOCAL" != /dev/null ] && [ "$REMOTE" != /dev/null ] && '
-    "git check-attr diff -- \"$MERGED\" | grep -q ': eqreg$'; "
-    'then printf \'%s\\n\' "$MERGED"; {eqreg} diff -- "$LOCAL" "$REMOTE"; '
-    'else git --no-pager diff --no-index --no-ext-diff -- "$LOCAL" "$REMOTE"; fi'
+    '[ "$LOCAL" != /dev/null ] && [ "$REMOTE" != /dev/null ] && '
+    "git check-attr diff -- \"$MERGED\" | grep -q ': eqreg$' && printf '%s\\n' \"$MERGED\" && "
+    '{{ {eqreg} diff -- "$LOCAL" "$REMOTE" || [ $? = 1 ]; }} || '
+    'git --no-pager diff --no-index --no-ext-diff -- "$LOCAL" "$REMOTE"'
 )
+_NAMES_SHOWN = 3
 
 
 def run_git_setup(arguments: argparse.Namespace) -> int:
@@ -35,7 +38,7 @@ def run_git_setup(arguments: argparse.Namespace) -> int:
         "difftool.eqreg.cmd": _DIFFTOOL.format(eqreg=eqreg),
     }
     lines = [Line(".gitattributes", f"  {line}") for line in _add_attributes(top)]
-    if (tool := _setting("diff.tool")) in ("", "eqreg"):
+    if (tool := _setting("diff.tool") or _setting("merge.tool")) in ("", "eqreg"):
         settings["diff.tool"] = "eqreg"
     for name, value in settings.items():
         if _setting(name) != value:
@@ -43,7 +46,10 @@ def run_git_setup(arguments: argparse.Namespace) -> int:
             lines.append(Line("git config", f"      {name} = {value}"))
     lines = lines or [Line(text="already set up; nothing was written")]
     if "diff.tool" not in settings:
-        lines.append(Line(text=f"diff.tool stays {tool}; for reports, use git difftool -t eqreg"))
+        lines.append(Line(text=f"your tool stays {tool}; for reports, use git difftool -t eqreg"))
+    if names := _overruled(top):
+        shown = printable(listing(names[:_NAMES_SHOWN], len(names)))
+        lines.append(Line(text=f"another line of attributes overrules diff=eqreg for {shown}"))
     terminal.show(lines)
     return 0
 
@@ -53,19 +59,23 @@ def _add_attributes(top: Path) -> list[str]:
     file = top / ".gitattributes"
     if file.is_symlink():
         raise ValueError(f"{file} is a link, which git does not follow")
-    # Asking git also finds a line of ours that a later one overrules, as `git lfs track` adds.
-    wanted = [
-        f"{pattern} diff=eqreg"
-        for pattern in _PATTERNS
-        if not _git("-C", str(top), "check-attr", "diff", "--", pattern).endswith(": eqreg")
-    ]
     before = file.read_bytes() if file.exists() else b""
+    # The last line for a pattern decides, and `git lfs track` may have added one after ours.
+    rules = filter(None, map(str.split, before.decode("utf-8-sig", "replace").splitlines()))
+    last = {pattern: attributes for pattern, *attributes in rules}
+    wanted = [f"{each} diff=eqreg" for each in _PATTERNS if "diff=eqreg" not in last.get(each, ())]
     if wanted:
         end = "\r\n" if b"\r\n" in before else "\n"
         start = "" if before.endswith(b"\n") or not before else end
         with file.open("ab") as stream:
             stream.write((start + "".join(line + end for line in wanted)).encode())
     return wanted
+
+
+def _overruled(top: Path) -> list[str]:
+    """Name the tracked files that have another driver, as by the ``.gitattributes`` of a folder."""
+    names = _git("-C", str(top), "ls-files", "-z", "--", *_PATTERNS, ":(exclude,attr:diff=eqreg)*")
+    return names.split("\0")[:-1]
 
 
 def _setting(name: str) -> str:

@@ -23,7 +23,7 @@ from eqreg._model.foreign import Array
 from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.path import Path
-from eqreg._model.text import Sight, plural, preview, printable, shorten
+from eqreg._model.text import Sight, listing, plural, preview, printable, shorten
 from eqreg._registry.rules import Rules
 from eqreg._report.as_text import Line
 from eqreg._report.groups import gather, merged_steps, name_of, without_numbers
@@ -152,7 +152,9 @@ class _Lister(Fold[bool]):
             with Sight(self.keys, scope).in_force():
                 about = _about_array(source)
             self._add(*about, content=value)
-        elif not node or node.kind is Kind.SET or isinstance(view.comparator, Builtin):
+        elif node and node.kind is Kind.SET:
+            self._add(view.layers()[0].label, self._members(node, scope), content=value)
+        elif not node or isinstance(view.comparator, Builtin):
             shown = self._preview(value, scope)
             self._add(view.layers()[0].label, shown, _span_of_number(value), content=value)
         else:
@@ -168,6 +170,11 @@ class _Lister(Fold[bool]):
         """Show a value as a report would at this place, which hides its secrets."""
         with Sight([*self.keys, *keys], scope).in_force():
             return preview(value)
+
+    def _members(self, node: Node, scope: Scope) -> str:
+        """Show a set in an order that does not change with the hash seed, as git needs."""
+        members = sorted(self._preview(member, scope) for member in node.children)
+        return shorten(f"{{{listing(members[:_FEW], len(members))}}}", _WIDTH)
 
     def _add_container(self, view: View) -> None:
         node, label = view.node, view.layers()[0].label

@@ -145,7 +145,8 @@ class _Writer(Fold[Value]):
         self._arrays.clear()  # The function may refill what it gave, so forget all of that.
         while len(self._memo) > known:
             self._memo.popitem()
-        return result if result is _NOTHING else self.tables.add(_CONVERTED, [result])
+        # Even with nothing selected in it: the other side is converted only beside a partner.
+        return self.tables.add(_CONVERTED, [self.gap() if result is _NOTHING else result])
 
     def shortcut(self, value: object, scope: Scope) -> Value:
         if type(value) is Stored and isinstance(gap := value._contents.body, Unsaved):
