@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import pytest
 
@@ -34,6 +34,8 @@ from eqreg._views.view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_READ_SIZE = 1 << 20
 
 
 class Golden:
@@ -84,7 +86,7 @@ class Golden:
             except (MismatchError, ComparisonError) as error:
                 trouble = f"{path} was not written, since the value would not pass against it"
                 raise pytest.fail.Exception(f"{trouble}: {error}") from None
-            if report := _changes(path, value, new, options):
+            if not _has_bytes_of(path, draft) and (report := _changes(path, value, new, options)):
                 self._ledger.add_draft(draft, path, report)
 
     def _claim(self, name: str | None) -> Path:
@@ -129,6 +131,16 @@ def _diff(value: object, expected: object, options: OptionKeywords) -> Diff:
         return diff(value, expected, **options)
     except ComparisonError as error:  # pytest would print the arguments of each frame.
         raise error.with_traceback(None) from error.__cause__
+
+
+def _has_bytes_of(path: Path, draft: IO[bytes]) -> bool:
+    """Tell the commonest case of an update, which needs no second look."""
+    draft.seek(0)
+    with suppress(FileNotFoundError), path.open("rb") as old:
+        while (chunk := draft.read(_READ_SIZE)) == old.read(_READ_SIZE):
+            if not chunk:
+                return True
+    return False
 
 
 def _changes(path: Path, value: object, new: object, options: OptionKeywords) -> str | None:

@@ -230,6 +230,8 @@ def _leaves(form: Form, about: Contents, texts: list[str]) -> Iterator[object]:
 
         real += np.str_, np.bytes_
     cls = next((cls for cls in real if class_name(cls) == about.label), None)
+    if form.get("spelling") == "NaT" and not about.attributes:
+        about.attributes = None  # pandas 3 hangs a __module__ on it, which pandas 2 did not.
     for text in texts:
         if cls and not about.attributes:
             yield literal.parse(cls, text)

@@ -5,14 +5,12 @@ from __future__ import annotations
 import enum
 import pathlib
 import zipfile
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
 from itertools import chain
 from typing import IO, Any
 from weakref import WeakValueDictionary
 
-from eqreg._call import Call
 from eqreg._comparators.scalars import Builtin, Member, Text
 from eqreg._folds.fingerprint import Hasher, digest
 from eqreg._folds.fold import Fold, Steps
@@ -20,8 +18,7 @@ from eqreg._model.comparator import Keyed, Kind, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.meta import checked_meta
-from eqreg._model.options import DEFAULTS, check_settings
-from eqreg._model.path import Pattern
+from eqreg._model.options import DEFAULTS
 from eqreg._model.secrets import Secret, SecretBytes, is_secret, names_a_secret
 from eqreg._model.text import Sight, safe_repr
 from eqreg._registry.rules import Rules
@@ -42,6 +39,7 @@ from eqreg._snapshots.forms import (
 from eqreg._snapshots.literals import describe_leaf, describe_member
 from eqreg._snapshots.replacing import replacing
 from eqreg._snapshots.revive import SETTINGS
+from eqreg._snapshots.selection import selecting
 from eqreg._snapshots.tables import SUFFIX, Tables
 from eqreg._views.stored import Stored, Unsaved, is_converted, is_unsaved, kept_digest
 from eqreg._views.view import View, resolve
@@ -51,8 +49,8 @@ _NOTHING: Any = object()
 _TINY = 1024
 _UNHIDDEN = "secret text cannot be kept as a digest. Skip it with ignore=, or convert it to a list"
 _BESIDE_CHILDREN = ("extras", "private_extras", "private_pairs")
-_CONVERTED: Form = {"label": "eqreg.Converted", "flags": ["converted"], "kind": "stand_in"}
 _EMPTY_DICT: Form = {"label": "dict", "flags": ["iterable"], "kind": "keyed", "keys": []}
+_CONVERTED: Form = {"label": "eqreg.Converted", "flags": ["converted"], "kind": "stand_in"}
 
 
 def write_snapshot(value: object, target: pathlib.Path, keywords: Mapping[str, object]) -> None:
@@ -66,13 +64,7 @@ def write_snapshot(value: object, target: pathlib.Path, keywords: Mapping[str, o
 
 def write_to(file: IO[bytes], value: object, keywords: Mapping[str, object]) -> None:
     """Write a snapshot into an empty file."""
-    with (
-        Call(keywords) as call,
-        Call({**keywords, "ignore": (), "only": list(_paths_read(keywords)) or None}) as read,
-        zipfile.ZipFile(file, "w") as members,
-    ):
-        reads_nothing = read.root is None or read.root.is_selected
-        root = _either(call.root, None if reads_nothing else read.root)
+    with selecting(keywords) as (call, root), zipfile.ZipFile(file, "w") as members:
         archive = ArchiveWriter(file, members)
         writer = _Writer(call.engine.rules, archive)
         try:
@@ -82,36 +74,6 @@ def write_to(file: IO[bytes], value: object, keywords: Mapping[str, object]) -> 
             raise
         call.check_selection()
         writer.tables.close(writer.gap() if result is _NOTHING else result)
-
-
-def _paths_read(keywords: Mapping[str, object]) -> Iterator[str]:
-    """Give patterns for the masks of `where` and the keys of `align_by`."""
-    top = check_settings({name: x for name, x in keywords.items() if name != "registry"})
-    places = [("", top), *((each.pattern.text, each.settings) for each in top.get("at", ()))]
-    for place, settings in places:
-        if isinstance(mask := settings.get("where"), Pattern) and mask.steps:
-            yield mask.text
-        for key in settings.get("align_by") or ():
-            for rows in ("", "[*]"):  # It is a column, or a field of each record.
-                yield _joined(_joined(place, rows), key.text)
-
-
-def _joined(head: str, tail: str) -> str:
-    return f"{head}.{tail}" if head and tail and not tail.startswith("[") else head + tail
-
-
-def _either(compared: Scope | None, read: Scope | None) -> Scope | None:
-    """Give the scope that selects what one of two does, with the options of the first."""
-
-    @cache  # One scope for each state, since a fold knows a cycle by it.
-    def merged(ours: Scope | None, theirs: Scope | None) -> Scope | None:
-        if theirs is None or ours is None or (theirs.is_selected and not ours.is_selected):
-            return theirs or ours
-        if ours.is_selected and not ours.has_patterns:
-            return ours
-        return Adjusted(ours, lambda key: merged(ours.child(key), theirs.child(key)))
-
-    return merged(compared, read)
 
 
 class _Writer(Fold[Value]):
@@ -151,10 +113,8 @@ class _Writer(Fold[Value]):
     def shortcut(self, value: object, scope: Scope) -> Value:
         if type(value) is Stored and isinstance(gap := value._contents.body, Unsaved):
             return self.gap(gap.reason) if scope.is_selected else _NOTHING
-        is_known = (
-            id(value) in self._arrays and scope.is_selected and not scope.pending.naming_a_row
-        )
-        return self._array_links[id(value)] if is_known else None
+        is_whole = scope.is_selected and not scope.pending.naming_a_row
+        return self._array_links[id(value)] if is_whole and id(value) in self._arrays else None
 
     def _quick(self, key: Hashable, value: Any, scope: Scope) -> Any:
         """Write a scalar, a tiny array or an empty dict as `visit` would, or else give `ABSENT`."""
@@ -253,8 +213,8 @@ class _Writer(Fold[Value]):
             form["axes"] = yield "axes", view.axes, UNPATTERNED
         if isinstance(cells, bytes):
             return self._add_small_array(form, view, cells)
-        is_label = scope is UNPATTERNED and type(view.value) is tuple
-        is_shared = is_label or form["kind"] == "member"
+        is_metadata = scope is UNPATTERNED and type(view.value) is tuple  # Such as a shape.
+        is_shared = is_metadata or form["kind"] == "member"
         return (self.tables.add_once if is_shared else self.tables.add)(form, cells)
 
     def _leaf(self, form: Form, view: View, scope: Scope) -> Steps[Value, list[Value]]:
@@ -409,7 +369,7 @@ class _Writer(Fold[Value]):
         """Write the items under their own keys, which `rename` will rewrite when it compares."""
         pairs = []
         for key in children.keys():  # noqa: SIM118  (a TensorDict iterates over its rows)
-            if inner := scope.child(scope.renamed(key)):
+            if inner := scope if scope.is_steady else scope.child(scope.renamed(key)):
                 child = children[key]
                 if (cell := self._quick(key, child, inner)) is ABSENT:
                     cell = yield key, child, inner
