@@ -115,10 +115,12 @@ def test_text_is_in_the_file_exactly_if_it_is_compared(path, plan, options):
         return
     back = saved(path, value, **options)
     assert verdict(back, value, **options)
+    report = str(eqreg.diff(value, None, **options))
     for text in texts[:7]:
         other = build(plan, (each.upper() if each is text else each for each in texts))
         is_compared = not eqreg.equal(value, other, **options)
         assert holds(path, text) == is_compared
+        assert is_compared or text not in report
         assert eqreg.equal(back, other, **options) != is_compared
 
 
@@ -136,6 +138,11 @@ def test_only_leaves_out_the_names_of_other_keys_and_refuses_a_typo(path):
     with pytest.raises(eqreg.ComparisonError, match="reaches nothing"):
         eqreg.save({"loss": 2}, path, only="los")
     assert eqreg.load(path) == {"a": {"loss": 1}}
+
+
+def test_only_cannot_select_a_part_of_an_array(path):
+    with pytest.raises(eqreg.ComparisonError, match="leads into a value that is compared whole"):
+        eqreg.save({"a": [1], "b": np.ones(2)}, path, only="**[0]")
 
 
 def test_a_converted_place_is_not_converted_again(path):
@@ -223,6 +230,7 @@ def test_an_array_of_secret_text_is_kept_as_digests(path, hold, make):
     for back in (saved(path, value), saved(path, eqreg.load(path))):
         assert not holds(path, TOKEN)
         assert (verdict(back, value), verdict(back, other)) == (True, False)
+        assert eqreg.fingerprint(back) == eqreg.fingerprint(value)
 
 
 def test_other_text_under_a_secret_name_stays_an_array(path):
@@ -242,8 +250,9 @@ def test_a_field_stays_secret_when_its_record_is_converted(path):
     assert verdict(back, Client(TOKEN), convert=dataclasses.asdict)
 
 
-def test_rows_pair_by_a_secret_key(path):
-    rows, options = [{"uid": uid} for uid in "ab"], {"at": {"login": {"align_by": "uid"}}}
+@pytest.mark.parametrize("pairing", [{"align_by": "uid"}, {"unordered": True}], ids=str)
+def test_rows_pair_by_secret_text(path, pairing):
+    rows, options = [{"uid": uid} for uid in "ab"], {"at": {"login": pairing}}
     assert verdict(saved(path, Client(rows), **options), Client(rows[::-1]), **options)
 
 
@@ -273,6 +282,14 @@ def test_a_label_survives_a_move_within_its_package(path):
 
     assert verdict(saved(path, plain("tests.old.place")), specimens.Plain(1))
     assert not verdict(saved(path, plain("elsewhere.specimens")), specimens.Plain(1))
+
+
+def test_the_missing_time_of_pandas_2_meets_that_of_pandas_3(path, monkeypatch):
+    pd = pytest.importorskip("pandas")
+    with monkeypatch.context() as patch:
+        patch.delitem(vars(pd.NaT), "__module__", raising=False)
+        back = saved(path, pd.NaT)
+    assert verdict(back, pd.NaT)
 
 
 def test_two_classes_of_one_name_that_both_exist_stay_apart(path):

@@ -137,7 +137,7 @@ class _Lister(Fold[bool]):
     def __init__(self, rules: Rules, *, with_checksums: bool) -> None:
         super().__init__(rules)
         self.places: list[_Place] = []
-        self._with_checksums = with_checksums
+        self._hasher = Hasher(rules) if with_checksums else None
 
     def shortcut(self, value: object, scope: Scope) -> bool | None:
         return self._add(preview(value)) if is_unsaved(value) else None
@@ -191,9 +191,9 @@ class _Lister(Fold[bool]):
         self, kind: str, shown: str = "", span: _Span | None = None, *, content: object = None
     ) -> bool:
         checksum = ""
-        if self._with_checksums and content is not None:
+        if self._hasher and content is not None:
             with suppress(ComparisonError):  # An opaque leaf has none.
-                checksum = f"#{Hasher(self.rules).digest(content, UNPATTERNED)[:8].hex()}"
+                checksum = f"#{self._hasher.digest(content, UNPATTERNED)[:8].hex()}"
         self.places.append(_Place(Path(self.keys), kind, shown, span, checksum))
         return True
 

@@ -35,6 +35,14 @@ _LINES_OPEN = 15
 _MAX_LINES = 300
 _MAX_CURVES = 6
 _LEAST_FOR_CURVE = 3
+_PALETTED, _RGB = 3, 2
+_NOT_FINITE = 255
+_LARGEST = 254
+_MAP_SIDE = 256
+_IMAGE_SIDE = 160
+_MAX_CELL = 32
+_WIDTH, _HEIGHT, _LEFT, _TOP = 420, 120, 48, 8
+_MAX_POINTS = 210
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 # Each rule is under .eqreg, since a notebook puts the page into its own.
@@ -145,9 +153,6 @@ def _section(title: str, key: str, figures: Sequence[Element]) -> list[Element]:
     return parts if figures else []
 
 
-_PALETTED, _RGB = 3, 2
-
-
 def tag(name: str, /, *content: str | Element, **attributes: object) -> Element:
     """Make an element that holds text or else elements. ``class_`` gives ``class``."""
     named = {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()}
@@ -174,32 +179,14 @@ def png_address(pixels: bytes, width: int, height: int, palette: bytes = b"") ->
     return f"data:image/png;base64,{base64.b64encode(file).decode()}"
 
 
-_NOT_FINITE = 255
-_LARGEST = 254
-_MAP_SIDE = 256
-_IMAGE_SIDE = 160
-_MAX_CELL = 32
-_WIDTH, _HEIGHT, _LEFT, _TOP = 420, 120, 48, 8
-_MAX_POINTS = 210
-
-
-def _shade(level: int) -> tuple[int, ...]:
+def _shade(level: int) -> bytes:
     """Go from yellow to dark red. No gap is so small that it looks like none."""
     share = (level - 1) / (_LARGEST - 1)
-    return tuple(round(a + (b - a) * share) for a, b in ((255, 140), (224, 0), (130, 20)))
+    return bytes(round(a + (b - a) * share) for a, b in ((255, 140), (224, 0), (130, 20)))
 
 
-_PALETTE = bytes(
-    [
-        242,
-        244,
-        247,
-        *(part for level in range(1, _NOT_FINITE) for part in _shade(level)),
-        0,
-        80,
-        255,
-    ]
-)
+_GREY, _BLUE = bytes([242, 244, 247]), bytes([0, 80, 255])
+_PALETTE = b"".join([_GREY, *map(_shade, range(1, _NOT_FINITE)), _BLUE])
 
 
 def array_figure(row: Row) -> Element:

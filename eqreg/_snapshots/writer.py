@@ -21,6 +21,7 @@ from eqreg._model.meta import checked_meta
 from eqreg._model.options import DEFAULTS
 from eqreg._model.secrets import Secret, SecretBytes, is_secret, names_a_secret
 from eqreg._model.text import Sight, safe_repr
+from eqreg._pairing.keys import refuse_selection_inside
 from eqreg._registry.rules import Rules
 from eqreg._scopes.scope import UNPATTERNED, Adjusted, Scope
 from eqreg._snapshots.archive import ArchiveWriter, check_snapshot
@@ -185,6 +186,7 @@ class _Writer(Fold[Value]):
         elif node:
             cells = yield from self._children(form, node, scope)
         elif not scope.is_selected:
+            refuse_selection_inside(view, scope)
             form["kind"], cells = "stand_in", []
         elif view.reader:
             cells, data = [], (yield from self._array(form, view))
