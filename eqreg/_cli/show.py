@@ -17,7 +17,7 @@ from eqreg._comparators.scalars import Builtin
 from eqreg._files.trouble import one_line
 from eqreg._folds.fingerprint import Hasher
 from eqreg._folds.fold import Fold, Steps, keyed_parts, numbered_parts
-from eqreg._model.comparator import Kind
+from eqreg._model.comparator import Kind, Node
 from eqreg._model.errors import ComparisonError
 from eqreg._model.foreign import Array
 from eqreg._model.meta import checked_meta
