@@ -27,6 +27,9 @@ def test_show_gives_small_values_and_the_ranges_of_large_ones(cli):
         "gaps": np.ma.array([5, 9], mask=[0, 1]),
         "job": specimens.Point("a\x1b[0m", []),
         "rows": [0, 1.5],
+        "long": np.ones(9, np.longdouble),
+        "days": np.arange(2).astype("M8[D]"),
+        "words": np.array([*"abcdefghi"]),
         "tags": {*"jihgfedcba"},
     }
     eqreg.save(value, "a.eqreg", ignore="rows[0]")
@@ -41,6 +44,9 @@ def test_show_gives_small_values_and_the_ranges_of_large_ones(cli):
         "job.y list empty",
         "rows[0] <ignored when saving>",
         "rows[1] float 1.5",
+        f"long {np.dtype(np.longdouble)} (9,) 1 to 1",
+        "days datetime64[D] (2,) ['1970-01-01', '1970-01-02']",
+        "words str (9,) ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', ...]",
         "tags set {'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h' and 2 more}",
     ]
 

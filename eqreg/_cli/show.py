@@ -8,7 +8,8 @@ import pathlib
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xxhash import xxh3_64
 
@@ -53,7 +54,7 @@ class _Span(NamedTuple):
         return cls(min(lows), max(highs), sum(nans))
 
     def __str__(self) -> str:
-        ends = [f"{_number(self.low)} to {_number(self.high)}"] * (self.low <= self.high)
+        ends = [f"{_number(self.low)} to {_number(self.high)}"] * bool(self.low <= self.high)
         return ", ".join(ends + [f"{self.nans:,} NaN"] * bool(self.nans))
 
 
@@ -125,7 +126,8 @@ def _cells(*texts: str) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else preview(value)
+    is_float = isinstance(value, Real) and not isinstance(value, Integral)
+    return f"{float(value):.6g}" if is_float else preview(value)
 
 
 class _Lister(Fold[bool]):
@@ -212,10 +214,16 @@ def _about_array(source: Source) -> tuple[str, str, _Span | None]:
     shown = str(span or "")
     if missing is not None and missing.any():
         shown = ", ".join(filter(None, [shown, f"{int(missing.sum()):,} missing"]))
-    elif math.prod(shape) <= _FEW:
-        values = [_number(item) for block in source.blocks() for item in block.tolist()]
+    elif math.prod(shape) <= _FEW or not span:  # Text and times have a start, and no range.
+        first = (item for block in source.blocks() for item in _listed(block[:_FEW]))
+        values = [*map(_number, islice(first, _FEW)), *["..."] * (math.prod(shape) > _FEW)]
         shown = shorten(f"[{', '.join(values)}]" if shape else values[0], _WIDTH)
     return f"{source.dtype} {shape}" if shape else source.dtype, shown, span
+
+
+def _listed(block: Array) -> list[Any]:
+    """Give Python's values, but times as text: the finest would be bare numbers."""
+    return list((block.astype(str) if block.dtype.kind in "Mm" else block).tolist())
 
 
 def _spans(source: Source, missing: Array | None) -> Iterator[_Span]:
