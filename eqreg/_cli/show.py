@@ -80,7 +80,7 @@ def describe(call: Call, value: object, *, whole: bool) -> list[Line]:
     if len(groups) > _HEIGHT:
         groups = gather(places, lambda place: without_numbers(place.path))
     rows = list(map(_summary, groups[:_HEIGHT]))
-    width = max((len(name) for name, _ in rows), default=0)
+    width = max((len(name) for name, _ in rows if len(name) <= _WIDTH // 2), default=0)
     lines = [Line(name.ljust(width), text) for name, text in rows]
     if rest := sum(map(len, groups[_HEIGHT:])):
         lines.append(Line(text=f"and {plural(rest, 'more place')}; see --select and --all"))
