@@ -114,12 +114,15 @@ def by_logprobs(folder):
 
 
 def at_a_million(folder):
+    """Draw clean rows again, and compare them as they are and joined into 250 long rows."""
     flagged = []
     for run in RUNS + HELD_OUT:
         sides = logprobs_of(run, folder)
         rows = np.random.default_rng(run.seed).integers(run.rows, size=10**6 // run.tokens)
-        if found := diff_logprobs(sides["bfloat16"][rows], sides["engine"][rows]):
-            flagged.append(f"{run}: {found.findings[0]}")
+        pair = sides["bfloat16"][rows], sides["engine"][rows]
+        joined = [each.flatten()[: 250 * 3999].view(250, -1) for each in pair]
+        found = diff_logprobs(*pair).findings + diff_logprobs(*joined).findings
+        flagged += [f"{run}: {each}" for each in found[:1]]
     print(f"\nclean rows drawn again up to a million tokens: {len(flagged)} runs flagged")
     print(*flagged, sep="\n")
 

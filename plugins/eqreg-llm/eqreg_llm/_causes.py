@@ -87,13 +87,13 @@ def find_causes(tokens: Tokens, noise: Noise) -> list[Finding]:
     found += _shifted(find_shifts(tokens, sorted({*suspects} - {*partners}), noise.level))
     found += _outlying_rows(tokens, rest(), noise)
     if len(among := rest()):
-        positions, _ = _outliers(tokens.levels_by(position, among), noise)
+        at_positions, positions = _outlying_positions(tokens, among, noise)
         elsewhere = among[~np.isin(position[among], positions)]
         # Each of these brings about those after it, so only the first is a cause.
         cause = (
             _tilt(tokens, elsewhere, noise)
             or _high_level(tokens, elsewhere, noise)
-            or _outlying_positions(tokens, among, noise)
+            or at_positions
             or _outlying_stretches(tokens, among, noise)
             or _wild_tokens(tokens, among, noise)
         )
@@ -209,17 +209,23 @@ def _high_level(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
     )
 
 
-def _outlying_positions(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:
-    places = tokens.places.take(among)
-    positions, levels = _outliers(tokens.levels_by(tokens.places.position, among), noise)
+def _outlying_positions(
+    tokens: Tokens, among: Indices, noise: Noise
+) -> tuple[Finding | None, tuple[int, ...]]:
+    position = tokens.places.position
+    # Samples of one prompt begin with the same tokens, whose one error must not count many times.
+    keys = np.stack([position[among], tokens.trainer[among], tokens.engine[among]])
+    order = np.lexsort(keys)
+    distinct = among[order[np.diff(keys[:, order], prepend=np.inf).any(axis=0)]]
+    positions, levels = _outliers(tokens.levels_by(position, distinct), noise)
     if not positions:
-        return None
-    return Finding(
-        "level",
-        _distinct(places.row[np.isin(places.position, positions)]),
+        return None, ()
+    rows = _distinct(tokens.places.row[among[np.isin(position[among], positions)]])
+    message = (
         f"the level at {_named('position', positions)} is {levels}, as when a cache or a window "
-        "ends there.",
+        "ends there."
     )
+    return Finding("level", rows, message), positions
 
 
 def _outlying_stretches(tokens: Tokens, among: Indices, noise: Noise) -> Finding | None:

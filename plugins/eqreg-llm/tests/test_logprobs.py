@@ -114,6 +114,11 @@ def test_one_wild_token_or_one_wrong_position_is_no_noise():
     assert "position 0 " in first.message
 
 
+def test_a_token_that_samples_of_one_prompt_share_counts_once():
+    ours, theirs = (np.tile(each, (4, 1)) for each in (RIGHT, THEIRS))
+    assert not diff_logprobs(changed(ours, np.s_[:, 0], -1.3), changed(theirs, np.s_[:, 0], -1))
+
+
 def test_a_long_row_does_not_dilute_a_fault_in_a_part_of_it():
     trainer = np.concatenate([RIGHT, RIGHT, sampled(STALE)[:4]]).reshape(1, -1)
     engine = np.concatenate([THEIRS, THEIRS, THEIRS[:4]]).reshape(1, -1)
