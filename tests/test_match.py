@@ -527,6 +527,8 @@ def test_what_cannot_be_checked_is_refused():
         eqreg.match(weights(**W), weights(**W), ignore="w")
     with pytest.raises(eqreg.ComparisonError, match="'typo' reaches nothing"):
         eqreg.match(weights(**W), weights(**W), atol=0.1, at={"typo": {"atol": 0}})
+    with pytest.raises(TypeError, match="not convert"):
+        eqreg.match(weights(**W), weights(**W), at={"w": {"convert": np.zeros_like}})
     with pytest.raises(TypeError, match="not rename"):
         eqreg.match(weights(**W), weights(**W), rename={"a": "b"})
 

@@ -75,7 +75,8 @@ def explain(
 
     check_options(**options)
     usable = {*TOLERANCES, *_PATTERNS, "registry", *(x for x in _IMPLIED if not options.get(x))}
-    if unusable := sorted(options.keys() - usable):
+    placed = {name for settings in (options.get("at") or {}).values() for name in settings}
+    if unusable := sorted(options.keys() - usable | placed - {*TOLERANCES}):
         raise TypeError(f"match takes ignore, only, registry and tolerances, but not {unusable[0]}")
     tolerances = {name: options[name] for name in TOLERANCES if name in options}
     patterns = {name: options[name] for name in _PATTERNS if name in options}
