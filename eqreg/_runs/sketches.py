@@ -30,7 +30,7 @@ LEAST_REL_L2 = 1e-6
 # whose rows might be a multiple of the first.
 _WIDTH, _OTHER_WIDTH = 4093, 4091
 _ROWS = 16  # A block has so many rows of buckets.
-_DEVICE_BLOCKS = 16
+_READ_AT_ONCE = 1 << 21
 _GOLDEN = 0x9E3779B97F4A7C15
 _FILLS = -1e4, -65504.0, -1e9  # As in masked logits. Whatever is below the last is one too.
 _SAFE_SQUARES = 1e-24, 1e30  # Outside this range, float32 may lose a sum of squares.
@@ -53,12 +53,12 @@ class Sketcher:
         backend = source.comparator.backend_of(source.array)
         runs, is_complex = self._runs(source.shape, corner), "complex" in source.dtype
         if backend and backend.namespace and not is_complex:
-            flat, size = source.array.reshape(-1), _DEVICE_BLOCKS * self._block
+            flat, size = source.array.reshape(-1), _READ_AT_ONCE
             blocks = (backend.widen(flat[n : n + size]) for n in range(0, flat.shape[0], size))
             self._add_on_device(backend.namespace, _placed(blocks, *runs))
             return
         with np.errstate(all="ignore"):
-            for start, values in _placed(source.blocks(), *runs):
+            for start, values in _placed(_host_blocks(box), *runs):
                 if is_complex:
                     self._add_on_host(2 * start, values.copy().view(values.real.dtype))
                 else:
@@ -135,6 +135,17 @@ class Sketcher:
             self._buckets += totals[0].tolist()[: len(self._buckets)]
             self._squares += float(totals[1])
             self._least = min(self._least, float(totals[2]))
+
+
+def _host_blocks(box: View) -> Iterator[NDArray[Any]]:
+    """Read many rows at once where that can be done, since each cut splits a block of signs."""
+    source = box.array
+    assert source is not None
+    rows = _READ_AT_ONCE // (math.prod(source.shape[1:]) or 1)
+    if source.entries is not None or not rows:
+        return source.blocks()
+    starts = range(0, source.shape[0], rows)
+    return (source.box((slice(start, start + rows),)).reshape(-1) for start in starts)
 
 
 def _placed(blocks: Iterator[Any], starts: Iterator[int], length: int) -> Iterator[tuple[int, Any]]:
