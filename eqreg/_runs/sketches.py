@@ -142,7 +142,7 @@ def _host_blocks(box: View) -> Iterator[NDArray[Any]]:
     source = box.array
     assert source is not None
     rows = _READ_AT_ONCE // (math.prod(source.shape[1:]) or 1)
-    if source.entries is not None or not rows:
+    if not (rows and source.entries is None and (source.in_memory or source.comparator.sliceable)):
         return source.blocks()
     starts = range(0, source.shape[0], rows)
     return (source.box((slice(start, start + rows),)).reshape(-1) for start in starts)
