@@ -43,7 +43,7 @@ def unpack_function(function: FunctionType) -> Node:
     }
     parts = {name: part for name, part in parts.items() if part}
     meta = {"name": f"{function.__module__}.{function.__qualname__}", "code": _digest(code)}
-    return Node(parts, meta=meta, attrs=True, exact=parts.keys())
+    return Node(parts, meta=meta, attrs=True, exact=list(parts))
 
 
 def unpack_module(module: ModuleType) -> Node | None:

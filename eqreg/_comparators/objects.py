@@ -109,7 +109,7 @@ def unpack_reduced(value: object) -> Node | None:
         return None  # Its pickle holds none of its state.
     if others := without(attributes, state if isinstance(state, dict) else ()):
         parts["__dict__"] = others
-    return Node(parts, meta={"type": type(value).__qualname__}, attrs=True, exact=parts.keys())
+    return Node(parts, meta={"type": type(value).__qualname__}, attrs=True, exact=list(parts))
 
 
 class Namespaces(Comparator):

@@ -36,7 +36,8 @@ class Node:
         attrs: The keys are attribute names, so their order is never data.
         ordered: The order of the keys is data under any options.
         exact: The keys of the children that no tolerance reaches, unless `at` names them.
-        labels: No tolerance reaches any child, unless `at` names this node. Categories are such.
+        labels: No tolerance reaches any child, as of categories, unless `at` names this node. Then
+            it reaches the floats in `meta` too.
         repeated: The keys of children that are only second names for others. If both sides say
             so, they are not compared again.
         lazy: Each child is read when it is asked for, so nothing of it should be kept.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from eqreg._model import context
 from eqreg._model.difference import Difference
-from eqreg._model.options import Options
+from eqreg._model.options import DEFAULTS, Options
 from eqreg._model.path import Path
 from eqreg._model.secrets import HIDDEN, is_secret
 from eqreg._model.text import preview, shorten
@@ -35,10 +36,13 @@ def checked_meta(meta: object, options: Options) -> dict[Any, Any]:
     return entries
 
 
-def meta_difference(a: object, b: object, options: Options, *, alike: bool) -> Difference | None:
+def meta_difference(
+    a: object, b: object, options: Options, *, alike: bool, bends: bool = False
+) -> Difference | None:
     """Find the first entry that differs.
 
-    Values that are not `alike`, such as a TensorDict and a dict, meet on shared entries.
+    Values that are not `alike`, such as a TensorDict and a dict, meet on shared entries. Only if
+    the metadata `bends` does the tolerance reach an entry that is a float.
     """
     left, right = checked_meta(a, options), checked_meta(b, options)
     if not options.check_dtype and isinstance(a, Mapping) and isinstance(b, Mapping):
@@ -50,7 +54,9 @@ def meta_difference(a: object, b: object, options: Options, *, alike: bool) -> D
             if alike:
                 return _finding(name, left.get(name, _UNSET), right.get(name, _UNSET))
         elif not _plainly_same(name, left[name], right[name]):
-            inner = context.current().first_difference(left[name], right[name])
+            is_reached = bends and type(left[name]) is float
+            under = replace(options, where=None) if is_reached else DEFAULTS
+            inner = context.current().first_difference(left[name], right[name], under)
             if inner:
                 return _finding(name, left[name], right[name], inner)
     return None

@@ -129,18 +129,21 @@ def _open_nodes(walk: WalkState, x: View, y: View, scope: Scope) -> Level | None
         walk.findings.add(unlike_classes, x, y)
         return None
     # 14. Metadata come first, and are exact. If they differ, the children are not compared.
+    if ours.labels or theirs.labels:
+        scope = scope.exact()
     if ours.meta is not None or theirs.meta is not None:
         is_opened = (x.is_leaf and not x.is_column) or (y.is_leaf and not y.is_column)
         alike = is_closed or (x.rule.meets(y.rule) and not is_opened)
-        if difference := meta_difference(ours.meta, theirs.meta, scope.options, alike=alike):
+        bends = (ours.labels or theirs.labels) and scope.is_tolerant
+        if difference := meta_difference(
+            ours.meta, theirs.meta, scope.options, alike=alike, bends=bends
+        ):
             walk.findings.add(lambda: difference)
             return None
     if ours.kind is not theirs.kind:
         walk.findings.add(unlike_classes, x, y)
         return None
     walk.met_vacancy |= ours.is_vacant or theirs.is_vacant
-    if ours.labels or theirs.labels:
-        scope = scope.exact()
     # 15. The children are paired. Ragged rows are judged together, and a shared value once.
     if ours.rows and theirs.rows:
         if x.is_ragged and y.is_ragged:

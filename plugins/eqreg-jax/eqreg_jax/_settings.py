@@ -33,7 +33,7 @@ class Settings(Comparator):
     def unpack(self, setting: Setting, options: Options, /) -> Node:
         value = setting.value
         if not callable(value):
-            return Node((), meta={"setting": value})
+            return Node((), meta={"setting": value}, labels=True)
         if isinstance(value, partial):
             call = {"func": value.func, "args": value.args, "keywords": value.keywords}
             return Node(as_setting(call), attrs=True)
@@ -82,7 +82,7 @@ class Accumulators(Comparator):
 
 
 def as_setting(value: Any) -> Any:
-    """Wrap the numbers and the known functions in a value. Other functions go by identity."""
+    """Wrap the numbers and the known functions in a value. Others follow the general rules."""
     if type(value) in (list, tuple):
         return type(value)(map(as_setting, value))
     if type(value) is dict:

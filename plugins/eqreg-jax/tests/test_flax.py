@@ -68,6 +68,14 @@ def test_a_state_is_its_weights_and_keys():
     assert findings(a, b) == [("rngs.key.value", "meta")]
 
 
+def test_at_reaches_a_setting(tmp_path):
+    a, b = nnx.Dropout(1e-5), nnx.Dropout(1e-4)
+    eqreg.save(a, tmp_path / "a.eqreg")
+    for left in (a, eqreg.load(tmp_path / "a.eqreg")):
+        assert verdict(left, b, at={"rate": {"atol": 1e-3}})
+        assert not verdict(left, b, at={"rate": {"atol": 1e-6}}, atol=1)
+
+
 def test_a_tolerance_reaches_weights_and_no_setting():
     moved = network()
     moved.layers[0].kernel[...] += 0.25

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 import time
 from datetime import timedelta
 from functools import partial
@@ -80,7 +81,7 @@ def traffic(value):
 @scenario()
 def same(rank):
     odd = [torch.ones(2).to(torch.float8_e5m2), np.array(["a", None]), torch.Generator(), {1}, len]
-    return diff_replicas([trained(), odd])
+    return diff_replicas([trained(), odd, lambda x: x * len(odd)])
 
 
 @scenario()
@@ -131,7 +132,7 @@ def first_rank_fails_midway(rank):
 
 @scenario()
 def unpicklable(rank):
-    return diff_replicas([lambda: 0] if rank else [])
+    return diff_replicas([threading.Lock()] if rank else [])
 
 
 @scenario()
@@ -353,7 +354,7 @@ def checksums_that_cannot_be_told(rank):
         "disagree at w,": spread([1, 2, 2, 1][rank], Replicate(), Shard(0)),
         "disagree at w[1],": [1, torch.tensor(rank == 1)],
         "disagree at w.extra,": {"k": 1} | ({"extra": 1} if rank == 2 else {}),
-        "at w: on rank 1, a function is opaque": (lambda: 0) if rank == 1 else 0,
+        "at w: on rank 1, a _thread.lock is opaque": threading.Lock() if rank == 1 else 0,
         "at w: on rank 2, the storage": freed,
         "shard of shape (1,)": lopsided,
         "a DTensor in a key": {spread(1, Shard(0), Shard(0))},
@@ -375,7 +376,7 @@ def checksums_move_little(rank):
     with pytest.MonkeyPatch.context() as patch, torch.device("meta"):
         patch.setattr(dist, "all_reduce", counting)
         found = sharded_checksums(nest, ignore="rank")
-        return sizes, found, diff_replicas(weights)
+        return sizes, found, diff_replicas(weights | {"whole": torch.ones(1, device="cpu")})
 
 
 def attempt(function, *arguments, **keywords):
