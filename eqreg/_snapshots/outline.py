@@ -85,6 +85,7 @@ class Outliner(Fold[object]):
             node,
             children=children,
             meta=meta or None,
+            exact=list(node.exact),  # A view of keys does not pickle.
             lazy=False,
             decoded=None,
             defaults=node.defaults and {key: Constant(item) for key, item in usual.items()},
