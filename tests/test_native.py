@@ -325,8 +325,8 @@ def test_reference_counts_and_memory_stay_as_they_were():
     pairs = [(0, [{"key": (a,)}], [{"key": (b,)}]) for a in left for b in right]
     pairs.append((0, cycle(), cycle()))
     failing = [(0, [{"key": Raising()}], [{"key": Raising()}])]
-    guide = {...: (2,), "x": None}
-    guide |= {None: guide, "key": guide}
+    guide = [{"x": None}, False, (2,)]
+    guide[0] |= {0: guide, "key": guide}
     watched = [
         guide,
         *left,

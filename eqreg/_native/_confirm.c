@@ -40,6 +40,7 @@ typedef enum { FAILED = -1, GAVE_UP = 0, CONFIRMED = 1 } Answer;
 
 #define ANYWHERE Py_True /* The guide to a place that may be entered at will. */
 #define IGNORED Py_None
+enum { BY_KEY, ANY_ROW, ARRAY_SHAPE }; /* The items of any other guide. */
 
 typedef struct Attempt {
     Answer (*judge)(struct Attempt *, PyObject *, PyObject *); /* Is asked about each child. */
@@ -52,26 +53,20 @@ typedef struct Attempt {
     int has_number; /* The search for floats has met one that is not NaN. */
 } Attempt;
 
-/* Guides. Only the walk that waits for this attempt changes them, so they are borrowed. No lookup
- * in one can fail or run a user's code, and NULL means that it ends there. */
+/* Guides. Only the walk that waits for this attempt changes them, so they are borrowed. */
 
-static inline PyObject *
-guide_to_all_rows(PyObject *guide)
-{
-    return guide == ANYWHERE ? guide : PyDict_GetItemWithError(guide, Py_None);
-}
-
+/* Give the guide to a child, or NULL if there is none. The lookup runs no user's code. */
 static inline PyObject *
 guide_under(PyObject *guide, PyObject *key)
 {
     if (guide == ANYWHERE) {
         return guide;
     }
-    if (PyLong_CheckExact(key)) {
-        PyObject *for_all = guide_to_all_rows(guide);
-        return for_all != NULL ? for_all : PyDict_GetItemWithError(guide, key);
+    if (PyLong_CheckExact(key) && PyList_GET_ITEM(guide, ANY_ROW) != Py_False) {
+        return PyList_GET_ITEM(guide, ANY_ROW);
     }
-    return PyUnicode_CheckExact(key) ? PyDict_GetItemWithError(guide, key) : NULL;
+    int is_name = PyUnicode_CheckExact(key) || PyLong_CheckExact(key);
+    return is_name ? PyDict_GetItemWithError(PyList_GET_ITEM(guide, BY_KEY), key) : NULL;
 }
 
 /* Tell whether an array of this shape begins with the axes that the guide asks for. */
@@ -81,8 +76,8 @@ fits_guide(PyObject *guide, int rank, const npy_intp *shape)
     if (guide == ANYWHERE) {
         return 1;
     }
-    PyObject *axes = PyDict_GetItemWithError(guide, Py_Ellipsis);
-    if (axes == NULL || !PyTuple_Check(axes) || PyTuple_GET_SIZE(axes) > rank) {
+    PyObject *axes = PyList_GET_ITEM(guide, ARRAY_SHAPE);
+    if (axes == Py_None || PyTuple_GET_SIZE(axes) > rank) {
         return 0;
     }
     for (int axis = 0; axis < PyTuple_GET_SIZE(axes); axis++) {
@@ -207,15 +202,16 @@ confirm_children(Attempt *attempt, PyObject *guide, PyObject *a, PyObject *b)
 static Answer
 confirm_sequences(Attempt *attempt, PyObject *a, PyObject *b)
 {
-    PyObject *for_all = guide_to_all_rows(attempt->guide);
+    PyObject *outer = attempt->guide;
+    PyObject *any_row = outer == ANYWHERE ? outer : PyList_GET_ITEM(outer, ANY_ROW);
     for (Py_ssize_t index = 0;; index++) {
-        PyObject *x = NULL, *y = NULL, *guide = for_all;
-        if (guide == NULL) {
+        PyObject *x = NULL, *y = NULL, *guide = any_row;
+        if (guide == Py_False) {
             PyObject *key = PyLong_FromSsize_t(index);
             if (key == NULL) {
                 return FAILED;
             }
-            guide = PyDict_GetItemWithError(attempt->guide, key);
+            guide = guide_under(outer, key);
             Py_DECREF(key);
         }
         int same_length;

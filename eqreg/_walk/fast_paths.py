@@ -16,10 +16,14 @@ from eqreg._walk.state import Pairs
 OpenPair = tuple[Hashable, object, object, bool]
 """A key, two values, and whether their comparator's `equal` has declined to judge them."""
 
-_Guide = dict[object, object]
-"""Says for each key of a place how to go on: True for anywhere, None if it is ignored, or by
-another guide. The key None stands for all integers, and ``...`` gives `Scope.array_shape`.
+_Guide = list[Any]
+"""How the native path may go on from a place, in three items that C reads without a lookup.
+
+The way to a child is another guide, True for anywhere, or None if the child is ignored.
 """
+_BY_KEY = 0  # A dict of the ways that are known.
+_ANY_ROW = 1  # The way under every integer, or False.
+_ARRAY_SHAPE = 2  # As `Scope` has it.
 
 _MAX_KEYS_NOTED = 10_000
 _RUNS = (1 << 16, 1 << 12, 1 << 8)
@@ -62,25 +66,30 @@ class FastPaths:
             yield pair
 
     def _guided(self, pairs: Pairs, parent: Scope) -> Pairs:
-        guide, stable = self._guides.setdefault(parent, {}), parent.stable_keys
+        guide, stable = self._guide_to(parent), parent.stable_keys
+        known = guide[_BY_KEY]
         for pair in self._unconfirmed(pairs, guide):
             key = pair[0]
-            if type(key) is int:
-                self._note(guide, key if parent.pending.naming_a_row else None, parent.child(key))
-            elif type(key) is str and (stable is None or key in stable):
-                self._note(guide, key, parent.child(key))
+            is_plain = type(key) is int or (type(key) is str and (stable is None or key in stable))
+            way = self._way_to(parent.child(key)) if is_plain else False
+            if type(key) is int and not parent.pending.naming_a_row:
+                guide[_ANY_ROW] = way
+            elif way is not False and len(known) < _MAX_KEYS_NOTED:
+                known[key] = way
             yield pair
 
-    def _note(self, guide: _Guide, key: object, scope: Scope | None) -> None:
-        if len(guide) > _MAX_KEYS_NOTED:
-            return
+    def _way_to(self, scope: Scope | None) -> _Guide | bool | None:
+        """Give False for a place in which identical values may differ, or must be seen."""
         if scope is None:
-            guide[key] = None
-        elif scope.is_uniform and scope.options.equal_nan:
-            guide[key] = True
-        elif scope.skims and scope.options.equal_nan and type(scope) is Scope:
-            guide[key] = inner = self._guides.setdefault(scope, {})
-            inner[...] = scope.array_shape
+            return None
+        if not (scope.skims and scope.options.equal_nan and type(scope) is Scope):
+            return False
+        return scope.is_uniform or self._guide_to(scope)
+
+    def _guide_to(self, scope: Scope) -> _Guide:
+        guide = self._guides.setdefault(scope, [{}, False, None])
+        guide[_ARRAY_SHAPE] = scope.array_shape
+        return guide
 
 
 def _next_alike(pairs: Pairs, scope: Scope, rules: Rules) -> OpenPair | None:
