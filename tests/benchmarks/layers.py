@@ -238,7 +238,8 @@ def try_port():
         for title, bug, holder in PORT_BUGS:
             with bug(port.get_submodule(holder)):
                 found = diff_layers(reference, port, ids)
-            print(f"  {title:<16}{'right' if found.culprits == [holder] else found.culprits}")
+            is_right = found.culprits == [holder] and (holder or title in str(found))
+            print(f"  {title:<16}{'right' if is_right else f'WRONG, {found}'}")
 
 
 def try_experts(seeds=range(10)):

@@ -83,13 +83,13 @@ def line_up(trainer: Sequence[int], engine: Sequence[int], where: object) -> Pla
     if len(masks) != len(trainer):
         raise ComparisonError(f"where has {len(masks):,} rows and trainer {len(trainer):,}")
     parts = []
-    for row, (mask, *lengths) in enumerate(zip(masks, trainer, engine, strict=True)):
+    for row, (mask, ours, theirs) in enumerate(zip(masks, trainer, engine, strict=True)):
         kept = np.flatnonzero(mask)
         if (mask[kept] != 1).any():
             raise ComparisonError(f"where must hold only 0 and 1, but row {row} does not")
-        if not {*lengths} <= {len(mask), len(kept)}:
-            raise _unlike_lengths(row, *lengths, None if where is None else mask)
-        own = [kept if length == len(mask) else np.arange(length) for length in lengths]
+        if not {ours, theirs} <= {len(mask), len(kept)}:
+            raise _unlike_lengths(row, ours, theirs, None if where is None else mask)
+        own = [kept if length == len(mask) else np.arange(length) for length in (ours, theirs)]
         parts.append((np.full(len(kept), row), kept, *own))
     if not any(len(part[0]) for part in parts):
         raise ComparisonError("where keeps no token" if sum(trainer) else "there are no tokens")
