@@ -36,6 +36,8 @@ LOOKALIKES = [
     *(np.float32("nan"), np.timedelta64(1, "s"), np.timedelta64(1000, "ms")),
     *(SQUARE, SQUARE.T, SQUARE.T.copy(), SQUARE.ravel(), SQUARE.reshape(1, 4), SQUARE[:, :1]),
     *(SQUARE.view(dtype) for dtype in ("u4", "f4", ">i4", "S4", "V4")),
+    SQUARE.view(("i4", [("low", "i2"), ("high", "i2")])),
+    SQUARE.view(np.dtype("i4", metadata={"enum": {"a": 0}})),
     *(np.zeros(shape) for shape in [(), (1,), (0,), (0, 2), (2, 0)]),
     *(np.array([math.nan]), np.array([1], "m8[s]"), np.array([1], "m8[ms]"), np.array([1], object)),
     *(np.ma.array([1], mask=hidden) for hidden in (False, True)),

@@ -40,11 +40,11 @@ def calibrate(function):
     return repeats, each
 
 
-def in_turns(functions):
+def in_turns(functions, rounds=ROUNDS):
     """Give each function's median time. Taking turns spreads any drift over all of them."""
     plans = {name: calibrate(function) for name, function in functions.items()}
     samples = {name: [each] if each > SLOW_SECONDS else [] for name, (_, each) in plans.items()}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, (repeats, each) in plans.items():
             if each <= SLOW_SECONDS:
                 samples[name].append(seconds(functions[name], repeats))
@@ -83,7 +83,7 @@ def run(contest):
     )
     ours = times.pop("eqreg")
     small = partial(contest.ours, a, b)
-    scaling = in_turns({1: small, 10: partial(contest.ours, *contest.make(10))})
+    scaling = in_turns({1: small, 10: partial(contest.ours, *contest.make(10))}, rounds=3)
     print(
         f"\n{contest.name}: {ours * 1e3:.4g} ms, {extra_mebibytes(small):.1f} MiB extra, "
         f"{scaling[10] / scaling[1]:.1f} times as long at ten times the size"
