@@ -94,7 +94,8 @@ def unpack_reduced(value: object) -> Node | None:
         return None
     if isinstance(reduced, str):
         return None
-    maker, args, state, items, entries = (*reduced, None, None, None)[:5]
+    maker, args, *optional = reduced
+    state, items, entries, *_ = *optional, None, None, None
     if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
         maker, args = args[0], args[1:]
     parts: State = {

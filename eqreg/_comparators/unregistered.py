@@ -130,10 +130,12 @@ _SETTINGS_ONLY = Extras(is_storage=lambda value, name, item: True, settings=_set
 
 def _pickled(value: Any, names: set[str]) -> set[str]:
     """Leave out the attributes that a pickle drops or resets, as it does a cache."""
-    cls, state = type(value), instance_state(value)
+    cls: Any = type(value)
+    state = instance_state(value)
     try:
         if isinstance(cls.__reduce__, FunctionType):
-            _, arguments, kept, *_ = *value.__reduce__(), None
+            _, arguments, *optional = value.__reduce__()
+            kept = optional[0] if optional else None
         elif getattr(cls, "__getstate__", None) is not getattr(object, "__getstate__", None):
             arguments, kept = (), value.__getstate__()
         else:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +24,8 @@ _MEASURED = (
 _MAX_DEPTH = 4
 
 
-class Fact(NamedTuple):
+@dataclass(slots=True)
+class Fact:
     """Something about a module or an optimizer that takes no place while it is as usual."""
 
     value: object

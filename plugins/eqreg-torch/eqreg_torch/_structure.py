@@ -33,9 +33,10 @@ def structure(module: Any) -> dict[str, Fact]:
         for name, each in module._parameters.items()
         if isinstance(each, torch.Tensor)
     }
+    cls: type = type(module)
     # A buffer in the place of a parameter is one more way to freeze it.
     for name, each in module._buffers.items():
-        if each is not None and name in _assigned_as_parameters(type(module)):
+        if each is not None and name in _assigned_as_parameters(cls):
             facts[f"{name}.requires_grad"] = Fact(value=False, is_usual=_is_integer(each))
     ties, unsaved = _ties(module), set(getattr(module, "_non_persistent_buffers_set", ()))
     facts["_tied_parameters"] = Fact(ties, not ties)
@@ -43,7 +44,7 @@ def structure(module: Any) -> dict[str, Fact]:
     if not isinstance(module, torch.nn.Sequential):  # It has its order among its metadata.
         is_listed = isinstance(module, torch.nn.ParameterDict)
         names = list((module._keys if is_listed else module._modules).keys())
-        facts["_key_order"] = Fact(names, len(names) < 2 or names == _usual_order(module, names))
+        facts["_key_order"] = Fact(names, len(names) < 2 or names == _usual_order(cls, names))
     return facts
 
 
@@ -66,12 +67,12 @@ def _assigned_as_parameters(cls: type) -> set[str]:
     return {name for each in making for name in assigned_by(each)}
 
 
-def _usual_order(module: torch.nn.Module, names: list[str]) -> list[str]:
+def _usual_order(cls: type, names: list[str]) -> list[str]:
     """Order children as the constructors assign them, and any others by number or by name.
 
     Any order would do for a comparison. This one keeps the fact out of most models' hashes.
     """
-    assigned = _assigned(type(module))
+    assigned = _assigned(cls)
     others = sorted({*names} - {*assigned}, key=lambda x: x.zfill(20) if x.isdecimal() else x)
     return [name for name in assigned if name in names] + others
 
