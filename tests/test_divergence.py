@@ -229,6 +229,8 @@ def test_what_is_no_run():
         first_divergence(steps, steps)
     with pytest.raises(ComparisonError, match="no step in common"):
         first_divergence(iter([]), iter([]))
+    with pytest.raises(ComparisonError, match="no step in common"):
+        first_divergence(*([{"seed": 0}, {"step": step}] for step in (1, 2)), step="step")
     for value in (1.5, {"lr": 0.1}, {1, 2}):
         with pytest.raises(TypeError, match="not a run"):
             first_divergence(value, value)

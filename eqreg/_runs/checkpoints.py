@@ -79,7 +79,7 @@ class Checkpoints(Runs):
 
     def __init__(self, a: Numbered, b: Numbered, options: Options, reading: Options) -> None:
         self._reading = reading
-        super().__init__(*(map(Entry._make, side.items()) for side in (a, b)), options)
+        super().__init__(map(Entry._make, a.items()), map(Entry._make, b.items()), options)
         self.skipped += [*_unnumbered(a), *_unnumbered(b)]
 
     def comparison(self) -> Comparison:

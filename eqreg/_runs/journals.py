@@ -269,7 +269,8 @@ def _compare_rank(a: _Step, b: _Step, comparison: Comparison) -> tuple[list[_Fou
     """Give the differences in the order of logging, and a report that has the last of them."""
     found: list[_Found] = []
     last = Diff()
-    for number, (x, y) in enumerate(zip_longest(a.rounds, b.rounds, fillvalue={})):
+    nothing: dict[str, object] = {}
+    for number, (x, y) in enumerate(zip_longest(a.rounds, b.rounds, fillvalue=nothing)):
         report = comparison.diff(x, y)
         last = report or last
         places: dict[Hashable, int] = {}

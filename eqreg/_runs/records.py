@@ -357,8 +357,8 @@ class _Sketches(Comparator):
             message = f"checksums differ; rel_l2 is under {LEAST_REL_L2:g}"
         else:
             message = f"rel_l2 about {estimate:.2g}, by sketch    norms {a.norm:.4g}, {b.norm:.4g}"
-        details = {"left": repr(a), "right": repr(b), "estimate": estimate}
-        return Difference(message=message, details=details)
+        shown = {"left": repr(a), "right": repr(b), "estimate": estimate}
+        return Difference(message=message, details=shown)
 
 
 def _check_options(options: Options) -> None:

@@ -93,9 +93,10 @@ class Runs:
         return None
 
     def note_agreement(self, pairs: Iterable[Pair]) -> None:
-        """Count the steps of pairs that agree."""
+        """Count the steps of pairs that agree. A log's header is none."""
         for pair in pairs:
-            self.agreed, self._latest = self.steps_before(pair) + 1, pair.step
+            if pair.left and pair.left.step is not None:
+                self.agreed, self._latest = self.steps_before(pair) + 1, pair.step
 
     def steps_before(self, pair: Pair) -> int:
         """Count the steps that agreed before that of the next pair."""

@@ -208,7 +208,7 @@ class _Column:
         self.path, self.view = path, found
         self.row_size = math.prod(found.array.shape[1:]) if found.array else _VALUES_OF_A_CELL
         opened = found.opened()  # A masked array does not open.
-        self.cells: Any = opened.children if opened else found.subject
+        self.cells: Sequence[object] = opened.children if opened else found.subject
 
     def row(self, index: int, numbering: Numbering) -> object:
         cell = self.cells[index]

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.amp import GradScaler  # type: ignore[attr-defined]
+from torch.amp import GradScaler
 
 import eqreg
 from eqreg_torch._optimizers import ParamGroup
