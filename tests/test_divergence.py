@@ -257,10 +257,10 @@ def test_numbered_checkpoints(tmp_path):
             folder.mkdir(parents=True)
             np.savez(folder / "model.npz", w=np.ones(3) + (step >= parts_at) * step)
         for rank in range(8):
-            (tmp_path / run / f"rank{20 + rank}.log").write_text(run)
+            (tmp_path / run / f"node{20 + rank}.log").write_text(run)
     found = first_divergence(tmp_path / "a", tmp_path / "b")
     assert (found.step, found.diff[0].path) == (4, ("model.npz", "w"))
-    assert "rank20.log" in found.diff.skipped
+    assert "node20.log" in found.diff.skipped
     assert [step for step, _ in found.growth()["['model.npz']"]] == [4, 10]
     assert first_divergence(tmp_path / "a", tmp_path / "b", atol=10) is None
 
@@ -270,6 +270,7 @@ def test_numbered_checkpoints(tmp_path):
     [
         "epoch=1-step={}-v2.json",
         "gpt2_{}.json",
+        "ckpt_{}_rank_0.json",
         "{}.json",
         "rl_{}_steps.json",
         "step{0}-{0:x}.json",
@@ -282,6 +283,13 @@ def test_names_of_checkpoints(tmp_path, name):
             (tmp_path / run / name.format(step)).write_text(json.dumps(step > 9 and run))
         (tmp_path / run / "last-v1.ckpt").write_text(run)
     assert first_divergence(tmp_path / "a", tmp_path / "b").step == 10
+
+
+def test_the_files_of_ranks_are_no_steps(tmp_path):
+    for name in ("rng_state_0.json", "rng_state_1.json", "weights.json"):
+        (tmp_path / name).write_text("0")
+    with pytest.raises(ValueError, match="no numbered checkpoints"):
+        first_divergence(tmp_path, tmp_path)
 
 
 def test_the_command(cli, tmp_path):

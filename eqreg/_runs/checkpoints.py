@@ -29,10 +29,11 @@ _NUMBERS = [
     )
 ]
 _TELLING = re.compile(r"step|iter|epoch|checkpoint|ckpt|^\d+($|\.)", re.IGNORECASE)
+_NO_STEPS = re.compile(r"(rank|rng_state|seed|shard|worker)[-_=]?\d+", re.IGNORECASE)
 _SUFFIXES = re.compile(r"(\.[a-z][a-z\d]*)+$", re.IGNORECASE)
 # Shards, event files, and a table's parts and partitions have numbers too, but are one value.
 _PARTS = re.compile(
-    r"^\.|\d-of-\d|tfevents|^(part[-._]|data_|[\da-f]{32}-).*\.parquet$|^(?!.*(step|iter|epoch)).*=",
+    r"^\.|\d-of-\d|tfevents|distcp$|^(part[-._]|data_|[\da-f]{32}-).*\.parquet$|^(?!.*(step|iter|epoch)).*=",
     re.IGNORECASE,
 )
 
@@ -46,7 +47,7 @@ def numbered_checkpoints(folder: pathlib.Path) -> Numbered:
     numbers: dict[pathlib.Path, int] = {}
     kinds: dict[tuple[bool, str], set[int]] = defaultdict(set)
     for path in sorted(folder.iterdir()):
-        stem = _SUFFIXES.sub("", path.name)
+        stem = _NO_STEPS.sub("", _SUFFIXES.sub("", path.name))
         match = next(filter(None, (pattern.search(stem) for pattern in _NUMBERS)), None)
         if match and not _PARTS.search(path.name):
             numbers[path] = int(match[1])
