@@ -156,3 +156,11 @@ def test_what_would_be_converted_is_not_shown_where_one_side_lacks_it():
     found = eqreg.diff({"note": "private"}, {}, at={"note": {"convert": len}})
     assert found
     assert "private" not in found.to_json()
+
+
+def test_a_field_stays_secret_when_it_is_paired_by_position():
+    named, plain = namedtuple("Login", "user api_token")("a", TOKEN), ("a", TOKEN + "x")
+    for pair in ((named, plain), (plain, named)):
+        found = eqreg.diff(*pair, check_types=False)
+        assert found
+        assert TOKEN not in found.to_json()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from eqreg._arrays.reader import Reader
 from eqreg._comparators.scalars import Builtin
 from eqreg._model import context
 from eqreg._model.comparator import Kind
@@ -160,9 +161,9 @@ def _checked(value: object, rules: Rules) -> object:
         raise TypeError("it has nulls or labels")
     if view.reader and not (view.value is value and hasattr(value, "__array__")):
         value = view.reader.to_numpy(view.subject)  # It may have no operators, as a table's column.
-    elif view.is_ragged and view.rule.is_stored:
+    elif view.is_ragged and (view.rule.is_stored or not hasattr(view.subject, "sum")):
         reader = view.comparator
-        if packed := reader.packed(view.subject):  # type: ignore[attr-defined]
-            check_mask("where", reader.to_numpy(packed[0]))  # type: ignore[attr-defined]
+        if isinstance(reader, Reader) and (packed := reader.packed(view.subject)):
+            check_mask("where", reader.to_numpy(packed[0]))
             return view.subject
     return check_mask("where", value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from types import NoneType
 from typing import NamedTuple
@@ -51,7 +51,7 @@ class Rule(NamedTuple):
     is_iterable: bool = False
     is_shaped: bool = False
     """Its instances have a shape and a dtype, as a series has though it unpacks to an array."""
-    hidden: frozenset[str] = frozenset()
+    hidden: frozenset[Hashable] = frozenset()
     """The fields whose text is secret."""
     is_stored: bool = False
     """It is the rule of a stored value, of whose class only the label is known."""

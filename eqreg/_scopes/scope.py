@@ -130,7 +130,7 @@ class Scope:
         inner = self.child(self.renamed(key))
         return None if inner and inner.settings.get("convert") else inner
 
-    def below(self, exact: Collection[Hashable], hidden: Collection[str]) -> Scope:
+    def below(self, exact: Collection[Hashable], hidden: Collection[Hashable]) -> Scope:
         """Give the scope of a node whose children under these keys are exact, or secret."""
         secret = set(map(self.renamed, hidden))
 

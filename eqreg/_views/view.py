@@ -14,7 +14,7 @@ from eqreg._model.comparator import Comparator, Keyed, Kind, LazyDict, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
 from eqreg._model.options import Options
-from eqreg._model.secrets import is_secret
+from eqreg._model.secrets import is_secret, names_a_secret
 from eqreg._model.text import class_name
 from eqreg._registry.rules import Rule, Rules
 from eqreg._views.stored import STORED_CLASSES, Stored
@@ -95,8 +95,8 @@ class View:
         return self.label if self.rule.is_stored else class_name(type(self.value))
 
     @property
-    def hidden(self) -> frozenset[str]:
-        """The names of the children and attributes whose text is secret."""
+    def hidden(self) -> frozenset[Hashable]:
+        """The keys of the children and attributes whose text is secret."""
         if self.outer is None:
             return self.rule.hidden
         return frozenset().union(*(layer.rule.hidden for layer in self.layers()))
@@ -249,8 +249,15 @@ class View:
             opened = None if theirs and is_keyed and theirs.meta is None else self.opened()
         else:
             fields = self.fields if node.attrs and not is_keyed else None
-            opened = None if fields is None else Node(fields)
+            return self if fields is None else self._by_position(fields, node.children)
         return self.with_node(opened) if opened else self
+
+    def _by_position(self, fields: tuple[object, ...], names: Keyed) -> View:
+        """Drop the names of a namedtuple's fields, but not what they say of secrets."""
+        view = self.with_node(Node(fields))
+        if hidden := {n for n, name in enumerate(names) if names_a_secret(name)}:
+            view.rule = view.rule._replace(hidden=view.rule.hidden | hidden)
+        return view
 
     def by_cell(self) -> View:
         """Open a column that has nulls or labels, which is hashed and flattened by its cells."""

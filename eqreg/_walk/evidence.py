@@ -169,6 +169,9 @@ class Evidence:
                         items: Any = value.values() if type(value) is dict else value
                         stack.append(self._items(items, scope))
                         break
+                    if type(value) is dict and self._has_value and not scope.is_transformed:
+                        stack.append(self._values(value, scope))
+                        break
                     view = resolve(value, rules, scope.options)
                     if view.node:
                         stack.append(self._parts(view, scope))
@@ -201,6 +204,13 @@ class Evidence:
                 yield _Mark.IGNORED, scope
             elif not inner.notes.is_sealed:  # The walk shows what a transform opens.
                 yield parts[key], inner
+
+    def _values(self, mapping: dict[Hashable, object], scope: Scope) -> Iterator[_Part]:
+        """Give the values of a plain dict in which a tolerance may yet reach a float."""
+        for key, item in mapping.items():
+            if (inner := scope.child(key)) and not self._is_of_no_use(inner):
+                if not inner.notes.is_sealed and self._find_number(item) is not False:
+                    yield item, inner
 
     def _items(self, items: Iterable[object], scope: Scope) -> Iterator[_Part]:
         """Give the items of a sequence. Once there is a value, only floats are of use."""

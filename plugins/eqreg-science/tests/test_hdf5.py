@@ -105,7 +105,7 @@ def test_links_are_followed_and_cycles_end():
     assert verdict(looped(1), looped(1))
     assert not verdict(looped(1), looped(2))
     assert verdict(file(x=1, y=h5py.SoftLink("/x")), file(x=1, y=1))
-    broken = [file(x=h5py.SoftLink("/nowhere")) for _ in range(2)]
+    broken = [file(x=h5py.SoftLink("/nowhere"), y=1) for _ in range(2)]
     with pytest.raises(eqreg.ComparisonError, match=r"at x: .*nowhere"):
         eqreg.equal(*broken)
     assert verdict(*broken, ignore="x")

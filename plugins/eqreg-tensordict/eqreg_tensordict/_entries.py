@@ -70,8 +70,9 @@ class Column:
     def refuse_if_rows_in_payload(self) -> None:
         """Raise for one payload that may be meant as rows, as TensorDict makes of a text array."""
         array, rows = self.payload, self.shape[:1]
-        is_array = self.shared and isinstance(array, np.ndarray) and array.dtype.kind in "OSTU"
-        if is_array and np.shape(array)[:1] == rows > (1,):  # type: ignore[arg-type]
+        if not (self.shared and isinstance(array, np.ndarray)):
+            return
+        if array.dtype.kind in "OSTU" and array.shape[:1] == rows > (1,):
             raise ValueError(
                 f"an array of {rows[0]} items is one payload of all {rows[0]} rows, so it is "
                 "unclear whether each row owns an item. Store NonTensorStack(*array) if so, "
