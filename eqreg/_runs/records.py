@@ -272,7 +272,7 @@ def decode(data: Json) -> Any:
         return Digest(data["class"], data["digest"])
     if "tuple" in data:
         return tuple(map(decode, data["tuple"]))
-    children = {_key(key): decode(part) for key, part in data.get("dict", data.get("node"))}
+    children = {_key(key): decode(part) for key, part in data["dict" if "dict" in data else "node"]}
     if "dict" in data:
         return children
     # Under the key "layout", the class counts unless check_types is off.

@@ -100,7 +100,7 @@ class Runs:
 
     def steps_before(self, pair: Pair) -> int:
         """Count the steps that agreed before that of the next pair."""
-        return self.agreed - (pair.step == self._latest)
+        return self.agreed - bool(pair.step == self._latest)
 
     def left_out(self) -> list[str]:
         """Name what has gone uncompared so far."""
