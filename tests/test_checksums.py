@@ -2,6 +2,7 @@ import collections
 import dataclasses
 import itertools
 import struct
+import threading
 
 import ml_dtypes
 import numpy as np
@@ -203,7 +204,7 @@ class Plain:
 def test_what_cannot_be_told_is_refused_with_its_path():
     loop = {"k": []}
     loop["k"].append(loop)
-    for value in (loop, {"k": [lambda: 0]}, {"k": [{Plain(): 1, Plain(): 2}]}):
+    for value in (loop, {"k": [threading.Lock()]}, {"k": [{Plain(): 1, Plain(): 2}]}):
         with pytest.raises(eqreg.ComparisonError) as caught:
             eqreg.checksums(value)
         assert caught.value.path == ("k", 0)
