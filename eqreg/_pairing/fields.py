@@ -42,8 +42,8 @@ _MAX_DEPTH = 12
 _MAX_PLACES = 4000
 _MAX_ITEMS = 1 << 18
 
-_ALIKE = [(str,), (bytes,), (NoneType,), (bool, int, float, complex), (list, tuple), (dict,)]
-_KINDS: dict[type, int] = {cls: kind for kind, classes in enumerate(_ALIKE) for cls in classes}
+_KINDS: dict[type, int] = {str: 0, bytes: 1, NoneType: 2, dict: 3, list: 4, tuple: 4}
+_KINDS |= dict.fromkeys([bool, int, float, complex], 5)
 
 Dtypes = frozenset[str]
 """Those of the arrays that some numbers came from, which pick their default tolerance."""

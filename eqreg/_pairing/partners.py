@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from types import NoneType
 
 from eqreg._arrays.comparator import ArrayComparator
@@ -97,14 +97,11 @@ def _as_shuffled_text(left: Sequence[Hashable], right: Sequence[Hashable]) -> Pa
 
     Other keys will not do, since their hashes collide by more than chance, as -1 and -2 do.
     """
+    if set(map(type, chain(left, right))) != {str}:
+        return None
     import numpy as np
 
-    try:
-        hashes = [
-            np.fromiter(map(str.__hash__, keys), np.int64, len(keys)) for keys in (left, right)
-        ]
-    except TypeError:
-        return None
+    hashes = [np.fromiter(map(hash, keys), np.int64, len(keys)) for keys in (left, right)]
     order, others = (each.argsort() for each in hashes)
     ours, theirs = hashes[0][order], hashes[1][others]
     if not (np.array_equal(ours, theirs) and np.diff(ours).all()):

@@ -46,7 +46,7 @@ class FastPaths:
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._native = rules.reads_builtins_plainly and _native.extension
+        self._native: Any = _native.extension if rules.reads_builtins_plainly else None
         self._doubts: list[object] = []  # The containers that it need not try again.
         self._guides: dict[Scope, _Guide] = {}
 
