@@ -130,7 +130,7 @@ def test_a_queue_holds_few_temporaries():
 def test_a_loader_may_refill_one_buffer():
     class Refilled(Sequence):
         def __init__(self, *values):
-            self._values, self._buffer = values, Remote([0])
+            self._values, self._buffer = np.array(values), Remote([0])
 
         def __len__(self):
             return len(self._values)
