@@ -1,4 +1,4 @@
-"""The commands: their flags, and what each does. Each returns its exit status."""
+"""The commands: what each takes, and what it does. Each returns its exit status."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import argparse
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from eqreg import _native
 from eqreg._call import DEFAULT_LIMIT, Call
-from eqreg._cli import diverge, git, match, show, terminal
+from eqreg._cli import diverge, flags, git, match, show, terminal
 from eqreg._cli.terminal import Bar, MeasuringBar
 from eqreg._files.comparing import diff_files, with_stripping
 from eqreg._files.folders import find_subtree, folder_value
 from eqreg._files.loading import CORE_FORMATS, Reader
 from eqreg._files.pages import check_page, write_page
 from eqreg._files.pairs import UNREADABLE
-from eqreg._model.options import OPTIONS, Settings
 from eqreg._model.text import listing, printable
 from eqreg._registry.registration import Registration, target_name
 from eqreg._registry.registry import default_registry
@@ -26,12 +25,9 @@ from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff
 from eqreg._report.stats import Stats
 
-_REPEATABLE = {
-    "rename": ("REGEX", "NEW"),
-    "align_by": ("PATH",),
-    "only": ("PATTERN",),
-    "at": ("PATTERN", "OPTION=VALUE"),
-}
+TROUBLE = 2
+_WIDTH = 88
+_NAMES_SHOWN = 20
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -51,119 +47,38 @@ def build_parser() -> argparse.ArgumentParser:
         "compare two files or folders",
         "Exits with 0 if equal, 1 if different, 2 on trouble. A file named - is standard input.",
     )
-    diff.add_argument("a", metavar="A")
-    diff.add_argument("b", metavar="B")
-    diff.add_argument("--json", action="store_true", help="print the report as JSON")
+    flags.add_pair(diff)
     diff.add_argument("--stats", action="store_true", help="print statistics, the worst first")
     diff.add_argument("--html", metavar="FILE", help="also write a page with maps of the errors")
     diff.add_argument(
         "--limit", type=int, default=DEFAULT_LIMIT, metavar="N", help="stop after N differences"
     )
-    _add_reading(diff)
+    flags.add(diff, *flags.READING)
     for side in "ab":
         diff.add_argument(
             f"--select-{side}", metavar="PATH", help=f"like --select, for {side.upper()} alone"
         )
-    _add_comparing(diff)
+    flags.add_comparing(diff)
 
-    parting = command("diverge", diverge.SUMMARY, diverge.EPILOG)
-    diverge.add_arguments(parting)
-    _add_comparing(parting)
-
-    matching = command("match", match.SUMMARY, match.EPILOG)
-    match.add_arguments(matching)
-    _add_comparing(matching, match.FLAGS)
+    diverge.add_arguments(command("diverge", diverge.SUMMARY, diverge.EPILOG))
+    match.add_arguments(command("match", match.SUMMARY, match.EPILOG))
 
     for hashing in (
         command("fingerprint", "print a hash of what a file or folder holds"),
         command("checksums", "print a checksum for each leaf of a file or folder, as JSON"),
     ):
         hashing.add_argument("file", metavar="FILE")
-        _add_reading(hashing)
+        flags.add(hashing, *flags.READING)
 
     showing = command("show", "print the paths, shapes, dtypes and values in a file or folder")
     showing.add_argument("file", metavar="FILE")
     showing.add_argument("--all", action="store_true", help="a line and a checksum for each leaf")
     showing.add_argument("--textconv", action="store_true", help="like --all, and never fail")
-    _add_reading(showing)
+    flags.add(showing, *flags.READING)
 
     command("git-setup", "have git show which leaves of a snapshot or checkpoint changed")
     command("plugins", "list the installed plugins")
     return parser
-
-
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    for flag, metavar, summary in (
-        ("--ignore", "PATTERN", OPTIONS["ignore"].summary),
-        ("--strip-prefix", "TEXT", "remove this from the start of keys"),
-    ):
-        parser.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"{summary} (repeatable)"
-        )
-    parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
-    parser.add_argument(
-        "--skip-other-files", action="store_true", help="take only the weights of a folder"
-    )
-    parser.add_argument(
-        "--select", metavar="PATH", help="take only this subtree, such as state.model"
-    )
-    parser.add_argument(
-        "--format", metavar="SUFFIX", help="the format of a pipe, or of a name that tells nothing"
-    )
-
-
-def _add_comparing(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
-    group = parser.add_argument_group("comparison options", argument_default=argparse.SUPPRESS)
-    for name in names:
-        option, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
-        if option.is_switch:
-            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=option.summary)
-        elif words := _REPEATABLE.get(name):
-            group.add_argument(
-                flag,
-                action="append" if len(words) > 1 else "extend",
-                nargs=len(words),
-                metavar=words,
-                help=f"{option.summary} (repeatable)",
-            )
-        elif option.parse:
-            group.add_argument(flag, type=option.parse, metavar="X", help=option.summary)
-
-
-def comparison_options(arguments: argparse.Namespace) -> Settings:
-    """Give the flags that were set as keywords for `eqreg.diff`."""
-    options = {name: value for name, value in vars(arguments).items() if name in OPTIONS}
-    if "rename" in options:
-        options["rename"] = dict(options["rename"])
-    for pattern, setting in options.pop("at", ()):
-        _add_setting(options.setdefault("at", {}).setdefault(pattern, {}), setting)
-    return options
-
-
-def _add_setting(settings: Settings, setting: str) -> None:
-    """Read the ``OPTION=VALUE`` of ``--at``. An unknown name is left for the table to refuse."""
-    name, _, text = setting.partition("=")
-    name = name.replace("-", "_")
-    option = OPTIONS.get(name)
-    if name == "rename" and "=" in text:
-        regex, _, replacement = text.rpartition("=")
-        settings.setdefault(name, {})[regex] = replacement
-    elif name == "align_by" and text:
-        settings.setdefault(name, []).append(text)
-    elif option is None and text:
-        settings[name] = text
-    else:
-        with suppress(ValueError):
-            if option and option.parse and text:
-                settings[name] = option.parse(text)
-                return
-        examples = "atol=1e-3, equal_nan=false or rename=REGEX=NEW"
-        raise ValueError(f"--at takes OPTION=VALUE, such as {examples}, not {setting!r}")
-
-
-TROUBLE = 2
-_WIDTH = 88
-_NAMES_SHOWN = 20
 
 
 def run_diff(arguments: argparse.Namespace) -> int:
@@ -183,7 +98,7 @@ def run_diff(arguments: argparse.Namespace) -> int:
             limit=arguments.limit,
             format=arguments.format,
             _observer=observer,
-            **comparison_options(arguments),
+            **flags.comparison_options(arguments),
         )
     report: Diff | Stats = found
     if isinstance(observer, MeasuringBar):
@@ -205,7 +120,7 @@ def run_diverge(arguments: argparse.Namespace) -> int:
     """Find where two runs part."""
     if arguments.html:
         _check_output(Path(arguments.html), [Path(arguments.a), Path(arguments.b)])
-    return diverge.run(arguments, comparison_options(arguments))
+    return diverge.run(arguments)
 
 
 def _check_output(page: Path, inputs: Iterable[Path]) -> None:
@@ -297,7 +212,7 @@ def _field(title: str, items: Iterable[str]) -> Iterator[Line]:
 COMMANDS = {
     "diff": run_diff,
     "diverge": run_diverge,
-    "match": lambda arguments: match.run(arguments, comparison_options(arguments)),
+    "match": match.run,
     "fingerprint": run_fingerprint,
     "checksums": run_checksums,
     "show": run_show,

@@ -6,10 +6,9 @@ import argparse
 import json
 from pathlib import Path
 
-from eqreg._cli import terminal
+from eqreg._cli import flags, terminal
 from eqreg._files.pages import write_page
 from eqreg._model.difference import as_data
-from eqreg._model.options import OPTIONS, Settings
 from eqreg._model.text import plural
 from eqreg._report.as_text import Line
 from eqreg._report.diff import Diff
@@ -25,33 +24,20 @@ _FORMAT_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Describe all but the comparison options."""
-    parser.add_argument("a", metavar="A")
-    parser.add_argument("b", metavar="B")
+    """Describe what the command takes."""
+    flags.add_pair(parser)
     parser.add_argument("--step", metavar="COLUMN", help="pair the rows of logs by this column")
     parser.add_argument("--growth", action="store_true", help="read on, and say how the gap grows")
     parser.add_argument("--html", metavar="FILE", help="also write a page that plots that")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help=f"{OPTIONS['ignore'].summary} (repeatable)",
-    )
-    parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
-    parser.add_argument(
-        "--skip-other-files", action="store_true", help="take only the weights of each checkpoint"
-    )
-    parser.add_argument(
-        "--format", metavar="SUFFIX", help="the format of a pipe, or of a name that tells nothing"
-    )
+    flags.add(parser, "--ignore", "--allow-pickle", "--skip-other-files", "--format")
+    flags.add_comparing(parser)
 
 
-def run(arguments: argparse.Namespace, options: Settings) -> int:
+def run(arguments: argparse.Namespace) -> int:
     """Compare two runs. Unlike `first_divergence`, a pass also tells how much was compared."""
     names = "allow_pickle", "skip_other_files", "format"
     reading = {name: getattr(arguments, name) for name in names}
+    options = flags.comparison_options(arguments)
     found, runs = search(arguments.a, arguments.b, arguments.step, reading, options)
     report = found or Divergence(None, Diff(skipped=runs.left_out()), None, runs.agreed)
     headline = found.headline if found else f"the runs agree in {plural(runs.agreed, 'step')}"

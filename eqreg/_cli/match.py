@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from eqreg._cli import terminal
+from eqreg._cli import flags, terminal
 from eqreg._match.matching import TOLERANCES, explain
-from eqreg._model.options import OPTIONS, Settings
 from eqreg._report.as_text import Line
 
 SUMMARY = "find how a converter made each array of B from those of A"
@@ -14,26 +13,16 @@ EPILOG = (
     "Exits with 0 if all is explained, 1 if not, 2 on trouble. A mistake that is made in every "
     "layer is explained too, so read the recipes once."
 )
-FLAGS = (*TOLERANCES, "only")
-"""The comparison options that it takes."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Describe all but the comparison options."""
-    parser.add_argument("a", metavar="A")
-    parser.add_argument("b", metavar="B")
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help=f"{OPTIONS['ignore'].summary} (repeatable)",
-    )
-    parser.add_argument("--allow-pickle", action="store_true", help="load files that can run code")
+    """Describe what the command takes."""
+    flags.add_pair(parser)
+    flags.add(parser, "--ignore", "--allow-pickle")
+    flags.add_comparing(parser, (*TOLERANCES, "only"))
 
 
-def run(arguments: argparse.Namespace, options: Settings) -> int:
+def run(arguments: argparse.Namespace) -> int:
     """Explain one file or folder by another."""
     bar = terminal.Bar()
 
@@ -44,7 +33,7 @@ def run(arguments: argparse.Namespace, options: Settings) -> int:
         found = explain(
             arguments.a,
             arguments.b,
-            options,
+            flags.comparison_options(arguments),
             allow_pickle=arguments.allow_pickle,
             on_array=on_array,
         )
