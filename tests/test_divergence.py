@@ -170,9 +170,8 @@ def test_options_mean_for_a_row_what_they_do_for_its_column():
     assert first_divergence({"x": a}, {"x": 2 * a}, at=centred)
 
 
-def test_the_patterns_of_a_rollout_reach_its_steps_alone():
+def test_a_list_takes_the_patterns_of_diff():
     a, b = ([{"info": time, "reward": step * time} for step in range(3)] for time in (1, 2))
-    assert first_divergence(a, b, ignore="steps[*].info").diff[0].path == ("steps", 1, "reward")
     assert first_divergence(a, b, ignore="[*].info").diff[0].path == (1, "reward")
 
 
@@ -184,8 +183,7 @@ def test_a_tensordict():
     b = a.clone()
     b["x"][0, 1] = b["next", "reward"][1, 3] = b["next", "reward"][0, 4] = 1
     assert first_divergence(a, b).step == 1
-    for pattern in ("x", "steps[*].x"):
-        assert first_divergence(a, b, ignore=pattern).step == 3
+    assert first_divergence(a, b, ignore="x").step == 3
     assert first_divergence(a, b, where=torch.arange(10).view(2, 5) // 2 == 2).step == 4
 
 

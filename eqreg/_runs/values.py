@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -13,7 +12,7 @@ from eqreg._model.errors import ComparisonError
 from eqreg._model.path import Path
 from eqreg._registry.registry import default_registry
 from eqreg._runs.steps import Finding, Gaps, Options, Pair, Runs, gaps_between, is_set
-from eqreg._runs.timelines import Batch, Columns, Stream, register_excerpts, timeline_of
+from eqreg._runs.timelines import Columns, Stream, register_excerpts, timeline_of
 
 _MAX_PAIRS = 1024
 _MASK = "<where>"
@@ -29,8 +28,6 @@ def runs_of_values(
     register_excerpts(registry)
     options = {**options, "registry": registry}
     viewer = partial(view, check_private=options.get("check_private", False), registry=registry)
-    if key is None and _has_patterns_of_a_rollout(options):
-        a, b = map(_as_in_a_rollout, (a, b))
     left, right = timeline_of(a, viewer), timeline_of(b, viewer)
     runs: Runs
     if isinstance(left, Columns) and isinstance(right, Columns):
@@ -39,21 +36,6 @@ def runs_of_values(
         runs = _Rows(left, right, key, options)
     runs.may_be_empty = not (key or are_files or any(isinstance(x, Iterator) for x in (a, b)))
     return runs
-
-
-def _has_patterns_of_a_rollout(options: Options) -> bool:
-    patterns = [*options.get("at", {})]
-    for given in (options.get("ignore") or (), options.get("only") or ()):
-        patterns += [given] if isinstance(given, (str, Path)) else given
-    texts = (each if isinstance(each, str) else str(Path(each)) for each in patterns)
-    return any(re.match(r"steps($|[.\[])", text) for text in texts)
-
-
-def _as_in_a_rollout(run: Any) -> object:
-    """Let ``steps[*].info`` reach the steps of a list or a TensorDict too."""
-    if hasattr(run, "unbind") and hasattr(run, "batch_size") and run.get("steps", None) is None:
-        run = run.unbind(Batch(run).axis)
-    return {"steps": list(run)} if type(run) in (list, tuple) else run
 
 
 class _Rows(Runs):
