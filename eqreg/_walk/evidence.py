@@ -165,12 +165,8 @@ class Evidence:
                     if scope.is_selected:
                         yield part
                 elif seen.setdefault((id(value), id(scope)), part) is part:
-                    if type(value) in rules.plain_containers and value and scope.is_steady:
-                        items: Any = value.values() if type(value) is dict else value
-                        stack.append(self._items(items, scope))
-                        break
-                    if type(value) is dict and self._has_value and not scope.is_transformed:
-                        stack.append(self._values(value, scope))
+                    if parts := self._plain_parts(value, scope):
+                        stack.append(parts)
                         break
                     view = resolve(value, rules, scope.options)
                     if view.node:
@@ -205,12 +201,20 @@ class Evidence:
             elif not inner.notes.is_sealed:  # The walk shows what a transform opens.
                 yield parts[key], inner
 
-    def _values(self, mapping: dict[Hashable, object], scope: Scope) -> Iterator[_Part]:
-        """Give the values of a plain dict in which a tolerance may yet reach a float."""
-        for key, item in mapping.items():
-            if (inner := scope.child(key)) and not self._is_of_no_use(inner):
-                if not inner.notes.is_sealed and self._find_number(item) is not False:
-                    yield item, inner
+    def _plain_parts(self, value: Any, scope: Scope) -> Iterator[_Part] | None:
+        """Open a built-in container without a view, where that gives the same parts."""
+        if type(value) not in self._rules.plain_containers or not value:
+            return None
+        if scope.is_steady:
+            return self._items(value.values() if type(value) is dict else value, scope)
+        if type(value) is not dict or scope.is_transformed or not self._has_value:
+            return None
+        return (
+            (item, inner)
+            for key, item in value.items()
+            if (inner := scope.child(key)) and not inner.notes.is_sealed
+            if not self._is_of_no_use(inner) and self._find_number(item) is not False
+        )
 
     def _items(self, items: Iterable[object], scope: Scope) -> Iterator[_Part]:
         """Give the items of a sequence. Once there is a value, only floats are of use."""
