@@ -14,6 +14,8 @@ from xxhash import xxh3_128_intdigest
 import eqreg
 from tests.support import MIB, peak_bytes, seeded
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 WRAP = 1 << 64
 
 

@@ -14,6 +14,7 @@ from functools import cache, lru_cache
 import numpy as np
 import xxhash
 
+from eqreg import _native
 from eqreg._arrays.blocks import Source, computable, spans
 from eqreg._arrays.reader import Reader
 from eqreg._model.foreign import Array
@@ -125,6 +126,10 @@ def word_sums(source: Source) -> tuple[int, int]:
             if values.dtype.kind not in "biufc" or values.real.itemsize > 8:
                 digest = digest_values(source.comparator, source.array)
                 return divmod(int.from_bytes(digest, "big"), 1 << 64)
+            if _native.extension and values.dtype == "<f4" and isinstance(where, int):
+                flat = np.ascontiguousarray(values)
+                total += np.uint64(_native.extension.sum_floats(flat, where, _column_limbs()))
+                continue
             words = _words(values, dtype)
             total += _sum_run(where, words) if isinstance(where, int) else _sum_apart(where, words)
     return int(total[0]), int(total[1])
@@ -185,6 +190,13 @@ def _sum_run(start: int, words: Array) -> Array:
     is_early = end <= _EARLY_LINE_KEYS.shape[1]
     keys = _EARLY_LINE_KEYS[:, first:end] if is_early else _keys(np.arange(first, end), 2)
     return _sum_lines(keys, sums)
+
+
+@cache
+def _column_limbs() -> bytes:
+    """Write each column's key in base 256, with digits from -128 to 127."""
+    raised = _COLUMN_KEYS.astype(np.int64)[:, None] + 0x80808080
+    return bytes(((raised >> np.arange(0, 32, 8)[:, None] & 255) - 128).astype(np.int16))
 
 
 @cache

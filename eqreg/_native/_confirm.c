@@ -439,7 +439,10 @@ next_unconfirmed(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t 
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+#include "_word_sums.c"
+
 static PyMethodDef functions[] = {
+    {"sum_floats", sum_floats, METH_VARARGS, NULL},
     {"confirm", (PyCFunction)(void (*)(void))confirm, METH_FASTCALL, NULL},
     {"find_number", (PyCFunction)(void (*)(void))find_number, METH_FASTCALL, NULL},
     {"next_unconfirmed", (PyCFunction)(void (*)(void))next_unconfirmed, METH_FASTCALL, NULL},
