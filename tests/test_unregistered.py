@@ -172,7 +172,6 @@ SETTINGS = {
     "a private function": lambda x: Episode([1], _transform=(min, max)[x]),
     "a public number of a sequence": lambda x: Episode([1], alpha=x),
     "a flag of NumPy's": lambda x: Episode([1], _is_full=np.bool_(x)),
-    "a shape": lambda x: having(Columns(), shape=(2, x)),
     "a key that is no function": lambda x: Episode([1], _key=operator.itemgetter(x)),
     "a keyword of a partial call": lambda x: functools.partial(max, default=x),
     "a module": lambda x: (json, time)[x],

@@ -24,8 +24,7 @@ State = dict[str, object]
 
 _POINTER = struct.calcsize("P")
 _BOOKKEEPING = ("__orig_class__", "_attrs_cached_hash")
-_PLAIN = (Number, str, bytes, enum.Enum, os.PathLike, date, time, timedelta)
-_MAX_ITEMS_OF_A_SETTING = 8
+_PLAIN = (Number, str, enum.Enum, os.PathLike, date, time, timedelta)
 
 
 def instance_state(value: object, beyond: type = object) -> State:
@@ -48,11 +47,7 @@ def state_beside_items(value: object, beyond: type = object) -> State:
 
 
 def is_setting(item: object) -> bool:
-    """Tell a number, text, an enum, a function and their like, or a short tuple such as a shape."""
-    if type(item) is tuple:
-        return 0 < len(item) <= _MAX_ITEMS_OF_A_SETTING and all(
-            type(x) in (int, float) for x in item
-        )
+    """Tell a number, text, an enum, a function and their like. Bytes or a tuple may hold items."""
     numpy = sys.modules.get("numpy")
     if isinstance(item, _PLAIN) or (numpy and isinstance(item, (numpy.bool_, numpy.dtype))):
         return True
