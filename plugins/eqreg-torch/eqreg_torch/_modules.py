@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from types import MethodType
 from typing import Any, ClassVar, NoReturn
@@ -54,12 +54,15 @@ class Modules(Comparator):
         return (subclass.__name__, subclass.__bases__) if generated else subclass
 
     def unpack(self, module: torch.nn.Module, options: Options, /) -> Node:
-        state, facts = stored_state(module), structure(module)
+        state = stored_state(module)
         if is_wrapper(module):
             children = _wrapper_settings(state, options)
-            facts |= _hung_on_wrapper(module, state, options)
+            facts = structure(module, {}) | _hung_on_wrapper(module, state, options)
         else:
-            children = _settings(module, state, options)
+            derived = dict(_hooked_weights(module))
+            children = _settings(module, state, derived, options)
+            facts = structure(module, children)
+            children |= {name: weight for name, weight in derived.items() if weight is not None}
         children |= _hooks(state, options)
         for kind in ("_parameters", "_buffers", "_modules"):
             children |= state[kind].items()
@@ -146,18 +149,15 @@ def _wrapper_settings(state: dict[str, Any], options: Options) -> dict[str, obje
     }
 
 
-def _settings(module: Any, state: dict[str, Any], options: Options) -> dict[str, object]:
-    settings = {
+def _settings(
+    module: Any, state: dict[str, Any], derived: Container[str], options: Options
+) -> dict[str, object]:
+    return {
         name: portable(value, options)
         for name, value in state.items()
         if _is_setting(name, value) and not _is_restored_method(module, name, value)
+        if name not in derived
     }
-    for name, weight in _hooked_weights(module):
-        if weight is None:
-            settings.pop(name, None)
-        else:
-            settings[name] = weight
-    return settings
 
 
 def _is_setting(name: str, value: object) -> bool:

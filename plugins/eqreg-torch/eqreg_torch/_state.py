@@ -31,14 +31,13 @@ def hung_on(tensor: object) -> dict[str, object]:
     return {name: x for name, x in state.items() if not name.startswith("_") and name not in own}
 
 
-def assigned_by(function: object) -> tuple[str, ...]:
-    """Name the attributes that a function sets, in order. Nothing else records a class's own."""
-    return _stores(code) if (code := _code_of(function)) else ()
+def assigned_by(function: object, *, using: str | None = None) -> tuple[str, ...]:
+    """Name the attributes that a function sets, in order. Nothing else records a class's own.
 
-
-def names_in(function: object) -> tuple[str, ...]:
-    """Name the globals and attributes that a function uses."""
-    return code.co_names if (code := _code_of(function)) else ()
+    With `using`, name only those whose value is computed with a global or attribute of that name.
+    """
+    stores = _stores(code) if (code := _code_of(function)) else ()
+    return tuple(name for name, used in stores if using is None or using in used)
 
 
 def _code_of(function: object) -> CodeType | None:
@@ -47,8 +46,18 @@ def _code_of(function: object) -> CodeType | None:
 
 
 @lru_cache(maxsize=4096)
-def _stores(code: CodeType) -> tuple[str, ...]:
-    return tuple(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_ATTR")
+def _stores(code: CodeType) -> list[tuple[str, set[str]]]:
+    """Give each attribute that is set, and the names that were read since the last assignment."""
+    stores: list[tuple[str, set[str]]] = []
+    used: set[str] = set()
+    for each in dis.get_instructions(code):
+        if each.opname == "STORE_ATTR":
+            stores.append((each.argval, used))
+        if each.opname.startswith(("STORE_", "POP_TOP")):
+            used = set()
+        elif each.opcode in dis.hasname:
+            used.add(each.argval)
+    return stores
 
 
 @lru_cache(maxsize=256)

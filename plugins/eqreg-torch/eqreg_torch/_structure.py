@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from eqreg_torch._settings import Fact
-from eqreg_torch._state import assigned_by, names_in
+from eqreg_torch._state import assigned_by
 
 _WRAPPERS = (
     "torch.nn.parallel.distributed",
@@ -26,7 +26,7 @@ def is_wrapper(module: torch.nn.Module) -> bool:
     return type(module).__module__ in _WRAPPERS
 
 
-def structure(module: Any) -> dict[str, Fact]:
+def structure(module: Any, attributes: Mapping[str, object]) -> dict[str, Fact]:
     """Give which parameters are frozen or tied, which buffers persist, and the children's order."""
     facts = {
         f"{name}.requires_grad": Fact(each.requires_grad, each.requires_grad or _is_integer(each))
@@ -34,9 +34,9 @@ def structure(module: Any) -> dict[str, Fact]:
         if isinstance(each, torch.Tensor)
     }
     cls: type = type(module)
-    # A buffer in the place of a parameter is one more way to freeze it.
-    for name, each in module._buffers.items():
-        if each is not None and name in _assigned_as_parameters(cls):
+    # No optimizer finds a buffer or a plain tensor in the place of a parameter, so it is frozen.
+    for name, each in chain(module._buffers.items(), attributes.items()):
+        if isinstance(each, torch.Tensor) and name in _assigned_as_parameters(cls):
             facts[f"{name}.requires_grad"] = Fact(value=False, is_usual=_is_integer(each))
     ties, unsaved = _ties(module), set(getattr(module, "_non_persistent_buffers_set", ()))
     facts["_tied_parameters"] = Fact(ties, not ties)
@@ -61,10 +61,9 @@ def _assigned(cls: type) -> dict[str, None]:
 
 @lru_cache(maxsize=1024)
 def _assigned_as_parameters(cls: type) -> set[str]:
-    """Name the attributes that are assigned by a constructor which makes parameters."""
+    """Name the attributes to which a constructor may assign a new parameter."""
     constructors = (vars(base).get("__init__") for base in cls.__mro__)
-    making = (each for each in constructors if "Parameter" in names_in(each))
-    return {name for each in making for name in assigned_by(each)}
+    return {name for each in constructors for name in assigned_by(each, using="Parameter")}
 
 
 def _usual_order(cls: type, names: list[str]) -> list[str]:

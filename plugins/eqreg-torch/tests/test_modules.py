@@ -336,6 +336,25 @@ def test_a_buffer_in_the_place_of_a_parameter_is_frozen():
     assert verdict(learnt, fixed, ignore="**.requires_grad")
 
 
+def test_a_plain_tensor_in_the_place_of_a_parameter_is_frozen():
+    learnt, lost = Scaled(learns=True), Scaled(learns=True)
+    del lost.scale
+    lost.scale = torch.ones((), requires_grad=True)
+    assert findings(learnt, lost) == [("['scale.requires_grad']", "value")]
+
+
+def test_a_cached_tensor_beside_parameters_is_ignored_by_its_name():
+    class Caching(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = nn.Parameter(torch.ones(()))
+            self.last = None
+
+    used = Caching()
+    used.last = torch.ones(2)
+    assert verdict(used, Caching(), ignore="last")
+
+
 def test_shared_statistics_are_a_tie():
     a, b = (nn.BatchNorm1d(2, affine=False) for _ in "ab")
     assert findings(nn.Sequential(a, a), nn.Sequential(a, b)) == [("_tied_parameters", "members")]
