@@ -21,6 +21,7 @@ def masked(mask):
 
 EMPTY = {
     "all is ignored": ({"t": 1, "info": {"t": 2}}, {"ignore": "**.t"}, "leave nothing"),
+    "every item is ignored": ([1.0, 2.0], {"ignore": "[*]"}, "leave nothing"),
     "the root is ignored": (1, {"ignore": "<root>"}, "leave nothing"),
     "all that is selected is ignored": (
         {"a": {"t": 1}, "b": 1},
@@ -54,6 +55,7 @@ EMPTY = {
 SOUND = {
     "really empty": ({}, {"ignore": "t"}),
     "an empty list beside what is ignored": ({"a": [], "t": 1}, {"ignore": "t"}),
+    "the length, where items are ignored by number": ([1.0, 2.0], {"ignore": ["[0]", "[1]"]}),
     "an empty array under a mask": (np.ones(0), {"where": np.ones(0, bool)}),
     "NaN with no tolerance": (NAN, {}),
     "NaN that is expected": (NAN, {"atol": 1, "equal_nan": True}),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import cmath
 import enum
+import sys
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, filterfalse, islice
@@ -32,7 +33,7 @@ _FIRST_VALUES = 16
 class _Mark(enum.Enum):
     IGNORED = "the patterns leave nothing to compare"
     VACANT = "there are no values to compare, as on the meta device"
-    EMPTY = "a container that is really empty, which counts as compared"
+    EMPTY = "a container that has only its length to compare, which counts"
 
 
 _Part = tuple[Any, Scope]
@@ -223,8 +224,10 @@ class Evidence:
             return
         for index, item in enumerate(items):
             if not (self._has_value and (type(item) in others or self._find_number(item) is False)):
-                inner = scope if scope.is_steady else scope.child(index)
-                yield (item, inner) if inner else (_Mark.IGNORED, scope)
+                if inner := scope if scope.is_steady else scope.child(index):
+                    yield item, inner
+                else:  # Items that are struck out by number leave the length to be compared.
+                    yield _Mark.EMPTY if scope.child(sys.maxsize) else _Mark.IGNORED, scope
 
     def _find_number(self, value: object) -> bool | None:
         """Ask the native path for a float that is not NaN. False means that there is no float."""
