@@ -62,6 +62,18 @@ def test_what_version_1_did_not_record_is_named_as_skipped(make, tmp_path):
     assert eqreg.fingerprint(stored) == eqreg.fingerprint(live, ignore=path)
 
 
+@pytest.mark.parametrize("cls", unrecorded.CACHING)
+def test_a_cached_property_that_version_1_stored_is_no_difference(cls, tmp_path):
+    with zipfile.ZipFile(STORED / "cached.zip") as archive:
+        stored = eqreg.load(archive.extract(f"{cls.__name__}.eqreg", tmp_path))
+    used = cls(3)
+
+    assert stored.area == used.area
+    assert verdict(stored, used)
+    assert verdict(stored, cls(3))
+    assert not verdict(stored, cls(4))
+
+
 @pytest.mark.parametrize("library", specimens.BY_LIBRARY)
 def test_fingerprints(library):
     pytest.importorskip(library, exc_type=ImportError)

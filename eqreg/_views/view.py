@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from eqreg._arrays.comparator import ArrayComparator
-from eqreg._comparators.attributes import Attributes, State, without
+from eqreg._comparators.attributes import Attributes, State, cached_properties, without
 from eqreg._model.comparator import Comparator, Keyed, Kind, LazyDict, Node
 from eqreg._model.difference import ABSENT
 from eqreg._model.errors import ComparisonError
@@ -338,13 +338,16 @@ def resolve(value: object, rules: Rules, options: Options) -> View:
 def completed(x: View, y: View) -> tuple[View, View]:
     """Apply the `Node.defaults` and `Node.repeated` of two values of one class."""
     ours, theirs = x.node, y.node
-    if not (ours and theirs and (ours.defaults or ours.repeated or theirs.defaults)):
+    if not (ours and theirs):
+        return x, y
+    is_mixed = x.rule.is_stored is not y.rule.is_stored
+    if not (ours.defaults or ours.repeated or theirs.defaults or is_mixed):
         return x, y
     if not (ours.kind is theirs.kind is Kind.KEYED and x.rule.meets(y.rule)):
         return x, y
     return (
-        _completed(x, ours, theirs, unrecorded(y, x)),
-        _completed(y, theirs, ours, unrecorded(x, y)),
+        _completed(x, ours, theirs, [*unrecorded(y, x), *_stored_caches(x, y)]),
+        _completed(y, theirs, ours, [*unrecorded(x, y), *_stored_caches(y, x)]),
     )
 
 
@@ -360,6 +363,21 @@ def unrecorded(stored: View, live: View) -> list[Hashable]:
     if not (isinstance(old.meta, Mapping) and "type" in old.meta and stored.rule.meets(live.rule)):
         return []
     return [key for key in new.defaults if key in new.children and key not in old.children]
+
+
+def caches_against(stored: View, live: View) -> frozenset[str]:
+    """Name a live object's cached properties, which a snapshot of version 1 holds as data."""
+    if not stored.rule.is_stored or live.rule.is_stored or live.options.check_private:
+        return frozenset()
+    cls: type = type(live.value)
+    return cached_properties(cls)
+
+
+def _stored_caches(stored: View, live: View) -> list[Hashable]:
+    old, new = stored.node, live.node
+    if not (old and new and old.attrs):
+        return []
+    return [x for x in caches_against(stored, live) if x in old.children and x not in new.children]
 
 
 def _completed(view: View, node: Node, other: Node, unknown: Sequence[Hashable]) -> View:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from eqreg._arrays.comparator import ArrayComparator, has_own_equal
-from eqreg._comparators.attributes import NO_ATTRIBUTES, State
+from eqreg._comparators.attributes import NO_ATTRIBUTES, State, without
 from eqreg._comparators.objects import as_verdict, checked_verdict
 from eqreg._comparators.scalars import Builtin
 from eqreg._model import context
@@ -19,7 +19,7 @@ from eqreg._model.options import Options
 from eqreg._report.wording import one_sided, unlike_by_own_eq
 from eqreg._scopes.scope import Scope, plain_scope
 from eqreg._views.stored import is_unsaved
-from eqreg._views.view import View, completed, unrecorded
+from eqreg._views.view import View, caches_against, completed, unrecorded
 from eqreg._walk.arrays import judge_arrays, judge_ragged
 from eqreg._walk.children import pair_children
 from eqreg._walk.fast_paths import are_long_columns, unconfirmed_cells
@@ -200,6 +200,9 @@ def _attributes(walk: WalkState, x: View, y: View, scope: Scope) -> tuple[State,
         if is_unsaved(item) and name in left and name in right and scope.child(name):
             walk.findings.skip(name)
             del left[name], right[name]
+    if x.rule.is_stored is not y.rule.is_stored:
+        left = without(left, caches_against(x, y).difference(right))
+        right = without(right, caches_against(y, x).difference(left))
     return left, right
 
 

@@ -1,4 +1,10 @@
-"""Values with a fact that version 1 of snapshots did not record, and the path of that fact."""
+"""Values with a fact that version 1 of snapshots did not record, and the path of that fact.
+
+Also values with a cached property, which version 1 recorded as data.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 
 def frozen(n):
@@ -32,3 +38,29 @@ def dated(n):
 
 
 LIBRARIES = {frozen: "torch", tied: "torch", scaled: "torch", dated: "pandas"}
+
+
+class Square:
+    def __init__(self, side):
+        self.side = side
+
+    @cached_property
+    def area(self):
+        return self.side**2
+
+
+@dataclass
+class Tile(Square):
+    side: int
+
+
+class Sides(list):
+    def __init__(self, side):
+        super().__init__([side] * 4)
+
+    @cached_property
+    def area(self):
+        return self[0] ** 2
+
+
+CACHING = Square, Tile, Sides
