@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain, repeat
+from itertools import repeat
 from types import NoneType
 
 from eqreg._arrays.comparator import ArrayComparator
@@ -97,11 +97,14 @@ def _as_shuffled_text(left: Sequence[Hashable], right: Sequence[Hashable]) -> Pa
 
     Other keys will not do, since their hashes collide by more than chance, as -1 and -2 do.
     """
-    if set(map(type, chain(left, right))) != {str}:
+    if type(left[0]) is not str:
         return None
     import numpy as np
 
-    hashes = [np.fromiter(map(hash, keys), np.int64, len(keys)) for keys in (left, right)]
+    try:
+        hashes = [np.fromiter(map(str.__hash__, x), np.int64, len(x)) for x in (left, right)]  # type: ignore[arg-type]
+    except TypeError:
+        return None
     order, others = (each.argsort() for each in hashes)
     ours, theirs = hashes[0][order], hashes[1][others]
     if not (np.array_equal(ours, theirs) and np.diff(ours).all()):

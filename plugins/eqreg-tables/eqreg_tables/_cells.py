@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime, timezone
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from eqreg import ComparisonError
 from eqreg_tables._column import Column, Lists
+
+_FIRST_ROWS = 256
+"""The first block is short, since a search may need only one cell."""
 
 
 class Cells(Sequence[object]):
@@ -29,7 +32,9 @@ class Cells(Sequence[object]):
         return self._read_block(self._column.between(row, row + 1))[0]
 
     def __iter__(self) -> Iterator[object]:
-        blocks = self._column.blocks(self._column.block_rows)
+        column, size = self._column, self._column.block_rows
+        ends = [0, *range(min(size, _FIRST_ROWS), len(self), size), len(self)] if len(self) else []
+        blocks = starmap(column.between, pairwise(ends))
         return chain.from_iterable(map(self._read_block, blocks))
 
     def _read_block(self, block: Column) -> list[object]:
