@@ -273,11 +273,11 @@ def _check_snapshots(
 
 
 def _stored(value: object, name: str, registry: Registry) -> object:
-    """Save and load a value. One with a cycle or an opaque leaf is `ABSENT`."""
+    """Save all that any option reads, and load it. A value with a cycle or an opaque leaf is `ABSENT`."""
     with TemporaryDirectory() as folder, _law(_SNAPSHOT_LAW, f"saving and loading {name}"):
         file = pathlib.Path(folder, "specimen.eqreg")
         try:
-            save(value, file, check_private=True, registry=registry)
+            save(value, file, check_private=True, check_dtype=False, registry=registry)
         except ComparisonError as error:
             if error.__cause__:
                 raise

@@ -92,7 +92,8 @@ def test_within_a_run_folder():
 def test_only_what_is_compared_is_read():
     for file in Path("same2").glob("*.distcp"):
         file.write_bytes(bytes(file.stat().st_size))
-    assert paths("same2", "whole.pt", ignore="*") == []
+    with pytest.raises(eqreg.ComparisonError, match="leave nothing"):  # And nothing is unreadable.
+        paths("same2", "whole.pt", ignore="*")
     found = eqreg.diff_files("same2", "whole.pt")
     assert {(each.kind, "same2/__" in each.message) for each in found} == {("unreadable", True)}
 

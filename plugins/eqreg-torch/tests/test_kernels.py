@@ -213,7 +213,7 @@ class TestKernels:
             lambda keep: keep[:, :, 0],
             lambda keep: keep[:, 0, 0].long(),
             lambda keep: keep[:, :, 1].cpu().numpy()[::-1],
-            lambda keep: keep[0, 0, 0] & False,
+            lambda keep: keep[0, 0, 0] | True,
         ],
     )
     def test_masks(self, prepare, left_undone):
