@@ -273,7 +273,7 @@ def _check_snapshots(
 
 
 def _stored(value: object, name: str, registry: Registry) -> object:
-    """Save all that any option reads, and load it. A value with a cycle or an opaque leaf is `ABSENT`."""
+    """Save and load all that any option reads. A cycle or an opaque leaf gives `ABSENT`."""
     with TemporaryDirectory() as folder, _law(_SNAPSHOT_LAW, f"saving and loading {name}"):
         file = pathlib.Path(folder, "specimen.eqreg")
         try:

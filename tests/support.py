@@ -61,5 +61,20 @@ def run(*command, cwd=None, check=True, **environment):
     return done
 
 
+def run_two_ranks(script, folder):
+    """Run a script as each of two ranks on loopback. Its arguments are the rank and the folder."""
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), *sys.path])
+    ranks = [
+        subprocess.Popen([sys.executable, script, str(rank), folder], env=environment)
+        for rank in range(2)
+    ]
+    try:
+        assert [rank.wait(240) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+
 def python(code, **keywords):
     return run(sys.executable, "-c", code, **keywords).stdout.strip()

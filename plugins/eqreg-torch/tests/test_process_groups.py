@@ -1,8 +1,6 @@
 """Modules and optimizers that hold a process group. pytest starts this file as the two ranks."""
 
-import os
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from torch import nn
 
 import eqreg
 from eqreg_torch import diff_replicas
+from tests.support import run_two_ranks
 
 
 def network():
@@ -73,16 +72,7 @@ def paths(outcome):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named lo")
 def test_groups_among_settings(tmp_path):
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    ranks = [
-        subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment)
-        for rank in range(2)
-    ]
-    try:
-        assert [rank.wait(240) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_two_ranks(__file__, tmp_path)
     assert pickle.loads((tmp_path / "0").read_bytes()) == {
         "own groups": [],
         "members": ["[0]"],

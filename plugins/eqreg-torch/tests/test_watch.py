@@ -2,8 +2,6 @@
 
 import contextlib
 import copy
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from eqreg import Journal, first_divergence
 from eqreg_torch import watch
 from eqreg_torch._devices import Device
 from eqreg_torch._tensors import Tensors
+from tests.support import run_two_ranks
 
 STEPS = 6
 
@@ -303,16 +302,7 @@ def train_on_a_partial_sum(folder, factor):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named lo")
 def test_ranks_and_layouts(tmp_path):
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    ranks = [
-        subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment)
-        for rank in range(2)
-    ]
-    try:
-        assert [rank.wait(240) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_two_ranks(__file__, tmp_path)
     train_rank(tmp_path / "single", "single", 0)
 
     for layout in ("ddp", "fsdp", "columns"):
