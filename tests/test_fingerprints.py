@@ -56,7 +56,7 @@ def test_the_documented_format():
 @given(similar_nests, similar_nests, st.sampled_from([(), "a", "**[1]"]))
 def test_fingerprints_match_exactly_when_equal_does(a, b, ignore):
     same = fingerprint(a, ignore=ignore) == fingerprint(b, ignore=ignore)
-    assert same is eqreg.equal(a, b, ignore=ignore)
+    assert same is eqreg.Comparison(ignore=ignore).equal(a, b)  # It allows an empty pass.
 
 
 @seeded
@@ -128,9 +128,8 @@ def test_outlines_compare_as_their_values(a, b, options):
         for each in (a, b)
     ]
     x, y = map(copy.deepcopy, drawn)
-    assert [each.path for each in eqreg.diff(x, y, **options)] == [
-        each.path for each in eqreg.diff(a, b, **options)
-    ]
+    diff = eqreg.Comparison(**options).diff
+    assert [each.path for each in diff(x, y)] == [each.path for each in diff(a, b)]
 
 
 def test_a_shared_array_is_read_once_and_temporaries_are_not_mistaken_for_it():

@@ -250,6 +250,7 @@ def arrays(tmp_path):
 
 def test_a_right_loader_obeys_the_laws(arrays):
     check_loader(arrays, plugin="numpy")
+    pytest.importorskip("eqreg_torch")
     with pytest.raises(LawError, match="a specimen reaches the plugin"):
         check_loader(arrays, plugin="torch")
 

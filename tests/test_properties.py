@@ -151,6 +151,7 @@ def test_long_sequences_in_bulk_agree_with_the_plain_walk(usual, odd, index, opt
     a, b = ([copy.deepcopy(usual) for _ in range(70)] for _ in range(2))
     b[index] = odd
     options.pop("ignore", None)
+    options.setdefault("equal_nan", True)  # Or a list of NaNs would be an empty pass.
     by_item = eqreg.diff(a, b, ignore="**.keeps_every_fast_path_off", **options)
     assert list(eqreg.diff(a, b, **options)) == list(by_item)
     assert eqreg.equal(

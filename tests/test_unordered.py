@@ -148,11 +148,13 @@ def test_records_pair_as_in_a_full_search(seed):
         [{"id": "a", "p": p(m), "q": q(n)} for m, n in side] for side in shuffled_numbers(rng, 2)
     )
 
-    def matches(i, j):  # A part that is surely compared keeps a pass from being an error.
-        return eqreg.equal([a[i], {"id": "", "x": 0.5}], [b[j], {"id": "", "x": 0.5}], **options)
+    sure = {"id": "", "x": 0.5, "p": 0.5}  # A row that is compared keeps a pass from being empty.
+
+    def matches(i, j):
+        return eqreg.equal([a[i], sure], [b[j], dict(sure)], **options)
 
     expected = full_search(len(a), matches)
-    a, b = ([*side, {"id": "", "x": 0.5}] for side in (a, b))
+    a, b = ([*side, dict(sure)] for side in (a, b))
     assert verdict(a, b, unordered=True, **options) is expected
 
 

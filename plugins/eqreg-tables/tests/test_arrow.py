@@ -254,8 +254,9 @@ columns = st.lists(st.none() | st.lists(records, max_size=2), min_size=2, max_si
 
 
 @seeded
-@given(columns, columns, st.sampled_from([{}, {"atol": 1}, {"equal_nan": False}]), st.booleans())
-def test_a_nested_column_compares_as_its_python_values(a, b, options, same):
+@given(columns, columns, st.sampled_from([0, 1]), st.booleans(), st.booleans())
+def test_a_nested_column_compares_as_its_python_values(a, b, atol, equal_nan, same):
+    options = {"atol": atol, "equal_nan": equal_nan}
     kind = pa.list_(pa.struct({"x": pa.list_(pa.float64())}))
     left, right = pa.array(a, kind), pa.array(a if same else b, kind)
     expected = eqreg.equal(left.to_pylist(), right.to_pylist(), **options)
