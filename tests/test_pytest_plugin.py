@@ -1,6 +1,7 @@
 """Real pytest runs, in which the plugin is found by its entry point."""
 
 import re
+import shutil
 import sys
 import zipfile
 
@@ -43,6 +44,8 @@ def run_pytest(project, *arguments, **environment):
     # Other plugins would only add to the time that each run takes.
     plugins = ["-p", "eqreg", *(["-p", "xdist"] if "-n" in arguments else [])]
     environment |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "CI": "", "BUILD_NUMBER": ""}
+    # Cached bytecode would hide an edit of the same length within one second.
+    shutil.rmtree(project / "__pycache__", ignore_errors=True)
     command = sys.executable, "-m", "pytest", *plugins, *arguments
     return run(*command, cwd=project, check=False, **environment).stdout
 
