@@ -5,30 +5,33 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from eqreg._model.options import OPTIONS, Settings
 
-_SWITCHES = {
-    "--json": "print the report as JSON",
-    "--allow-pickle": "load files that can run code",
-    "--skip-other-files": "take only the weights of a folder",
+_SHARED: dict[str, dict[str, Any]] = {
+    "--json": {"action": "store_true", "help": "print the report as JSON"},
+    "--ignore": {
+        "action": "append",
+        "default": [],
+        "metavar": "PATTERN",
+        "help": f"{OPTIONS['ignore'].summary} (repeatable)",
+    },
+    "--strip-prefix": {
+        "action": "append",
+        "default": [],
+        "metavar": "TEXT",
+        "help": "remove this from the start of keys (repeatable)",
+    },
+    "--allow-pickle": {"action": "store_true", "help": "load files that can run code"},
+    "--skip-other-files": {"action": "store_true", "help": "take only the weights of a folder"},
+    "--select": {"metavar": "PATH", "help": "take only this subtree, such as state.model"},
+    "--format": {
+        "metavar": "SUFFIX",
+        "help": "the format of a pipe, or of a name that tells nothing",
+    },
 }
-_LISTS = {
-    "--ignore": ("PATTERN", OPTIONS["ignore"].summary),
-    "--strip-prefix": ("TEXT", "remove this from the start of keys"),
-}
-_TEXTS = {
-    "--select": ("PATH", "take only this subtree, such as state.model"),
-    "--format": ("SUFFIX", "the format of a pipe, or of a name that tells nothing"),
-}
-READING = (
-    "--ignore",
-    "--strip-prefix",
-    "--allow-pickle",
-    "--skip-other-files",
-    "--select",
-    "--format",
-)
+READING = [flag for flag in _SHARED if flag != "--json"]
 _REPEATABLE = {
     "rename": ("REGEX", "NEW"),
     "align_by": ("PATH",),
@@ -47,16 +50,7 @@ def add_pair(parser: argparse.ArgumentParser) -> None:
 def add(parser: argparse.ArgumentParser, *flags: str) -> None:
     """Give a command some of the shared flags."""
     for flag in flags:
-        if flag in _SWITCHES:
-            parser.add_argument(flag, action="store_true", help=_SWITCHES[flag])
-        elif flag in _LISTS:
-            word, summary = _LISTS[flag]
-            parser.add_argument(
-                flag, action="append", default=[], metavar=word, help=f"{summary} (repeatable)"
-            )
-        else:
-            word, summary = _TEXTS[flag]
-            parser.add_argument(flag, metavar=word, help=summary)
+        parser.add_argument(flag, **_SHARED[flag])
 
 
 def add_comparing(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
