@@ -125,7 +125,7 @@ class KnownDigests:
         rule, known = self._rules[type(value)], self._scalars[type(value)]
         spell = _SPELLINGS.get(type(value)) or rule.comparator.canonical  # type: ignore[attr-defined]
         spelling = spell(value)
-        result = seal(b"L" + xxh3_128_digest(spelling), rule.label)
+        result = digest_of_leaf(spelling, rule.label)
         if len(spelling) < _SHORT and len(known) < _MAX_ENTRIES:
             known[value] = result
         return result
