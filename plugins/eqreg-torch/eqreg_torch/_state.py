@@ -36,13 +36,9 @@ def assigned_by(function: object, *, using: str | None = None) -> tuple[str, ...
 
     With `using`, name only those whose value is computed with a global or attribute of that name.
     """
-    stores = _stores(code) if (code := _code_of(function)) else ()
-    return tuple(name for name, used in stores if using is None or using in used)
-
-
-def _code_of(function: object) -> CodeType | None:
     function = inspect.unwrap(function) if isinstance(function, FunctionType) else None
-    return function.__code__ if isinstance(function, FunctionType) else None
+    stores = _stores(function.__code__) if isinstance(function, FunctionType) else ()
+    return tuple(name for name, used in stores if using is None or using in used)
 
 
 @lru_cache(maxsize=4096)
